@@ -1,0 +1,1 @@
+"""Settings found by the name of the data set."""

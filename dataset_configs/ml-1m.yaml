@@ -1,0 +1,2 @@
+# MovieLens 1M.
+time_unit: s

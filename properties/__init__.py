@@ -1,0 +1,1 @@
+"""Default settings of the models, protocols and presets."""

@@ -1,0 +1,2 @@
+# The other settings are in BiasedMF.yaml.
+biases: False

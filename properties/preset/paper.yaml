@@ -1,0 +1,30 @@
+# The published equations and settings, with every addition switched off.
+models:
+  TAMMF:
+    embedding_size: 128
+    init_std: 0.1               # A variance of 0.01.
+    learner: adam
+    learning_rate: 0.0005
+    train_batch_size: 128
+    epochs: 200
+    dropout_prob: 0.15          # The paper keeps 0.8 to 0.9.
+    replay: periodic
+    replay_interval: 5
+
+    # Left open by the paper
+    user_neighbours: 64
+    item_neighbours: 64
+    attention_size: 32
+    stopping_step: 10
+
+    # Additions
+    standardise: False
+    biases: False
+    implicit_feedback: False
+    prior_weight: 0.0
+    averaging_epochs: 0.0
+    recency_logit: False
+    empty_slot: False
+    rating_residuals: False
+    skip_connection: False
+    attention_l2: 0.0

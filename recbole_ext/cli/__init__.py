@@ -1,0 +1,40 @@
+"""The `recbole-ext` command."""
+
+import sys
+import traceback
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from recbole_ext.cli import models, run
+from recbole_ext.errors import RecboleExtError
+from recbole_ext.plugin.registry import RECBOLE_FOLDER
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = ArgumentParser(
+        prog="recbole-ext", description="RecBole, with more models and rating prediction."
+    )
+    parser.add_argument("--version", action="version", version=version("recbole-ext"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (run, models):
+        command.add_to(commands)
+    options, settings = parser.parse_known_args(arguments)
+    try:
+        options.handle(options, settings)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if not isinstance(error, RecboleExtError | OSError) and not _is_recboles_refusal(error):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _is_recboles_refusal(error: Exception) -> bool:
+    """RecBole refuses bad input with built-in errors. A `raise` of its own tells them from crashes."""
+    origin = traceback.extract_tb(error.__traceback__)[-1]
+    return Path(origin.filename).is_relative_to(RECBOLE_FOLDER) and (origin.line or "").startswith("raise ")

@@ -1,0 +1,22 @@
+"""`recbole-ext models`: list what can be run."""
+
+import textwrap
+from argparse import Namespace
+from typing import Any
+
+from recbole_ext.errors import SettingError
+from recbole_ext.plugin import registry, shipped
+
+
+def add_to(commands: Any) -> None:
+    commands.add_parser("models", help="list the models and protocols").set_defaults(handle=handle)
+
+
+def handle(options: Namespace, settings: list[str]) -> None:
+    if settings:
+        raise SettingError(f"`recbole-ext models` takes no arguments, but was given {settings[0]!r}.")
+    for name, model in registry.MODELS.items():
+        family = registry.FAMILIES[model.type].replace("_", "-")
+        print(f"{name:10}{family:15}{(model.__doc__ or '').partition(chr(10))[0]}")
+    print(f"\nProtocols: {', '.join(shipped.names('protocol'))}\n")
+    print(textwrap.fill(f"RecBole's own models: {', '.join(registry.recbole_model_names())}", width=100))

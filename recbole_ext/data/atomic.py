@@ -1,0 +1,146 @@
+"""Finding, checking and reading RecBole's atomic files."""
+
+import csv
+from logging import getLogger
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from recbole_ext.errors import DataError, suggest
+
+from recbole.config import Config
+from recbole.utils import FeatureType
+
+_LONGEST_HEADER = 100_000
+
+
+def interaction_files(config: Config) -> list[Path]:
+    infixes = [f".{part}" for part in config["benchmark_filename"] or []] or [""]
+    return [Path(config["data_path"]) / f"{config['dataset']}{infix}.inter" for infix in infixes]
+
+
+def missing_dataset(config: Config, reason: str = "") -> DataError:
+    name = config["dataset"]
+    absent = ", ".join(str(path.absolute()) for path in interaction_files(config) if not path.is_file())
+    present = {path.parent.name for path in Path(config["data_path"]).parent.glob("*/*.inter")}
+    sentences = [
+        f"The data set {name!r} was not found. Looked for {absent}.",
+        reason,
+        "" if name in present else suggest(name, present | {"ml-100k"}),
+        f"data_path must be the folder that holds the folder {name}.",
+    ]
+    return DataError(" ".join(filter(None, sentences)))
+
+
+def check_interaction_files(config: Config) -> None:
+    """Refuse files that are absent, or that lack a field which the run needs."""
+    paths = interaction_files(config)
+    if not all(path.is_file() for path in paths):
+        raise missing_dataset(config)
+    for path in paths:
+        _check_fields(path, read_header(path, config), config)
+
+
+def read_header(path: Path, config: Config) -> dict[str, str]:
+    """The type of each field, by name."""
+    separator = config["field_separator"]
+    try:
+        with path.open(encoding=config["encoding"]) as file:
+            header = file.readline(_LONGEST_HEADER).rstrip("\n")
+    except UnicodeError as error:
+        raise _wrong_encoding(path, error) from None
+    columns = [column.split(":") for column in header.split(separator)]
+    if any(len(column) != 2 for column in columns):
+        raise DataError(
+            f"{path}, line 1: expected a header of name:type columns separated by {separator!r}, such as "
+            f"user_id:token, but found {header[:80]!r}. Correct that line, or set field_separator."
+        )
+    types = [kind.value for kind in FeatureType]
+    names = [name for name, _ in columns]
+    for name, kind in columns:
+        if kind not in types:
+            raise DataError(f"{path}, line 1: {name!r} has the unknown type {kind!r}. {suggest(kind, types)}")
+        if names.count(name) > 1:
+            raise DataError(f"{path}, line 1: two columns are named {name!r}. Rename or remove one.")
+    return {name: kind for name, kind in columns}
+
+
+def _check_fields(path: Path, types: dict[str, str], config: Config) -> None:
+    needed = {"USER_ID_FIELD": "token", "ITEM_ID_FIELD": "token"}
+    if config["protocol"]:
+        needed["RATING_FIELD"] = "float"
+        # Data may have no times, but a field that the user named is meant to be there.
+        if config["TIME_FIELD"] != "timestamp" or config["TIME_FIELD"] in types:
+            needed["TIME_FIELD"] = "float"
+    if config["eval_args"]["order"] == "TO" and not config["benchmark_filename"]:
+        needed["TIME_FIELD"] = "float"
+
+    for key, kind in needed.items():
+        field = config[key]
+        if field is None:
+            continue
+        if field not in types:
+            raise DataError(f"{path} has no field {field!r}, which {key} names. {suggest(field, types)}")
+        if config["protocol"] and types[field] != kind:
+            raise DataError(f"{path}, line 1: write {field}:{kind} in place of {field}:{types[field]}.")
+
+    listed = (config["load_col"] or {}).get("inter") or []
+    for field in [] if listed == "*" else listed:
+        if field in types:
+            continue
+        message = f"{path} has no field {field!r}, which load_col names. {suggest(field, types)}"
+        if not config["protocol"]:
+            getLogger().warning(message)
+        elif field != config["TIME_FIELD"] or field.lower() in map(str.lower, types):
+            raise DataError(message)
+
+
+def read_table(path: Path, config: Config, columns: list[str], required: set[str]) -> pd.DataFrame:
+    """Read `columns`, given as name:type. Quotes and `NA` are text. A `required` field may not be blank."""
+    separator = config["field_separator"]
+    try:
+        cells = pd.read_csv(
+            path,
+            sep=separator,
+            engine="c" if len(separator) == 1 else "python",
+            encoding=config["encoding"],
+            header=None,
+            dtype=object,
+            quoting=csv.QUOTE_NONE,
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,
+        )
+    except UnicodeError as error:
+        raise _wrong_encoding(path, error) from None
+    except pd.errors.ParserError as error:
+        raise DataError(f"{path}: {str(error).strip()}. Give each row the columns of the header.") from None
+    cells.columns = cells.iloc[0]
+    cells.index += 1  # line numbers
+    table = cells.iloc[1:].dropna(how="all")[columns].rename_axis(columns=None)
+    if table.empty:
+        raise DataError(f"{path} has no rows below its header.")
+
+    for column in columns:
+        field, kind = column.split(":")
+        text = table[column]
+        if field in required:
+            _refuse_rows(path, text, text.isna(), f"{field} is blank. Fill it in, or remove the row")
+        if kind == "float":
+            table[column] = pd.to_numeric(text, errors="coerce").astype("float64")
+            unreadable = text.notna() & ~np.isfinite(table[column])
+            _refuse_rows(path, text, unreadable, f"{field} must be a number, such as 4.5")
+    return table.reset_index(drop=True)
+
+
+def _refuse_rows(path: Path, text: pd.Series, bad: pd.Series, problem: str) -> None:
+    if bad.any():
+        line = bad.idxmax()
+        found = "" if pd.isna(text[line]) else f", but is {text[line][:40]!r}"
+        others = f" The same goes for {bad.sum() - 1} more rows." if bad.sum() > 1 else ""
+        raise DataError(f"{path}, line {line}: {problem}{found}.{others}")
+
+
+def _wrong_encoding(path: Path, error: UnicodeError) -> DataError:
+    return DataError(f"{path} cannot be decoded ({error}). Save it as UTF-8, or set encoding.")

@@ -1,0 +1,83 @@
+"""Batches of rating rows, cut straight from tensors."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from math import ceil
+from typing import Any
+
+import numpy as np
+import torch
+
+from recbole_ext.data.rating_dataset import RatingDataset, take
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+_AUTO_STEPS = 32
+_AUTO_SMALLEST, _AUTO_LARGEST = 32, 65_536
+
+
+class _RatingLoader:
+    """Has the attributes of RecBole's loaders that its trainers and `case_study` read."""
+
+    is_sequential = False
+    batch_size_key: str
+
+    def __init__(self, config: Config, dataset: RatingDataset, sampler: Any, shuffle: bool = False) -> None:
+        self.config = config
+        self.dataset = self._dataset = dataset
+        self.shuffle = shuffle
+
+    @property
+    def batch_size(self) -> int:
+        size = self.config[self.batch_size_key]
+        if size == "auto":
+            return min(max(ceil(len(self.dataset) / _AUTO_STEPS), _AUTO_SMALLEST), _AUTO_LARGEST)
+        return int(size)
+
+    def __len__(self) -> int:
+        return ceil(len(self.dataset) / self.batch_size)
+
+    def _batches(self) -> Iterator[Interaction]:
+        count = len(self.dataset)
+        if count:
+            order = torch.randperm(count) if self.shuffle else torch.arange(count)
+            for index in order.split(self.batch_size):
+                yield self.dataset.join(take(self.dataset.inter_feat, index))
+
+
+class RatingTrainLoader(_RatingLoader):
+    batch_size_key = "train_batch_size"
+
+    def __iter__(self) -> Iterator[Interaction]:
+        return self._batches()
+
+
+class RatingEvalLoader(_RatingLoader):
+    batch_size_key = "eval_batch_size"
+
+    def __iter__(self) -> Iterator[tuple[Interaction, None, None, None]]:
+        return ((batch, None, None, None) for batch in self._batches())
+
+    @cached_property
+    def uid2history_item(self) -> "_ItemsByUser":
+        """Each user's items in the earlier parts of the split, which `full_sort_topk` leaves out."""
+        dataset = self.dataset
+        users, items = (
+            torch.cat([torch.empty(0, dtype=torch.long), *(rows[field] for rows in dataset.earlier_parts)])
+            for field in (dataset.uid_field, dataset.iid_field)
+        )
+        counts = torch.bincount(users, minlength=dataset.user_num).tolist()
+        return _ItemsByUser(items[users.argsort(stable=True)].split(counts))
+
+
+class _ItemsByUser:
+    """Like RecBole's array of tensors, but a list of one user gives a list too."""
+
+    def __init__(self, items: tuple[torch.Tensor, ...]) -> None:
+        self._items = items
+
+    def __getitem__(self, users: Any) -> Any:
+        if np.ndim(users) == 0:
+            return self._items[int(users)]
+        return [self._items[int(user)] for user in users]

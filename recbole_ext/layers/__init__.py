@@ -1,0 +1,1 @@
+"""Plain PyTorch parts that know nothing of RecBole."""

@@ -1,0 +1,56 @@
+"""Attention over rated neighbours that fade with time."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# Adam moves every parameter at about one speed. These few scalars have much farther to go than a vector.
+_SCALAR_SPEED = 10.0
+_FIRST_SHARPNESS = 4.0
+
+
+class TimeAttention(nn.Module):
+    """For a user p and rated items q_j with retention f_j (or the same for an item and its raters):
+
+        q_j(t) = (1 - lambda + lambda f_j) q_j
+        a_j    = softmax_j(w2 . relu(W1 [q_j(t); p] + b1) + b2)
+        h      = tanh(W sum_j a_j q_j(t) + b)
+
+    `recency_logit` adds s log f_j to each logit, with s > 0 learnt. `empty_slot` adds a logit of 0 that
+    carries nothing, so that the weights can sum to less than 1 when every neighbour is long forgotten.
+    """
+
+    def __init__(
+        self, size: int, hidden_size: int, decay_weight: float, recency_logit: bool, empty_slot: bool
+    ) -> None:
+        super().__init__()
+        self.decay_weight = decay_weight
+        self.empty_slot = empty_slot
+        # W1 in two halves, so that the neighbours' half is applied once to the table and not to each use.
+        self.neighbour_half = nn.Linear(size, hidden_size, bias=False)
+        self.owner_half = nn.Linear(size, hidden_size)
+        self.w2 = nn.Parameter(torch.zeros(hidden_size))
+        self.b2 = nn.Parameter(torch.zeros(()))
+        self.output = nn.Linear(size, size)
+        self.log_sharpness = nn.Parameter(torch.zeros(())) if recency_logit else None
+
+    def sharpness(self) -> Tensor | float:
+        if self.log_sharpness is None:
+            return 0.0
+        return _FIRST_SHARPNESS * (_SCALAR_SPEED / 2 * self.log_sharpness).exp()
+
+    def forward(
+        self, owners: Tensor, table: Tensor, ids: Tensor, retention: Tensor, present: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return h and the weights a. Row `ids[n, j]` of `table` is the j-th neighbour of `owners[n]`."""
+        fade = 1 - self.decay_weight + self.decay_weight * retention
+        projected = self.neighbour_half(table).index_select(0, ids.reshape(-1)).view(*ids.shape, -1)
+        hidden = torch.addcmul(self.owner_half(owners).unsqueeze(1), projected, fade.unsqueeze(2)).relu_()
+        logits = hidden @ self.w2 + _SCALAR_SPEED * self.b2 + self.sharpness() * retention.log()
+        logits = logits.masked_fill(~present, torch.finfo(logits.dtype).min)
+        if self.empty_slot:
+            weights = functional.pad(logits, (0, 1)).softmax(dim=1)[:, :-1]
+        else:
+            weights = logits.softmax(dim=1) * present
+        summary = functional.embedding_bag(ids, table, per_sample_weights=weights * fade, mode="sum")
+        return self.output(summary).tanh(), weights

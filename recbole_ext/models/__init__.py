@@ -1,0 +1,1 @@
+"""RecBole models that assemble the layers."""

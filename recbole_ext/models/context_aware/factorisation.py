@@ -1,0 +1,111 @@
+"""Matrix factorisation: two baselines, and the first task of TAMMF."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from math import expm1
+
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from recbole_ext.data.rating_dataset import RatingDataset
+from recbole_ext.layers.averaging import averaged
+from recbole_ext.layers.factors import Factors
+from recbole_ext.layers.prior import LearnedPrior
+from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair, RatingGraph
+from recbole_ext.models.rating_model import RatingModel
+from recbole_ext.settings import Settings
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+# Keeps the gradient of a root finite when a batch is fitted exactly.
+_TINY = 1e-12
+
+
+class FactorisationSettings(Settings):
+    embedding_size: PositiveInt
+    init_std: PositiveFloat
+    standardise: bool
+    biases: bool
+    implicit_feedback: bool
+    prior_weight: NonNegativeFloat
+    averaging_epochs: NonNegativeFloat
+
+
+class BiasedMF(RatingModel):
+    """Matrix factorisation with user and item biases.
+
+        r = mean + deviation * (b_u + b_i + p_u . q_i)
+
+    The loss is the RMSE plus the penalty of a `LearnedPrior`.
+    """
+
+    settings_class = FactorisationSettings
+    settings: FactorisationSettings
+    other_parameter_name = ("live_weights",)
+
+    def __init__(self, config: Config, dataset: RatingDataset) -> None:
+        super().__init__(config, dataset)
+        settings = self.settings
+        ratings = dataset.inter_feat[self.RATING].double()
+        self.mean, self.deviation = 0.0, 1.0
+        if settings.standardise:
+            self.mean, self.deviation = ratings.mean().item(), ratings.std(correction=0).item() or 1.0
+        self.graph = RatingGraph(self.ids(dataset.inter_feat), (self.n_users, self.n_items))
+        self.user_factors, self.item_factors = (
+            Factors(self.graph, side, settings.embedding_size, settings.init_std, settings.implicit_feedback)
+            for side in SIDES
+        )
+        self.prior = None
+        if settings.prior_weight:
+            self.prior = LearnedPrior(self.factors, settings.prior_weight, settings.biases)
+        self.live_weights: list[Tensor] = []
+
+    @property
+    def factors(self) -> tuple[Factors, Factors]:
+        return self.user_factors, self.item_factors
+
+    def tables(self) -> Pair:
+        return self.user_factors(self.graph), self.item_factors(self.graph)
+
+    def targets(self, rows: Interaction) -> Tensor:
+        return (rows[self.RATING] - self.mean) / self.deviation
+
+    def look_up(self, tables: Pair, rows: Interaction) -> tuple[Tensor, Pair]:
+        """Each row's summed biases, and its user's and its item's vector."""
+        user, item = (table.index_select(0, ids) for table, ids in zip(tables, self.ids(rows), strict=True))
+        return (user[:, 0] + item[:, 0]) * self.settings.biases, (user[:, 1:], item[:, 1:])
+
+    def forward(self, tables: Pair, rows: Interaction) -> Tensor:
+        """Standardised predictions, with one row for each task."""
+        bias, vectors = self.look_up(tables, rows)
+        return (bias + (vectors[USER] * vectors[ITEM]).sum(dim=1)).unsqueeze(0)
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        return self.mean + self.deviation * self(self.tables(), interaction).mean(dim=0)
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        tables = self.tables()
+        errors = self(tables, interaction) - self.targets(interaction)
+        rmse = (errors.square().mean(dim=1) + _TINY).sqrt().mean()
+        if self.prior is not None:
+            self.prior.observe(errors.mean(dim=0))
+        # The penalty belongs beside a sum of squares; this is its weight beside the root of their mean.
+        return rmse + self.penalty(tables) / (2 * self.graph.row_count * rmse.detach())
+
+    def penalty(self, tables: Pair) -> Tensor:
+        return tables[USER].new_zeros(()) if self.prior is None else self.prior.penalty(self.factors, tables)
+
+    @contextmanager
+    def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+        if self.prior is not None:
+            self.prior.update(self.factors, self.graph)
+        span = self.settings.averaging_epochs * steps
+        parameters = list(self.parameters())
+        with averaged(parameters, self.live_weights, optimizer, -expm1(-1 / span)) if span else nullcontext():
+            yield
+
+
+class PMF(BiasedMF):
+    """Probabilistic matrix factorisation: BiasedMF without the biases."""

@@ -1,0 +1,78 @@
+"""Base classes of the models that predict ratings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.rating_dataset import RatingDataset, RatingScale, take
+from recbole_ext.errors import DataError
+from recbole_ext.settings import Settings
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import AbstractRecommender
+from recbole.utils import InputType, ModelType
+
+CHECKPOINT_VERSION = 1
+
+_PAIRS_AT_ONCE = 32_768
+
+
+class RatingModel(AbstractRecommender):
+    """`predict` gives ratings on the original scale. They are clipped to it only when they are scored,
+    so that the best items in `full_sort_predict` do not tie."""
+
+    type = ModelType.CONTEXT
+    input_type = InputType.POINTWISE
+    settings_class: ClassVar[Any] = Settings
+
+    def __init__(self, config: Config, dataset: RatingDataset) -> None:
+        super().__init__()
+        if not hasattr(dataset, "scale"):
+            raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
+        self.settings = self.settings_class.read(config.final_config_dict)
+        self.USER_ID: str = dataset.uid_field
+        self.ITEM_ID: str = dataset.iid_field
+        self.RATING = dataset.rating_field
+        self.n_users: int = dataset.user_num
+        self.n_items: int = dataset.item_num
+        self.scale: RatingScale = dataset.scale
+        self.device = config["device"]
+
+    def ids(self, rows: Interaction) -> tuple[Tensor, Tensor]:
+        return rows[self.USER_ID], rows[self.ITEM_ID]
+
+    @contextmanager
+    def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+        """The trainer takes an epoch's steps inside this block."""
+        yield
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        """For each row, the prediction for every item, flattened."""
+        device = interaction[self.USER_ID].device
+        scores = []
+        for pairs in torch.arange(len(interaction) * self.n_items, device=device).split(_PAIRS_AT_ONCE):
+            rows = take(interaction, pairs // self.n_items)
+            rows[self.ITEM_ID] = pairs % self.n_items
+            scores.append(self.predict(rows))
+        return torch.cat(scores)
+
+    def other_parameter(self) -> dict[str, Any]:
+        return {**super().other_parameter(), "format_version": CHECKPOINT_VERSION}
+
+    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
+        values = dict(para or {})
+        if values.pop("format_version", CHECKPOINT_VERSION) > CHECKPOINT_VERSION:
+            raise DataError("This checkpoint was written by a newer recbole-ext. Upgrade to open it.")
+        super().load_other_parameter(values)
+
+
+class SolvedRatingModel(RatingModel):
+    """A model that is fitted in one call, and not by gradient steps."""
+
+    def solve(self, validation: Interaction | None) -> float:
+        """Fit to the training rows and return the training loss. `validation` may only choose settings."""
+        raise NotImplementedError

@@ -1,0 +1,77 @@
+"""Checks on the settings of every run."""
+
+import re
+import sys
+from collections.abc import Mapping
+from logging import getLogger
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, StrictStr
+
+from recbole_ext.errors import SettingError, suggest
+from recbole_ext.plugin.registry import RECBOLE_FOLDER
+from recbole_ext.settings import Settings
+
+from recbole.evaluator import metric_types
+
+_PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit"}
+_LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
+_CONFIG_LOOKUP = re.compile(r"""config(?:_dict)?\[\s*["'](\w+)["']""")
+
+
+class RunSettings(Settings):
+    """RecBole's own settings, in the ranges in which it can run."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    epochs: NonNegativeInt
+    learning_rate: NonNegativeFloat
+    weight_decay: NonNegativeFloat
+    train_batch_size: PositiveInt | Literal["auto"]
+    eval_batch_size: PositiveInt
+    eval_step: int
+    stopping_step: int
+    metric_decimal_place: NonNegativeInt
+    metrics: Annotated[list[str], Field(min_length=1)] | str
+    valid_metric: str
+    eval_args: dict[str, Any]
+    load_col: dict[str, Any] | None
+    data_path: StrictStr
+    checkpoint_dir: StrictStr
+    results_dir: StrictStr | None = None
+    embedding_size: PositiveInt | None = None
+    dropout_prob: Annotated[float, Field(ge=0, le=1)] | list[float] | None = None
+
+
+def check_values(settings: dict[str, Any], model: type, origins: Mapping[str, str]) -> None:
+    if hasattr(model, "settings_class"):
+        model.settings_class.read(settings, origins)
+    run = RunSettings.read(settings, origins)
+    # A search space gives 64.0 where RecBole needs 64.
+    settings.update({key: value for key, value in run if isinstance(value, int | float)})
+    if run.train_batch_size == "auto" and not settings.get("protocol"):
+        raise SettingError("train_batch_size can be 'auto' only under a protocol. Give a number.")
+
+    metrics = [run.metrics] if isinstance(run.metrics, str) else run.metrics
+    for metric in metrics:
+        if metric.lower() not in metric_types:
+            raise SettingError(f"There is no metric named {metric!r}. {suggest(metric, metric_types)}")
+
+
+def warn_of_unknown_keys(user: Mapping[str, Any], defaults: Mapping[str, Any], model: type) -> None:
+    known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS}
+    if user.keys() - known:
+        known |= _keys_in_source(model)
+    for key in user:
+        if key not in known:
+            getLogger().warning(
+                f"Neither RecBole nor {model.__name__} has a setting {key!r}. {suggest(key, known)}".strip()
+            )
+
+
+def _keys_in_source(model: type) -> set[str]:
+    """RecBole reads many keys that are in no property file, and keeps no list of them."""
+    paths = [path for path in RECBOLE_FOLDER.rglob("*.py") if not path.parent.name.endswith("_recommender")]
+    modules = (sys.modules.get(base.__module__) for base in model.__mro__)
+    paths += [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    return {key for path in paths for key in _CONFIG_LOOKUP.findall(path.read_text("utf-8", "replace"))}

@@ -1,0 +1,158 @@
+"""One shim for each way in which RecBole fails on current libraries. None changes a result."""
+
+import sys
+import warnings
+from functools import partial
+from importlib import import_module
+from pkgutil import resolve_name
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import dok_matrix
+
+from recbole_ext.plugin.patching import Function, around, for_recbole_only
+
+from recbole.config import Config
+from recbole.data.dataset import Dataset, SequentialDataset
+from recbole.utils import FeatureType
+
+_CHECKPOINT_READERS = [
+    ("recbole.quick_start", "load_data_and_model"),
+    ("recbole.quick_start.quick_start", "load_data_and_model"),
+    ("recbole.trainer:Trainer", "evaluate"),
+    ("recbole.trainer:Trainer", "resume_checkpoint"),
+    ("recbole.model.general_recommender.convncf:ConvNCF", "__init__"),
+    ("recbole.model.general_recommender.nais:NAIS", "__init__"),
+    ("recbole.model.general_recommender.neumf:NeuMF", "__init__"),
+    ("recbole.model.general_recommender.ract:RaCT", "__init__"),
+    ("recbole.model.context_aware_recommender.kd_dagfm:KD_DAGFM", "__init__"),
+    ("recbole.model.sequential_recommender.s3rec:S3Rec", "__init__"),
+]
+
+
+def install() -> None:
+    _import_quick_start_without_ray()
+    _restore_numpy_aliases()
+    _let_recbole_read_its_checkpoints()
+    _restore_dok_update()
+    _restore_pandas_fillna()
+    _restore_pandas_agg()
+    _avoid_torch_warnings()
+
+
+def _import_quick_start_without_ray() -> None:
+    """The Ray that RecBole pins is broken or absent, and RecBole only wants it for `tune.report`."""
+
+    def report(**metrics: float) -> None:
+        if "ray.tune" in sys.modules:
+            sys.modules["ray.tune"].report(**metrics)
+
+    stand_in = ModuleType("ray")
+    vars(stand_in)["tune"] = SimpleNamespace(report=report)
+    real_ray = sys.modules.pop("ray", None)
+    sys.modules["ray"] = stand_in
+    try:
+        import_module("recbole.quick_start")
+    finally:
+        del sys.modules["ray"]
+        if real_ray is not None:
+            sys.modules["ray"] = real_ray
+
+
+def _restore_numpy_aliases() -> None:
+    """RecBole sets these from names that NumPy 2 removed, and not at all for an unpickled Config."""
+    aliases = {
+        "bool": np.bool_,
+        "int": np.int_,
+        "long": np.int_,
+        "float": np.float64,
+        "complex": np.complex128,
+        "object": np.object_,
+        "str": np.str_,
+        "unicode": np.str_,
+    }
+    for name, kind in aliases.items():
+        vars(np).setdefault(name, kind)
+    Config.compatibility_settings = lambda config: None
+
+
+def _let_recbole_read_its_checkpoints() -> None:
+    """Checkpoints hold a pickled Config, which `torch.load` refuses by default."""
+
+    def load(original: Function, *args: Any, **kwargs: Any) -> Any:
+        return original(*args, **{"weights_only": False, "map_location": "cpu", **kwargs})
+
+    def reader(original: Function, *args: Any, **kwargs: Any) -> Any:
+        with for_recbole_only(torch, "load", load):
+            return original(*args, **kwargs)
+
+    for owner, name in _CHECKPOINT_READERS:
+        around(resolve_name(owner), name)(reader)
+
+
+def _restore_dok_update() -> None:
+    """LightGCN and six other graph models fill their matrices with this method, which SciPy removed."""
+
+    def update(matrix: dok_matrix, entries: dict[tuple[int, int], float]) -> None:
+        if entries:
+            rows, columns = np.array(list(entries)).T
+            matrix[rows, columns] = list(entries.values())
+
+    if not hasattr(dok_matrix, "_update"):
+        dok_matrix._update = update
+
+
+def _restore_pandas_fillna() -> None:
+    """pandas 3 ignores `frame[field].fillna(inplace=True)`, so the gaps are filled before RecBole tries."""
+
+    def quietly(original: Function, *args: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="A value is (being set|trying to be set) on a copy")
+            return original(*args)
+
+    @around(Dataset, "_load_feat")
+    def load_file(original: Function, dataset: Dataset, filepath: str, source: Any) -> Any:
+        def read(read_csv: Function, *args: Any, **kwargs: Any) -> pd.DataFrame:
+            frame = getattr(dataset, "read_table", read_csv)(*args, **kwargs)
+            return frame.fillna({column: "" for column in frame if column.endswith("_seq")})
+
+        with for_recbole_only(pd, "read_csv", read):
+            return quietly(original, dataset, filepath, source)
+
+    @around(Dataset, "_fill_nan")
+    def fill_gaps(original: Function, dataset: Dataset) -> None:
+        for frame in (getattr(dataset, name) for name in dataset.feat_name_list):
+            for field in frame:
+                if dataset.field2type[field] == FeatureType.TOKEN:
+                    frame[field] = frame[field].fillna(0)
+                elif dataset.field2type[field] == FeatureType.FLOAT:
+                    frame[field] = frame[field].fillna(frame[field].mean())
+        quietly(original, dataset)
+
+
+def _restore_pandas_agg() -> None:
+    """Before pandas 3, `column.agg(len)` gave the length of each cell."""
+
+    def agg(original: Function, column: pd.Series, function: Any) -> Any:
+        if function is len:
+            return column.map(len)
+        if function is np.concatenate:
+            return np.concatenate(column.tolist())
+        return original(column, function)
+
+    def with_old_agg(original: Function, *args: Any) -> Any:
+        with for_recbole_only(pd.Series, "agg", agg):
+            return original(*args)
+
+    around(Dataset, "_from_scratch")(with_old_agg)
+    around(SequentialDataset, "_benchmark_presets")(with_old_agg)
+
+
+def _avoid_torch_warnings() -> None:
+    trainer_module = import_module("recbole.trainer.trainer")
+    vars(trainer_module)["amp"] = SimpleNamespace(GradScaler=partial(torch.amp.GradScaler, "cuda"))
+    for message in ("The given NumPy array is not writable", "torch.sparse.SparseTensor.* is deprecated"):
+        warnings.filterwarnings("ignore", message=message, module=r"recbole\.")

@@ -1,0 +1,149 @@
+"""Layers the plugin's settings into RecBole's Config."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from recbole_ext.errors import SettingError, suggest
+from recbole_ext.plugin import checks, rating_task, registry, shipped
+from recbole_ext.plugin.patching import Function, around
+
+from recbole.config import Config
+from recbole.utils import ModelType
+
+# RecBole would evaluate these as Python, so that the folder 2024/11 became a number.
+_TEXT_KEYS = {"model", "dataset", "protocol", "preset", "data_path", "checkpoint_dir", "results_dir"}
+
+
+def install() -> None:
+    around(Config, "_convert_config_dict")(_parse_values)
+    around(Config, "_load_config_files")(_read_user_files)
+    around(Config, "_get_model_and_dataset")(_find_model_and_dataset)
+    around(Config, "_get_final_config_dict")(_layer_settings)
+
+
+def _parse_values(original: Function, config: Config, values: dict[str, Any]) -> dict[str, Any]:
+    """As RecBole does, but names and paths stay text and the caller's dict is left alone."""
+    parsed = {}
+    for key, value in values.items():
+        if isinstance(value, Path):
+            parsed[key] = str(value)
+        elif key in _TEXT_KEYS and not str(value).startswith(("'", '"')):
+            parsed[key] = value
+        else:
+            try:
+                parsed |= original(config, {key: deepcopy(value) if isinstance(value, dict) else value})
+            except (ArithmeticError, AttributeError, LookupError, ValueError):
+                parsed[key] = value
+    return parsed
+
+
+def _read_user_files(original: Function, config: Config, file_list: list[str] | None) -> dict[str, Any]:
+    if isinstance(file_list, str | Path):
+        raise SettingError(f"config_file_list must be a list of files: write [{str(file_list)!r}].")
+    config.user_files = [(str(path), read_user_file(path)) for path in file_list or []]
+    return {key: value for _, settings in config.user_files for key, value in settings.items()}
+
+
+def read_user_file(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            # RecBole's Config teaches this loader to read 1e-3 as a number.
+            settings = yaml.load(file, Loader=yaml.FullLoader) or {}
+    except OSError as error:
+        raise SettingError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise SettingError(f"Correct the YAML in {path}: {' '.join(str(error).split())}") from None
+    if not isinstance(settings, dict):
+        raise SettingError(f"The config file {path} must hold lines of the form `key: value`.")
+    return settings
+
+
+def _find_model_and_dataset(original: Function, config: Config, model: Any, dataset: Any) -> Any:
+    model = config.external_config_dict.get("model") if model is None else model
+    dataset = config.external_config_dict.get("dataset") if dataset is None else dataset
+    for key, value in (("model", model), ("dataset", dataset)):
+        if value is None or value == "":
+            raise SettingError(f"No {key} is named. Pass --{key}=NAME, or put `{key}:` in a config file.")
+    try:
+        return original(config, model if isinstance(model, type) else str(model), str(dataset))
+    except (ValueError, AttributeError, ImportError) as error:
+        known = [*registry.MODELS, *registry.recbole_model_names()]
+        if isinstance(error, ImportError) and str(model).lower() in map(str.lower, known):
+            raise SettingError(f"{model} needs the package {error.name}. Install it first.") from None
+        hint = suggest(model, known) or "`recbole-ext models` lists them."
+        raise SettingError(f"There is no model named {model!r}. {hint}") from None
+
+
+def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
+    user_layers = [
+        *config.user_files,
+        ("config_dict", config.variable_config_dict),
+        ("the command line", config.cmd_config_dict),
+    ]
+    user = shipped.merge(*(layer for _, layer in user_layers))
+    origins = {key: path for path, layer in config.user_files for key in layer}
+    for key in (*config.variable_config_dict, *config.cmd_config_dict):
+        origins.pop(key, None)
+
+    own_defaults = _model_defaults(config.model_class)
+    protocol = _choose_protocol(user.get("protocol", own_defaults.get("protocol")))
+    preset = _read_preset(user.get("preset"), config.model)
+    if protocol is None:
+        rating_task.refuse_without_protocol(config.model_class)
+        defaults = config.internal_config_dict
+        settings = original(config)
+        _drop_unusable_negative_sampling(settings, user, config.model_class)
+        settings.pop("protocol", None)
+    else:
+        defaults = shipped.merge(
+            config.internal_config_dict,
+            own_defaults,
+            shipped.read("protocol", protocol, config.model),
+            shipped.read("dataset", config.dataset, config.model),
+            preset,
+        )
+        settings = shipped.merge(defaults, user, {"protocol": protocol})
+    checks.warn_of_unknown_keys(user, defaults, config.model_class)
+    checks.check_values(settings, config.model_class, origins)
+    if protocol is not None:
+        rating_task.adapt(settings, user, defaults, config.model_class)
+    return settings
+
+
+def _model_defaults(model: type) -> dict[str, Any]:
+    """A subclass, ours or a user's, starts from the property files of the models that it extends."""
+    ours = [base.__name__ for base in reversed(model.__mro__) if base in registry.MODELS.values()]
+    return shipped.merge(*(shipped.read("model", name, name) for name in ours))
+
+
+def _is_unset(name: object) -> bool:
+    return str(name).lower() in ("none", "~", "")
+
+
+def _choose_protocol(name: Any) -> str | None:
+    if _is_unset(name):
+        return None
+    if name not in shipped.names("protocol"):
+        raise SettingError(f"There is no protocol named {name!r}. {suggest(name, shipped.names('protocol'))}")
+    return str(name)
+
+
+def _read_preset(name: Any, model: str) -> dict[str, Any]:
+    if _is_unset(name):
+        return {}
+    offered = [preset for preset in shipped.names("preset") if shipped.read("preset", preset, model)]
+    if name not in offered:
+        raise SettingError(
+            f"{model} has no preset named {name!r}. {suggest(name, offered) or 'Leave it out.'}"
+        )
+    return shipped.read("preset", name, model)
+
+
+def _drop_unusable_negative_sampling(settings: dict[str, Any], user: dict[str, Any], model: type) -> None:
+    """RecBole refuses its own defaults for SASRec and the like: they sample negatives for a softmax loss."""
+    softmax = settings["MODEL_TYPE"] == ModelType.SEQUENTIAL and settings.get("loss_type") == "CE"
+    if softmax and "train_neg_sample_args" not in user and not hasattr(model, "input_type"):
+        settings["train_neg_sample_args"] = None

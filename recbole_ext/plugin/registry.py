@@ -1,0 +1,39 @@
+"""Which models there are, and what each can do."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+
+from recbole_ext.models.context_aware.bias import Bias
+from recbole_ext.models.context_aware.factorisation import PMF, BiasedMF
+from recbole_ext.models.context_aware.tammf import TAMMF
+from recbole_ext.models.rating_model import RatingModel
+
+import recbole
+from recbole.utils import ModelType
+
+RECBOLE_FOLDER = Path(recbole.__file__).parent
+
+MODELS = {model.__name__: model for model in (TAMMF, Bias, PMF, BiasedMF)}
+
+FAMILIES = {ModelType.CONTEXT: "context_aware"}
+
+
+def install() -> None:
+    """Put each model where `get_model` looks: its callers bind it by name, so it cannot be replaced."""
+    for name, model in MODELS.items():
+        path = f"recbole.model.{FAMILIES[model.type]}_recommender.{name.lower()}"
+        sys.modules[path] = module_from_spec(ModuleSpec(path, loader=None))
+        setattr(sys.modules[path], name, model)
+
+
+def recbole_model_names() -> list[str]:
+    return sorted(path.stem for path in (RECBOLE_FOLDER / "properties" / "model").glob("*.yaml"))
+
+
+def predicts_ratings(model: type) -> bool:
+    """Ours do, and so do RecBole's that fit a sigmoid to a label without reading the held-out rows."""
+    if issubclass(model, RatingModel):
+        return True
+    return getattr(model, "type", None) == ModelType.CONTEXT or model.__name__ == "NeuMF"

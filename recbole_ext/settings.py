@@ -1,0 +1,31 @@
+"""Typed, bounded settings. Their default values are in the property files."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from recbole_ext.errors import SettingError
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def read(cls, values: Mapping[str, Any], origins: Mapping[str, str] | None = None) -> Self:
+        """Pick this class's settings out of `values`. `origins` says where each key was set."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][0])
+            demands = [
+                problem["msg"].removeprefix("Input should be ").removeprefix("Value error, ")
+                for problem in error.errors()
+                if problem["loc"][0] == key
+            ]
+            where = f" in {origins[key]}" if origins and key in origins else ""
+            raise SettingError(
+                f"{key} is {values.get(key)!r}{where}, but must be {', or '.join(demands)}."
+            ) from None

@@ -1,0 +1,1 @@
+"""Trainers, and the files that a run leaves."""
