@@ -22,4 +22,4 @@ recency_logit: True             # Add log f, with a learnt weight, to the attent
 empty_slot: True                # Let the attention weights sum to less than 1.
 rating_residuals: True          # Add how far above or below expectation the user rated the attended items.
 skip_connection: True           # Add p_u to h_u, and q_i to h_i.
-attention_l2: 100.0             # L2 penalty on W, beside the sum of squared errors.
+attention_l2: 30.0              # L2 penalty on W, beside the sum of squared errors.

@@ -63,7 +63,7 @@ def read_header(path: Path, config: Config) -> dict[str, str]:
             raise DataError(f"{path}, line 1: {name!r} has the unknown type {kind!r}. {suggest(kind, types)}")
         if names.count(name) > 1:
             raise DataError(f"{path}, line 1: two columns are named {name!r}. Rename or remove one.")
-    return {name: kind for name, kind in columns}
+    return {column[0]: column[1] for column in columns}
 
 
 def _check_fields(path: Path, types: dict[str, str], config: Config) -> None:

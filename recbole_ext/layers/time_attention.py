@@ -34,6 +34,9 @@ class TimeAttention(nn.Module):
         self.output = nn.Linear(size, size)
         self.log_sharpness = nn.Parameter(torch.zeros(())) if recency_logit else None
 
+    def offset(self) -> Tensor:
+        return _SCALAR_SPEED * self.b2
+
     def sharpness(self) -> Tensor | float:
         if self.log_sharpness is None:
             return 0.0
@@ -46,7 +49,7 @@ class TimeAttention(nn.Module):
         fade = 1 - self.decay_weight + self.decay_weight * retention
         projected = self.neighbour_half(table).index_select(0, ids.reshape(-1)).view(*ids.shape, -1)
         hidden = torch.addcmul(self.owner_half(owners).unsqueeze(1), projected, fade.unsqueeze(2)).relu_()
-        logits = hidden @ self.w2 + _SCALAR_SPEED * self.b2 + self.sharpness() * retention.log()
+        logits = hidden @ self.w2 + self.offset() + self.sharpness() * retention.log()
         logits = logits.masked_fill(~present, torch.finfo(logits.dtype).min)
         if self.empty_slot:
             weights = functional.pad(logits, (0, 1)).softmax(dim=1)[:, :-1]

@@ -34,6 +34,7 @@ class RunSettings(Settings):
     metric_decimal_place: NonNegativeInt
     metrics: Annotated[list[str], Field(min_length=1)] | str
     valid_metric: str
+    topk: list[PositiveInt] | PositiveInt
     eval_args: dict[str, Any]
     load_col: dict[str, Any] | None
     data_path: StrictStr
@@ -56,6 +57,19 @@ def check_values(settings: dict[str, Any], model: type, origins: Mapping[str, st
     for metric in metrics:
         if metric.lower() not in metric_types:
             raise SettingError(f"There is no metric named {metric!r}. {suggest(metric, metric_types)}")
+    if not settings.get("protocol") and run.eval_step > 0:
+        _check_cut_off(run.valid_metric, metrics, settings["topk"])
+
+
+def _check_cut_off(valid_metric: str, metrics: list[str], topk: Any) -> None:
+    """RecBole finds this out with a KeyError, after the first epoch."""
+    cut_offs = topk if isinstance(topk, list) else [topk]
+    computed = [*metrics, *(f"{metric}@{k}" for metric in metrics for k in cut_offs)]
+    if valid_metric.lower() not in map(str.lower, computed):
+        raise SettingError(
+            f"valid_metric is {valid_metric!r}, which metrics and topk do not produce. "
+            + suggest(valid_metric, computed)
+        )
 
 
 def warn_of_unknown_keys(user: Mapping[str, Any], defaults: Mapping[str, Any], model: type) -> None:

@@ -36,10 +36,12 @@ _CHECKPOINT_READERS = [
 def install() -> None:
     _import_quick_start_without_ray()
     _restore_numpy_aliases()
+    _import_models_without_anomaly_mode()
     _let_recbole_read_its_checkpoints()
     _restore_dok_update()
     _restore_pandas_fillna()
     _restore_pandas_agg()
+    _let_hyperopt_draw_from_recboles_generator()
     _avoid_torch_warnings()
 
 
@@ -77,6 +79,12 @@ def _restore_numpy_aliases() -> None:
     for name, kind in aliases.items():
         vars(np).setdefault(name, kind)
     Config.compatibility_settings = lambda config: None
+
+
+def _import_models_without_anomaly_mode() -> None:
+    """Importing RecBole's sequential models switches on PyTorch's slow anomaly checks for the process."""
+    with torch.autograd.set_detect_anomaly(torch.is_anomaly_enabled()):
+        import_module("recbole.model.sequential_recommender")
 
 
 def _let_recbole_read_its_checkpoints() -> None:
@@ -149,6 +157,18 @@ def _restore_pandas_agg() -> None:
 
     around(Dataset, "_from_scratch")(with_old_agg)
     around(SequentialDataset, "_benchmark_presets")(with_old_agg)
+
+
+def _let_hyperopt_draw_from_recboles_generator() -> None:
+    """RecBole's exhaustive search hands hyperopt a RandomState, and hyperopt now calls `integers` on it."""
+
+    class RandomState(np.random.RandomState):
+        integers = np.random.RandomState.randint
+
+    @around(import_module("recbole.trainer.hyper_tuning"), "exhaustive_search")
+    def search(original: Function, *args: Any, **kwargs: Any) -> Any:
+        with for_recbole_only(np.random, "RandomState", lambda _, seed: RandomState(seed)):
+            return original(*args, **kwargs)
 
 
 def _avoid_torch_warnings() -> None:

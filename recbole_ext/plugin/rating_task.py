@@ -1,9 +1,9 @@
 """Fits a run's settings to rating prediction, or says why they cannot be fitted."""
 
 from logging import getLogger
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import PositiveFloat, PositiveInt, field_validator
 
 from recbole_ext.errors import SettingError, suggest
 from recbole_ext.models.rating_model import RatingModel
@@ -28,13 +28,9 @@ class _Training(Settings):
         return str(name).lower()
 
 
-class _Split(Settings):
+class _Order(Settings):
     order: Literal["RO", "TO"]
     group_by: Literal["user", "none", "None"] | None
-    split: (
-        dict[Literal["RS", "TS"], Annotated[list[NonNegativeFloat], Field(min_length=3, max_length=3)]]
-        | dict[Literal["LS"], Literal["valid_and_test", "test_only"]]
-    )
 
 
 def refuse_without_protocol(model: type) -> None:
@@ -87,12 +83,11 @@ def _check_split(settings: dict[str, Any], defaults: dict[str, Any]) -> None:
     eval_args, standard = settings["eval_args"], defaults["eval_args"]
     for key in eval_args.keys() - standard.keys():
         raise SettingError(f"eval_args has no key {key!r}. {suggest(key, standard)}")
-    split = _Split.read(eval_args, dict.fromkeys(eval_args, "eval_args"))
-    ratios = next(iter(split.split.values()), None)
-    if len(split.split) != 1 or (isinstance(ratios, list) and not (ratios[0] and ratios[2])):
+    _Order.read(eval_args, dict.fromkeys(eval_args, "eval_args"))
+    if not _can_train_and_test(eval_args["split"]):
         raise SettingError(
             f"split is {eval_args['split']!r} in eval_args, but must name one method and leave rows "
-            "for training and for testing, like {'RS': [0.8, 0.1, 0.1]}."
+            "for training and for testing, like {'RS': [0.8, 0.1, 0.1]} or {'LS': 'valid_and_test'}."
         )
     eval_args["mode"] = standard["mode"]
     if any(str(eval_args[key]).lower() != str(standard[key]).lower() for key in standard):
@@ -100,6 +95,15 @@ def _check_split(settings: dict[str, Any], defaults: dict[str, Any]) -> None:
             f"eval_args changes the split of the protocol {settings['protocol']!r}. "
             "Compare these results only with others that have the same split fingerprint."
         )
+
+
+def _can_train_and_test(split: object) -> bool:
+    match split:
+        case {"RS": [int() | float() as train, int() | float() as valid, int() | float() as test], **rest}:
+            return not rest and train > 0 and valid >= 0 and test > 0
+        case {"LS": "valid_and_test" | "test_only", **rest}:
+            return not rest
+    return False
 
 
 def _choose_columns(settings: dict[str, Any], user: dict[str, Any], model: type) -> None:

@@ -38,7 +38,7 @@ class RatingTrainer(Trainer):
     ) -> tuple[float, dict[str, float] | None]:
         """As RecBole's, and the model is left with the weights of its best epoch."""
         self._valid_data = valid_data
-        if self.start_epoch and valid_data:
+        if self.start_epoch and valid_data and self.eval_step > 0:
             # A checkpoint has the best score, but not the other metrics.
             self.best_valid_result = self._valid_epoch(valid_data)[1]
             self._remember_best()

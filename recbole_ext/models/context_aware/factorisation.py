@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from math import expm1
+from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -41,7 +42,7 @@ class BiasedMF(RatingModel):
     The loss is the RMSE plus the penalty of a `LearnedPrior`.
     """
 
-    settings_class = FactorisationSettings
+    settings_class: ClassVar[type[FactorisationSettings]] = FactorisationSettings
     settings: FactorisationSettings
     other_parameter_name = ("live_weights",)
 

@@ -119,8 +119,8 @@ class TAMMF(BiasedMF):
         return torch.stack([factorisation, attention] if settings.tasks == "both" else [attention])
 
     def penalty(self, tables: Pair) -> Tensor:
-        weights = [side.get_parameter("output.weight") for side in self.attention]
-        return super().penalty(tables) + self.settings.attention_l2 * torch.stack(weights).square().sum()
+        squares = sum(side.get_parameter("output.weight").square().sum() for side in self.attention)
+        return super().penalty(tables) + self.settings.attention_l2 * squares
 
     @contextmanager
     def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:

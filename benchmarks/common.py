@@ -1,0 +1,70 @@
+"""What the benchmarks share: their data sets, and runs in a process of their own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import recbole_ext  # noqa: F401
+from recbole_ext.sources import filmtrust
+
+DATASETS = ("ml-100k", "ml-1m", "filmtrust")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def parser_with_data(description: str | None) -> ArgumentParser:
+    parser = ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="folder with ml-1m/ml-1m.inter and filmtrust/ratings.txt")
+    return parser
+
+
+def stage(data: Path, dataset: str, work: Path) -> None:
+    """Put the data set where a run in the folder `work` finds it."""
+    target = work / "dataset" / dataset / f"{dataset}.inter"
+    if dataset == "filmtrust":
+        filmtrust.convert(data / dataset / "ratings.txt", target)
+    elif dataset != "ml-100k":
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(data / dataset / target.name, target)
+
+
+def run_python(arguments: list[str], work: Path, threads: int) -> Cost:
+    """The wall time and peak memory of a whole process."""
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
+    with (work / "output.log").open("w+") as log:
+        start = perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, *arguments], cwd=work, env=environment, stdout=log, stderr=log
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = perf_counter() - start
+        if status:
+            log.seek(0)
+            sys.exit(f"{arguments} failed:\n{log.read()[-2000:]}")
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+
+
+def run_model(work: Path, threads: int, **settings: Any) -> tuple[dict[str, Any], Cost]:
+    """Run `recbole-ext run`, and return its results.json."""
+    script = Path(__file__).resolve().parent.parent / "run_recbole_ext.py"
+    flags = [f"--{key}={value}" for key, value in settings.items()]
+    cost = run_python([str(script), *flags, "--results_dir=results", "--show_progress=False"], work, threads)
+    return json.loads((work / "results" / "results.json").read_text()), cost
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print_row(*names)
+    print("|---" * len(names) + "|")

@@ -1,0 +1,80 @@
+"""Fits one outside rating predictor to train.csv, and scores valid.csv and test.csv into peer.json.
+
+It imports neither RecBole nor PyTorch, so that their start-up does not count against the peer.
+"""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+Predictor = Callable[[pd.DataFrame], np.ndarray]
+_LARGE = 500_000
+
+
+def fit_myfm(train: pd.DataFrame, everything: pd.DataFrame) -> Predictor:
+    """Bayesian timeSVD++ with implicit terms on both sides, the strongest regressor in myFM's examples."""
+    import myfm
+
+    sizes = {side: everything[side].max() + 1 for side in ("user", "item")}
+    blocks, groups = {}, []
+    for side, other in (("user", "item"), ("item", "user")):
+        weights = np.bincount(train[side])[train[side]] ** -0.5
+        rated = sparse.csr_matrix((weights, (train[side], train[other])), (sizes[side], sizes[other]))
+        blocks[side] = sparse.hstack([sparse.eye(sizes[side]), rated]).tocsr()
+        groups += [sizes[side], sizes[other]]
+    days = np.unique(everything["time"] // 86_400) if "time" in train else None
+
+    def features(rows: pd.DataFrame) -> dict[str, object]:
+        day = None
+        if days is not None:
+            day = sparse.eye(len(days), format="csr")[np.searchsorted(days, rows["time"] // 86_400)]
+        return {
+            "X": day,
+            "X_rel": [myfm.RelationBlock(rows[side].to_numpy(), blocks[side]) for side in blocks],
+        }
+
+    rank, samples = (32, 120) if len(train) > _LARGE else (10, 200)
+    model = myfm.MyFMRegressor(rank=rank, random_seed=2020).fit(
+        **features(train),
+        y=train["rating"].to_numpy(),
+        group_shapes=groups if days is None else [len(days), *groups],
+        n_iter=samples,
+        n_kept_samples=samples - 5,
+    )
+    return lambda rows: model.predict(**features(rows))
+
+
+def fit_surprise(train: pd.DataFrame, everything: pd.DataFrame) -> Predictor:
+    """SVD, with settings well ahead of Surprise's defaults."""
+    import surprise
+
+    reader = surprise.Reader(rating_scale=(train["rating"].min(), train["rating"].max()))
+    ratings = surprise.Dataset.load_from_df(train[["user", "item", "rating"]], reader).build_full_trainset()
+    penalty = 0.05 if len(train) > _LARGE else 0.1
+    model = surprise.SVD(n_epochs=40, lr_all=0.01, reg_all=penalty, random_state=2020).fit(ratings)
+    return lambda rows: np.array([model.predict(*pair).est for pair in rows[["user", "item"]].to_numpy()])
+
+
+PEERS = {"myFM": fit_myfm, "Surprise SVD": fit_surprise}
+
+
+def main(peer: str) -> None:
+    parts = {part: pd.read_csv(f"{part}.csv") for part in ("train", "valid", "test")}
+    train = parts["train"]
+    predict = PEERS[peer](train, pd.concat(parts.values()).drop(columns="rating"))
+    scores = {}
+    for part in ("valid", "test"):
+        errors = (
+            predict(parts[part]).clip(train["rating"].min(), train["rating"].max()) - parts[part]["rating"]
+        )
+        scores[part] = {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
+    Path("peer.json").write_text(json.dumps(scores))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

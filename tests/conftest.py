@@ -1,0 +1,25 @@
+import logging
+import sys
+
+import pytest
+from support import planted_ratings, write_dataset
+
+
+@pytest.fixture(autouse=True)
+def isolated_run(tmp_path, monkeypatch):
+    """RecBole writes into the working folder, reads sys.argv, and leaves log handlers behind."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["test"])
+    # RecBole measures the CPU load for a whole second after each run.
+    monkeypatch.setattr("psutil.cpu_percent", lambda interval: 0.0)
+    handlers = logging.getLogger().handlers[:]
+    yield
+    logging.getLogger().handlers[:] = handlers
+
+
+@pytest.fixture
+def toy():
+    """Writes the data set `toy` where RecBole looks by default, and returns its rows."""
+    rows = planted_ratings()
+    write_dataset(rows)
+    return rows

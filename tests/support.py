@@ -1,0 +1,123 @@
+"""Made-up data, and RecBole's pipeline taken apart so that tests can look inside."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import torch
+
+import recbole_ext  # noqa: F401
+
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.quick_start import run_recbole
+from recbole.utils import get_model, get_trainer, init_seed
+
+REPOSITORY = Path(__file__).parent.parent
+START = 1_700_000_000
+TYPES = {
+    "rating": "float",
+    "timestamp": "float",
+    "price": "float",
+    "class": "token_seq",
+    "sizes": "float_seq",
+}
+PRESPLIT = {"benchmark_filename": ["train", "valid", "test"]}
+
+
+def planted_ratings(users=40, items=30, each=15, taste=0.0, bias=0.6, mood=0.0, noise=0.3, seed=0):
+    """Ratings made of biases, two taste factors, and a mood that lasts for a sitting of five ratings."""
+    random = np.random.default_rng(seed)
+    user = np.repeat(np.arange(users), each)
+    item = np.concatenate([random.choice(items, each, replace=False) for _ in range(users)])
+    sitting = np.arange(len(user)) // 5
+    tastes, traits = random.normal(size=(users, 2)), random.normal(size=(items, 2))
+    rating = (
+        3
+        + bias * (random.normal(size=users)[user] + random.normal(size=items)[item])
+        + taste * (tastes[user] * traits[item]).sum(axis=1)
+        + mood * random.normal(size=sitting.max() + 1)[sitting]
+        + noise * random.normal(size=len(user))
+    )
+    day = random.integers(1000, size=sitting.max() + 1)[sitting]
+    rows = pd.DataFrame(
+        {
+            "user_id": [f"u{number}" for number in user],
+            "item_id": [f"i{number}" for number in item],
+            "rating": (2 * rating).round().clip(2, 10) / 2,
+            "timestamp": START + 86_400 * day + random.integers(60, size=len(user)),
+        }
+    )
+    return rows.sample(frac=1, random_state=seed).reset_index(drop=True)
+
+
+def write_dataset(rows, name="toy", suffix="inter"):
+    path = Path("dataset") / name / f"{name}.{suffix}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows.rename(columns=lambda field: f"{field}:{TYPES.get(field, 'token')}").to_csv(
+        path, sep="\t", index=False
+    )
+    return path
+
+
+def write_parts(train, valid, test, name="toy"):
+    for part, rows in zip(PRESPLIT["benchmark_filename"], (train, valid, test), strict=True):
+        write_dataset(rows, name, f"{part}.inter")
+
+
+def prepare(model="TAMMF", dataset="toy", **settings):
+    config = Config(model=model, dataset=dataset, config_dict={"show_progress": False, **settings})
+    init_seed(config["seed"], True)
+    whole = create_dataset(config)
+    train, valid, test = data_preparation(config, whole)
+    init_seed(config["seed"], True)
+    network = get_model(model)(config, train.dataset).to(config["device"])
+    trainer = get_trainer(config["MODEL_TYPE"], model)(config, network)
+    return SimpleNamespace(
+        config=config, dataset=whole, train=train, valid=valid, test=test, model=network, trainer=trainer
+    )
+
+
+def fit(model="TAMMF", dataset="toy", **settings):
+    run = prepare(model, dataset, **settings)
+    run.best_score, run.best_result = run.trainer.fit(run.train, run.valid, verbose=False)
+    run.model.eval()
+    return run
+
+
+def held_out_rmse(model="TAMMF", **settings):
+    run = fit(model, **settings)
+    return run.trainer.evaluate(run.test)["rmse"]
+
+
+@torch.no_grad()
+def predictions(model, loader):
+    model.eval()
+    return torch.cat([model.predict(batch[0].to(model.device)).cpu() for batch in loader])
+
+
+def raw_pairs(dataset):
+    fields = (dataset.uid_field, dataset.iid_field)
+    return list(
+        zip(*(dataset.id2token(field, dataset.inter_feat[field].numpy()) for field in fields), strict=True)
+    )
+
+
+def run_with_results(model, dataset="toy", **settings):
+    """Return results.json, and the table of test rows beside it."""
+    settings = {"results_dir": "out", "show_progress": False, **settings}
+    run_recbole(model=model, dataset=dataset, config_dict=settings)
+    (table,) = Path("out").glob("*.tsv")
+    ids = {"user_id": str, "item_id": str}
+    summary = json.loads(Path("out/results.json").read_text())
+    return summary, pd.read_csv(table, sep="\t", dtype=ids, keep_default_na=False)
+
+
+def run_python(*arguments):
+    finished = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    return finished

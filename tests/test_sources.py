@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import pytest
+
+from recbole_ext import DataError
+from recbole_ext.sources import filmtrust
+
+SOURCE, TARGET = Path("ratings.txt"), Path("filmtrust/filmtrust.inter")
+
+
+def test_filmtrust_keeps_every_line():
+    SOURCE.write_bytes(b"1 1 2\r\n1 2 3.5\r\n\r\n1 1 4\r\n")
+    filmtrust.convert(SOURCE, TARGET)
+    assert (
+        TARGET.read_text() == "user_id:token\titem_id:token\trating:float\n1\t1\t2.0\n1\t2\t3.5\n1\t1\t4.0\n"
+    )
+
+
+@pytest.mark.parametrize("text", ["", "1,1,2\n", "user item rating\n1 1 2\n", "1 1 2\n1 2\n"])
+def test_another_layout_is_refused_and_nothing_written(text):
+    SOURCE.write_text(text)
+    with pytest.raises(DataError, match=r"Cannot read ratings\.txt"):
+        filmtrust.convert(SOURCE, TARGET)
+    assert not TARGET.exists()
