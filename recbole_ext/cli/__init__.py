@@ -4,19 +4,19 @@ import sys
 import traceback
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 from recbole_ext.cli import models, run
 from recbole_ext.errors import RecboleExtError
 from recbole_ext.plugin.registry import RECBOLE_FOLDER
+from recbole_ext.version import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(
         prog="recbole-ext", description="RecBole, with more models and rating prediction."
     )
-    parser.add_argument("--version", action="version", version=version("recbole-ext"))
+    parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (run, models):
         command.add_to(commands)

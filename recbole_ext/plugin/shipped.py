@@ -1,7 +1,6 @@
 """The YAML files that ship in the package."""
 
-from importlib.resources import files
-from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import Any, Literal
 
 import yaml
@@ -9,15 +8,15 @@ import yaml
 Kind = Literal["model", "protocol", "preset", "dataset"]
 
 
-def _folder(kind: Kind) -> Traversable:
-    if kind == "dataset":
-        return files("recbole_ext.dataset_configs")
-    return files("recbole_ext.properties") / kind
+def _folder(kind: Kind) -> Path:
+    package = Path(__file__).parent.parent
+    # The folders are inside an installed package, and beside it in a checkout.
+    root = package if (package / "properties").is_dir() else package.parent
+    return root / "dataset_configs" if kind == "dataset" else root / "properties" / kind
 
 
 def names(kind: Kind) -> list[str]:
-    entries = (entry.name for entry in _folder(kind).iterdir())
-    return sorted(name.removesuffix(".yaml") for name in entries if name.endswith(".yaml"))
+    return sorted(path.stem for path in _folder(kind).glob("*.yaml"))
 
 
 def read(kind: Kind, name: str, model: str) -> dict[str, Any]:

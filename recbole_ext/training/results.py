@@ -18,13 +18,14 @@ import torch
 from recbole_ext.data.fingerprint import split_fingerprint
 from recbole_ext.errors import SettingError
 from recbole_ext.files import replacing
+from recbole_ext.version import VERSION
 
 from recbole.data.interaction import Interaction
 from recbole.trainer.trainer import AbstractTrainer
 
 FORMAT_VERSION = 1
 
-_PACKAGES = ("recbole-ext", "recbole", "torch", "numpy", "pandas", "scipy")
+_PACKAGES = ("recbole", "torch", "numpy", "pandas", "scipy")
 _TABLES = ("predictions.tsv", "ranks.tsv")
 _RANKS_AT_ONCE = 256
 
@@ -113,7 +114,11 @@ class RunRecorder:
             "epochs_run": len(getattr(self.trainer, "train_loss_dict", ())) or self.config["epochs"],
             "train_seconds": round(self.train_seconds, 3),
             "config": self.config.final_config_dict,
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            "versions": {
+                "python": platform.python_version(),
+                "recbole-ext": VERSION,
+                **{name: version(name) for name in _PACKAGES},
+            },
         }
         with replacing(self.folder / "results.json") as draft:
             draft.write_text(json.dumps(_plain(summary), indent=2) + "\n", encoding="utf-8")

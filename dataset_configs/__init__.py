@@ -1,1 +1,0 @@
-"""Settings found by the name of the data set."""

@@ -1,1 +1,0 @@
-"""Default settings of the models, protocols and presets."""
