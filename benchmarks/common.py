@@ -7,12 +7,11 @@ import subprocess
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
-from time import perf_counter
 from typing import Any, NamedTuple
 
-import recbole_ext  # noqa: F401
 from recbole_ext.sources import filmtrust
 
+FOLDER = Path(__file__).resolve().parent
 DATASETS = ("ml-100k", "ml-1m", "filmtrust")
 
 
@@ -39,23 +38,21 @@ def stage(data: Path, dataset: str, work: Path) -> None:
 
 def run_python(arguments: list[str], work: Path, threads: int) -> Cost:
     """The wall time and peak memory of a whole process."""
-    environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
-    with (work / "output.log").open("w+") as log:
-        start = perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *arguments], cwd=work, env=environment, stdout=log, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = perf_counter() - start
-        if status:
-            log.seek(0)
-            sys.exit(f"{arguments} failed:\n{log.read()[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    finished = subprocess.run(
+        [sys.executable, FOLDER / "measure.py", *arguments],
+        cwd=work,
+        env=os.environ | {"OMP_NUM_THREADS": str(threads)},
+        capture_output=True,
+        text=True,
+    )
+    if finished.returncode:
+        sys.exit(f"{arguments} failed:\n{finished.stderr[-2000:]}")
+    return Cost(*map(float, finished.stdout.split()))
 
 
 def run_model(work: Path, threads: int, **settings: Any) -> tuple[dict[str, Any], Cost]:
     """Run `recbole-ext run`, and return its results.json."""
-    script = Path(__file__).resolve().parent.parent / "run_recbole_ext.py"
+    script = FOLDER.parent / "run_recbole_ext.py"
     flags = [f"--{key}={value}" for key, value in settings.items()]
     cost = run_python([str(script), *flags, "--results_dir=results", "--show_progress=False"], work, threads)
     return json.loads((work / "results" / "results.json").read_text()), cost

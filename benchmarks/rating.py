@@ -7,7 +7,17 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
-from common import DATASETS, Cost, parser_with_data, print_header, print_row, run_model, run_python, stage
+from common import (
+    DATASETS,
+    FOLDER,
+    Cost,
+    parser_with_data,
+    print_header,
+    print_row,
+    run_model,
+    run_python,
+    stage,
+)
 from peers import PEERS
 
 from recbole_ext.data.fingerprint import split_fingerprint
@@ -51,7 +61,7 @@ def compare(data: Path, dataset: str, protocol: str, threads: int, work: Path) -
         )
 
     for peer in PEERS:
-        costs[peer] = run_python([str(Path(__file__).resolve().with_name("peers.py")), peer], work, threads)
+        costs[peer] = run_python([str(FOLDER / "peers.py"), peer], work, threads)
         report(peer, json.loads((work / "peer.json").read_text()))
     for model in MODELS:
         results, costs[model] = run_model(work, threads, model=model, dataset=dataset, protocol=protocol)
