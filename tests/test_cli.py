@@ -50,6 +50,7 @@ def test_models_lists_ours_and_recboles(capsys):
         ("--model=BPR --protocol=rating", "BPR cannot predict ratings"),
         ("--model=BPR --preset=paper", "BPR has no preset"),
         ("--model=SASRec --repeatable=False", "set `repeatable` as `True`"),
+        ("--model=BPR --valid_metric=NDCG", "Did you mean NDCG@10"),
         ("--model=BPR --topk=0", "topk is 0"),
         ("--model=BPR --valid_metric=NDCG@20", "valid_metric is 'NDCG@20'"),
         ("--model=PMF --dataset=toy --learning_rate=1e30", "NaN"),

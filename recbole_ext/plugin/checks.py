@@ -14,9 +14,11 @@ from recbole_ext.plugin.registry import RECBOLE_FOLDER
 from recbole_ext.settings import Settings
 
 from recbole.evaluator import metric_types
+from recbole.evaluator.register import metric_information
 
 _PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit"}
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
+_TOP_K_INPUTS = {"rec.topk", "rec.items"}
 _CONFIG_LOOKUP = re.compile(r"""config(?:_dict)?\[\s*["'](\w+)["']""")
 
 
@@ -30,7 +32,7 @@ class RunSettings(Settings):
     train_batch_size: PositiveInt | Literal["auto"]
     eval_batch_size: PositiveInt
     eval_step: int
-    stopping_step: int
+    stopping_step: int | Annotated[float, Field(allow_inf_nan=True)]
     metric_decimal_place: NonNegativeInt
     metrics: Annotated[list[str], Field(min_length=1)] | str
     valid_metric: str
@@ -64,7 +66,8 @@ def check_values(settings: dict[str, Any], model: type, origins: Mapping[str, st
 def _check_cut_off(valid_metric: str, metrics: list[str], topk: Any) -> None:
     """RecBole finds this out with a KeyError, after the first epoch."""
     cut_offs = topk if isinstance(topk, list) else [topk]
-    computed = [*metrics, *(f"{metric}@{k}" for metric in metrics for k in cut_offs)]
+    computed = [f"{metric}@{k}" for metric in metrics for k in cut_offs]
+    computed += [name for name in metrics if not _TOP_K_INPUTS & {*metric_information[name.lower()]}]
     if valid_metric.lower() not in map(str.lower, computed):
         raise SettingError(
             f"valid_metric is {valid_metric!r}, which metrics and topk do not produce. "

@@ -73,7 +73,9 @@ def _download(original: Function, dataset: Dataset) -> None:
 
 
 def _check_files(original: Function, dataset: Dataset, *args: Any) -> None:
-    atomic.check_interaction_files(dataset.config)
+    # Someone else's subclass may read other files.
+    if type(dataset).__module__.partition(".")[0] in ("recbole", "recbole_ext"):
+        atomic.check_interaction_files(dataset.config)
     original(dataset, *args)
 
 

@@ -1,5 +1,4 @@
-"""FilmTrust, from "A Novel Bayesian Similarity Measure for Recommender Systems"
-by Guibing Guo, Jie Zhang and Neil Yorke-Smith (2013)."""
+"""FilmTrust, by Guibing Guo, Jie Zhang and Neil Yorke-Smith (2013)."""
 
 from pathlib import Path
 

@@ -111,7 +111,7 @@ class RunRecorder:
             "split_fingerprint": split_fingerprint([self.train_data.dataset, valid, test]),
             "valid": self.valid_result,
             "test": test_result,
-            "epochs_run": len(getattr(self.trainer, "train_loss_dict", ())) or self.config["epochs"],
+            "epochs_run": self._epochs_run(),
             "train_seconds": round(self.train_seconds, 3),
             "config": self.config.final_config_dict,
             "versions": {
@@ -127,6 +127,13 @@ class RunRecorder:
             if name != written:
                 # It would pass for a part of this run.
                 (self.folder / name).unlink(missing_ok=True)
+
+    def _epochs_run(self) -> int:
+        """Counted from the start, also in a resumed run. RecBole's tree models keep no count."""
+        losses = getattr(self.trainer, "train_loss_dict", None)
+        if losses is None:
+            return int(self.config["epochs"])
+        return int(max(losses, default=self.trainer.start_epoch - 1) + 1)
 
     def _write_table(self, test: Any) -> str:
         columns = {name: torch.cat([batch[name] for batch in self.batches]) for name in self.batches[0]}
