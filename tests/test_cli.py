@@ -30,7 +30,7 @@ def test_model_and_data_set_may_come_from_config_files(toy):
 def test_models_lists_ours_and_recboles(capsys):
     assert main(["models"]) == 0
     listed = set(re.findall(r"[\w-]+", capsys.readouterr().out))
-    assert {*MODELS, "BPR", "SASRec", "rating-temporal"} <= listed
+    assert {*MODELS, "BPR", "Random", "XGBoost", "rating-temporal"} <= listed
 
 
 @pytest.mark.parametrize(

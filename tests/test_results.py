@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from support import PRESPLIT, prepare, raw_pairs, run_with_results, write_dataset, write_parts
@@ -47,6 +48,16 @@ def test_ranks_reproduce_recboles_metrics(toy, model, settings, mode):
     assert sorted(zip(table.user_id, table.item_id, strict=True)) == sorted(test_pairs)
     best = table.groupby("user_id")["rank"].min()
     assert np.where(best <= 5, 1 / best, 0).mean() == pytest.approx(summary["test"]["mrr@5"], abs=1e-4)
+
+
+def test_a_knowledge_based_model_writes_results_too(toy):
+    items = toy[["item_id"]].drop_duplicates()
+    write_dataset(items.assign(entity_id=items.item_id), suffix="link")
+    write_dataset(
+        pd.DataFrame({"head_id": items.item_id, "relation_id": "is", "tail_id": "film"}), suffix="kg"
+    )
+    summary, table = run_with_results("CKE", epochs=2)
+    assert (summary["epochs_run"], len(table)) == (2, 40)
 
 
 def test_a_tie_never_favours_the_target():

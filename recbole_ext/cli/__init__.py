@@ -27,7 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return 130
     except Exception as error:
-        if not isinstance(error, RecboleExtError | OSError) and not _is_recboles_refusal(error):
+        if not isinstance(
+            error, RecboleExtError | OSError | ModuleNotFoundError
+        ) and not _is_recboles_refusal(error):
             raise
         print(f"error: {error}", file=sys.stderr)
         return 1

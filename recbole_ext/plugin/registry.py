@@ -1,5 +1,6 @@
 """Which models there are, and what each can do."""
 
+import re
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -29,7 +30,11 @@ def install() -> None:
 
 
 def recbole_model_names() -> list[str]:
-    return sorted(path.stem for path in (RECBOLE_FOLDER / "properties" / "model").glob("*.yaml"))
+    """Read from the source, because some of these models cannot be imported without further packages."""
+    names = []
+    for path in RECBOLE_FOLDER.glob("model/*_recommender/*.py"):
+        names += re.findall(rf"^class ((?i:{path.stem}))\b", path.read_text("utf-8"), re.MULTILINE)
+    return sorted(names)
 
 
 def predicts_ratings(model: type) -> bool:

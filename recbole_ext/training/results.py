@@ -86,7 +86,7 @@ class RunRecorder:
             result = evaluate(eval_data, *args, **kwargs)
         finally:
             collector.eval_batch_collect = collect
-        self._write(eval_data.dataset, result)
+        self._write(eval_data._dataset, result)
         return result
 
     def _keep(self, scores: torch.Tensor, rows: Interaction, positive_u: Any, positive_i: Any) -> None:
@@ -104,11 +104,11 @@ class RunRecorder:
         self.batches.append({name: column.cpu() for name, column in batch.items()})
 
     def _write(self, test: Any, test_result: dict[str, float] | None) -> None:
-        valid = None if self.valid_data is None else self.valid_data.dataset
+        valid = None if self.valid_data is None else self.valid_data._dataset
         summary = {
             "format_version": FORMAT_VERSION,
             **{key: self.config[key] for key in ("model", "dataset", "protocol", "seed")},
-            "split_fingerprint": split_fingerprint([self.train_data.dataset, valid, test]),
+            "split_fingerprint": split_fingerprint([self.train_data._dataset, valid, test]),
             "valid": self.valid_result,
             "test": test_result,
             "epochs_run": self._epochs_run(),
