@@ -117,6 +117,8 @@ def read_table(path: Path, config: Config, columns: list[str], required: set[str
     except pd.errors.ParserError as error:
         raise DataError(f"{path}: {str(error).strip()}. Give each row the columns of the header.") from None
     cells.columns = cells.iloc[0]
+    # Spaces around an id would silently make it another user or item.
+    cells = cells.apply(lambda column: column.str.strip().replace("", None))
     cells.index += 1  # line numbers
     table = cells.iloc[1:].dropna(how="all")[columns].rename_axis(columns=None)
     if table.empty:

@@ -126,11 +126,12 @@ class TAMMF(BiasedMF):
     def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
         vectors = [side.own for side in self.factors]
         with super().training_epoch(epoch, steps, optimizer):
-            if self.pool is not None and self._replay_is_due(epoch):
-                self.pool.replay(vectors, self.settings.replay_weight)
-            yield
-            if self.pool is not None:
+            # Storing comes second, so that a replay never draws the current vectors.
+            if self.pool is not None and epoch:
+                if self._replay_is_due(epoch):
+                    self.pool.replay(vectors, self.settings.replay_weight)
                 self.pool.store(vectors)
+            yield
 
     def _replay_is_due(self, epoch: int) -> bool:
         interval = self.settings.replay_interval
