@@ -22,12 +22,12 @@ class TrainingError(RecboleExtError):
     """Training diverged."""
 
 
-def suggest(name: object, choices: Iterable[str]) -> str:
+def suggest(name: object, choices: Iterable[str], list_all: bool = True) -> str:
     """A sentence with the choices nearest to `name`, or all of them if they are few. It may be empty."""
     by_lower_case = {choice.lower(): choice for choice in sorted(choices)}
     nearest = get_close_matches(str(name).lower(), by_lower_case)
     if nearest:
         return f"Did you mean {' or '.join(by_lower_case[match] for match in nearest)}?"
-    if 0 < len(by_lower_case) <= _MOST_CHOICES_LISTED:
+    if list_all and 0 < len(by_lower_case) <= _MOST_CHOICES_LISTED:
         return f"Choose from {', '.join(by_lower_case.values())}."
     return ""

@@ -21,7 +21,10 @@ class Settings(BaseModel):
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
             demands = [
-                problem["msg"].removeprefix("Input should be ").removeprefix("Value error, ")
+                problem["msg"]
+                .removeprefix("Input should be ")
+                .removeprefix("Value error, ")
+                .partition(", unable")[0]
                 for problem in error.errors()
                 if problem["loc"][0] == key
             ]

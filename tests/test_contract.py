@@ -95,7 +95,6 @@ import sys, torch, recbole_ext
 from recbole.quick_start import load_data_and_model
 for path in sys.argv[1:]:
     config, model, _, _, _, test = load_data_and_model(path)
-    model.eval()
     scores = [model.predict(batch[0].to(config["device"])).cpu() for batch in test]
     torch.save(torch.cat(scores), path + ".out")
 """

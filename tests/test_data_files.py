@@ -20,9 +20,10 @@ def rewrite(change):
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\n\n\t\t\t\n"),
         lambda text: text.rstrip(),
+        lambda text: text.replace("u1\t", " u1 \t", 3) + "  \n",
         lambda text: text.replace("u1\t", '"u1\t').replace("i1\t", "NA\t"),
     ],
-    ids=["byte-order mark", "CRLF", "empty rows", "no last newline", "quote and NA"],
+    ids=["byte-order mark", "CRLF", "empty rows", "no last newline", "spaces", "quote and NA"],
 )
 def test_a_file_as_people_save_it_gives_the_same_result(toy, change):
     clean, _ = run_with_results("Bias")

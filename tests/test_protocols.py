@@ -117,6 +117,11 @@ def test_a_pair_on_both_sides_of_the_split_is_reported(toy, caplog):
     assert "also in a training row: 2." in caplog.text
 
 
+def test_no_training_batch_has_a_single_row(toy):
+    run = prepare("DCN", protocol="rating", train_batch_size=479)
+    assert [len(batch) for batch in run.train] == [480] * len(run.train) == [480]
+
+
 def test_the_best_epoch_is_tested_even_if_nothing_is_saved(toy):
     run = prepare("BiasedMF", prior_weight=0, learning_rate=0.05, epochs=30)
     best, _ = run.trainer.fit(run.train, run.valid, saved=False)

@@ -3,9 +3,21 @@ import math
 
 import pytest
 import torch
-from support import fit, held_out_rmse, planted_ratings, predictions, prepare, write_dataset
+from support import (
+    PRESPLIT,
+    fit,
+    held_out_rmse,
+    planted_ratings,
+    predictions,
+    prepare,
+    write_dataset,
+    write_parts,
+)
 
 from recbole_ext.data.rating_dataset import AFTER_VALIDATION
+from recbole_ext.models.context_aware.tammf import TAMMFSettings
+
+from recbole.utils.case_study import full_sort_scores
 
 
 def naive_tasks(run, row, history):
@@ -87,6 +99,73 @@ def test_validation_rows_are_history_for_test_rows_only(toy):
     assert AFTER_VALIDATION not in prepare().test.dataset.inter_feat
 
 
+def test_full_sort_scores_use_the_history_of_the_part_that_they_are_given(toy):
+    def scores(valid):
+        write_parts(toy[:480], valid, toy[540:])
+        torch.manual_seed(0)
+        run = randomised(protocol="rating-temporal", **PRESPLIT)
+        return [full_sort_scores([1, 2, 3], run.model, loader) for loader in (run.valid, run.test)]
+
+    real, junk = scores(toy[480:540]), scores(toy[480:540].assign(rating=99.0))
+    assert torch.equal(real[0], junk[0])
+    assert not torch.equal(real[1], junk[1])
+
+
+def test_the_paper_preset_has_the_published_settings_and_no_addition(toy):
+    published = {
+        "embedding_size": 128,
+        "init_std": 0.1,
+        "learner": "adam",
+        "learning_rate": 0.0005,
+        "train_batch_size": 128,
+        "epochs": 200,
+        "curve_k": 1.84,
+        "curve_c": 1.25,
+        "tasks": "both",
+        "time_decay": True,
+        "replay": "periodic",
+        "replay_interval": 5,
+    }
+    gaps = {"user_neighbours", "item_neighbours", "past_only", "attention_size", "decay_weight"}
+    gaps |= {"replay_pool_size", "replay_weight", "dropout_prob"}
+    run = prepare(preset="paper")
+    assert {key: run.config[key] for key in published} == published
+    assert 0.8 <= 1 - run.config["dropout_prob"] <= 0.9
+    assert [key for key, value in run.model.settings if value and key not in {*published, *gaps}] == []
+
+
+@pytest.mark.parametrize("key", TAMMFSettings.model_fields)
+def test_every_setting_changes_the_predictions(toy, key):
+    base = {"epochs": 5, "eval_step": 0, "train_batch_size": 240, "replay_interval": 2}
+    usual = fit(**base)
+    value = getattr(usual.model.settings, key)
+    others = {
+        "tasks": "attention",
+        "replay": "none",
+        "past_only": True,
+        "replay_pool_size": 1,
+        "dropout_prob": 0.2,
+    }
+    other = others.get(key) or (not value if isinstance(value, bool) else type(value)(value / 2))
+    changed = fit(**base | {key: other})
+    assert not torch.equal(predictions(usual.model, usual.test), predictions(changed.model, changed.test))
+
+
+def test_a_replay_goes_back_to_an_earlier_epoch(toy):
+    run = prepare(replay_interval=1, replay_pool_size=1, replay_weight=1, averaging_epochs=0)
+    vectors, seen = run.model.user_factors.own, []
+    for epoch in range(3):
+        with run.model.training_epoch(epoch, 1, run.trainer.optimizer), torch.no_grad():
+            seen.append(vectors[1, 0].item())
+            vectors += 1
+    assert seen == [0, 1, 1]
+
+
+def test_a_split_by_time_attends_only_to_the_past(toy):
+    splits = [{}, {"protocol": "rating-temporal"}, {"eval_args": {"order": "TO"}}]
+    assert [prepare(**settings).model.past_only for settings in splits] == [False, True, True]
+
+
 def test_the_curve_finds_a_planted_mood():
     write_dataset(planted_ratings(users=60, items=60, each=40, bias=0.2, mood=0.8))
     full = held_out_rmse(epochs=12)
@@ -123,7 +202,7 @@ def test_replay_holds_back_a_run_that_overfits():
     assert replayed < held_out_rmse(replay="none", **settings) - 0.01
 
 
-@pytest.mark.parametrize(("replay", "least", "most"), [("periodic", 8, 8), ("random", 3, 14)])
+@pytest.mark.parametrize(("replay", "least", "most"), [("periodic", 7, 7), ("random", 3, 14)])
 def test_replay_is_triggered_at_the_stated_rate(toy, monkeypatch, replay, least, most):
     run = prepare(replay=replay, epochs=40, eval_step=0, train_batch_size=1000)
     calls = []

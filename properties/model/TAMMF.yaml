@@ -4,7 +4,7 @@
 tasks: both                     # both, factorisation (alone) or attention (alone).
 user_neighbours: 16             # How many of the user's ratings are attended to, nearest in time first.
 item_neighbours: 4              # The same for the item's ratings.
-past_only: False                # Attend to no rating that is later than the target.
+past_only: auto                 # Attend to no rating later than the target. auto: if the split is by time.
 attention_size: 8               # Width of the attention network.
 dropout_prob: 0.0               # On h_u and h_i.
 time_decay: True                # False sets f = 1.
@@ -13,7 +13,7 @@ curve_k: 1.84                   # k and c in f(t) = k / (log10(t)^c + k).
 curve_c: 1.25
 replay: periodic                # periodic, random or none.
 replay_interval: 5              # Epochs between replays; under random, on average.
-replay_pool_size: 5             # Snapshots kept. One is taken after each epoch.
+replay_pool_size: 5             # Snapshots kept. One is taken between epochs.
 replay_weight: 0.1              # The snapshot's share in the mix.
 
 # Additions

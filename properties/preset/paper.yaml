@@ -1,6 +1,10 @@
 # The published equations and settings, with every addition switched off.
 models:
   TAMMF:
+    tasks: both
+    time_decay: True
+    curve_k: 1.84
+    curve_c: 1.25
     embedding_size: 128
     init_std: 0.1               # A variance of 0.01.
     learner: adam
@@ -15,6 +19,9 @@ models:
     user_neighbours: 64
     item_neighbours: 64
     attention_size: 32
+    decay_weight: 0.5
+    replay_pool_size: 5
+    replay_weight: 0.1
     stopping_step: 10
 
     # Additions

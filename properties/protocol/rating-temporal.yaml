@@ -11,7 +11,3 @@ threshold: ~                    # It would replace the ratings with 0 and 1.
 train_neg_sample_args: ~
 time_unit: auto                 # d, s, ms, us or ns. auto chooses by the size of the timestamps, never d.
 encoding: utf-8-sig             # UTF-8, with or without a byte-order mark.
-
-models:
-  TAMMF:
-    past_only: True             # Held-out rows have no later ratings to attend to, so training must not.

@@ -10,7 +10,7 @@ import pandas as pd
 from recbole_ext.errors import DataError, suggest
 
 from recbole.config import Config
-from recbole.utils import FeatureType
+from recbole.utils import FeatureType, ModelType
 
 _LONGEST_HEADER = 100_000
 
@@ -27,7 +27,7 @@ def missing_dataset(config: Config, reason: str = "") -> DataError:
     sentences = [
         f"The data set {name!r} was not found. Looked for {absent}.",
         reason,
-        "" if name in present else suggest(name, present | {"ml-100k"}),
+        suggest(name, present | {"ml-100k"}, list_all=bool(present)) if name not in present else "",
         f"data_path must be the folder that holds the folder {name}.",
     ]
     return DataError(" ".join(filter(None, sentences)))
@@ -39,7 +39,10 @@ def check_interaction_files(config: Config) -> None:
     if not all(path.is_file() for path in paths):
         raise missing_dataset(config)
     for path in paths:
-        _check_fields(path, read_header(path, config), config)
+        types = read_header(path, config)
+        _check_fields(path, types, config)
+        if not config["protocol"]:
+            _check_loaded_fields(path, types, config)
 
 
 def read_header(path: Path, config: Config) -> dict[str, str]:
@@ -94,6 +97,24 @@ def _check_fields(path: Path, types: dict[str, str], config: Config) -> None:
             getLogger().warning(message)
         elif field != config["TIME_FIELD"] or field.lower() in map(str.lower, types):
             raise DataError(message)
+
+
+def _check_loaded_fields(path: Path, types: dict[str, str], config: Config) -> None:
+    """By default RecBole loads only users and items, which is too little for many of its own models."""
+    listed = "*" if config["load_col"] is None else config["load_col"].get("inter") or []
+    loaded = [field for field in types if listed == "*" or field in listed]
+    time, label = config["TIME_FIELD"], config["LABEL_FIELD"]
+    if config["eval_args"]["order"] == "TO" and not config["benchmark_filename"] and time not in loaded:
+        raise DataError(
+            f"The rows of {path} are to be ordered by {time!r}, which is not loaded. "
+            f"Set load_col to { {'inter': [*loaded, time]} }."
+        )
+    makes_labels = config["threshold"] or config["train_neg_sample_args"]["distribution"] != "none"
+    if config["MODEL_TYPE"] == ModelType.CONTEXT and label not in loaded and not makes_labels:
+        raise DataError(
+            f"{config['model']} needs the field {label!r}, which is not loaded from {path}. "
+            "Use --protocol=rating to predict ratings, or set threshold, or add the field to load_col."
+        )
 
 
 def read_table(path: Path, config: Config, columns: list[str], required: set[str]) -> pd.DataFrame:

@@ -5,6 +5,9 @@ from hashlib import blake2b, sha256
 
 import numpy as np
 
+from recbole_ext.errors import DataError
+
+from recbole.config import Config
 from recbole.data.dataset import Dataset
 
 
@@ -20,6 +23,26 @@ def split_fingerprint(parts: Sequence[Dataset | None]) -> str:
             rows = np.stack([hashes[field][part.inter_feat[field].numpy()] for field in fields])
             digest.update(rows[:, np.lexsort(rows)].tobytes(order="C"))
     return digest.hexdigest()[:16]
+
+
+def data_identity(parts: Sequence[Dataset]) -> str:
+    """What a checkpoint's weights depend on: the split, and also which number each id was given."""
+    numbering = (
+        _hash_ids(parts[0].field2id_token[field]) for field in (parts[0].uid_field, parts[0].iid_field)
+    )
+    return sha256(
+        split_fingerprint(parts).encode() + b"".join(ids.tobytes() for ids in numbering)
+    ).hexdigest()[:16]
+
+
+def check_same_data(saved: Config, identity: str) -> None:
+    """Refuse a checkpoint's config if its weights were fitted to other rows than those of `identity`."""
+    if getattr(saved, "fitted_to", identity) != identity:
+        raise DataError(
+            f"The checkpoint was trained on another split of {saved['dataset']}, so its training rows could "
+            f"now be test rows. Restore the files in {saved['data_path']} and use its seed ({saved['seed']}) "
+            "and data settings, or train again."
+        )
 
 
 def _hash_ids(raw_ids: np.ndarray) -> np.ndarray:

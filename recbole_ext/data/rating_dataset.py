@@ -8,13 +8,14 @@ import pandas as pd
 import torch
 
 from recbole_ext.data import atomic
+from recbole_ext.data.fingerprint import check_same_data, data_identity
 from recbole_ext.errors import DataError, suggest
 
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
 
-# A column that tells a model whether the validation rows belong to the history of this row.
+# Rows that have this column come after the validation rows, and may use them as history.
 AFTER_VALIDATION = "after_validation"
 
 _SECONDS_IN = {"d": 86_400.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
@@ -56,6 +57,16 @@ class RatingDataset(Dataset):
     @property
     def has_times(self) -> bool:
         return self.time_field in self.inter_feat
+
+    @property
+    def is_split_by_time(self) -> bool:
+        return bool(self.config["eval_args"]["order"] == "TO")
+
+    def join(self, df: Interaction) -> Interaction:
+        """Rows that are made up to be scored, as by `full_sort_topk`, get this part's history too."""
+        if AFTER_VALIDATION in self.inter_feat and AFTER_VALIDATION not in df:
+            df[AFTER_VALIDATION] = torch.ones(len(df), dtype=torch.bool)
+        return super().join(df)
 
     def read_table(self, path: str, usecols: list[str], **pandas_options: Any) -> pd.DataFrame:
         """Takes the place of RecBole's call of `pandas.read_csv`."""
@@ -99,6 +110,8 @@ class RatingDataset(Dataset):
                 f"The split of {self.dataset_name} has {len(train)} training rows and {len(test)} test rows. "
                 "It needs more ratings, or other eval_args."
             )
+        self.config.data_identity = data_identity(parts)
+        check_same_data(self.config, self.config.data_identity)
         ratings = train.inter_feat[self.rating_field]
         scale = RatingScale(ratings.min().item(), ratings.max().item())
         seconds_per_tick = train._seconds_per_tick()
@@ -106,10 +119,9 @@ class RatingDataset(Dataset):
         for part in (self, *parts):
             part.scale, part.seconds_per_tick = scale, seconds_per_tick
             part.inter_feat[self.label_field] = scale.to_unit(part.inter_feat[self.rating_field])
-        if self.config["eval_args"]["order"] == "TO" and len(valid):
+        if self.is_split_by_time and len(valid):
             train.later_history = valid.inter_feat
-            for part in parts:
-                part.inter_feat[AFTER_VALIDATION] = torch.full((len(part),), part is test)
+            test.inter_feat[AFTER_VALIDATION] = torch.ones(len(test), dtype=torch.bool)
         valid.earlier_parts = (train.inter_feat,)
         test.earlier_parts = (train.inter_feat, valid.inter_feat)
         self._warn_of_repeats(train, test)

@@ -36,13 +36,18 @@ class _RatingLoader:
         return int(size)
 
     def __len__(self) -> int:
-        return ceil(len(self.dataset) / self.batch_size)
+        return len(self._starts())
+
+    def _starts(self) -> range:
+        # A last batch of one row would break batch normalisation, so that row joins the batch before it.
+        count = len(self.dataset)
+        return range(0, count - 1 if count > 1 and self.batch_size > 1 else count, self.batch_size)
 
     def _batches(self) -> Iterator[Interaction]:
         count = len(self.dataset)
         if count:
             order = torch.randperm(count) if self.shuffle else torch.arange(count)
-            for index in order.split(self.batch_size):
+            for index in order.tensor_split(list(self._starts())[1:]):
                 yield self.dataset.join(take(self.dataset.inter_feat, index))
 
 

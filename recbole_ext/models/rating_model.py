@@ -68,6 +68,8 @@ class RatingModel(AbstractRecommender):
         if values.pop("format_version", CHECKPOINT_VERSION) > CHECKPOINT_VERSION:
             raise DataError("This checkpoint was written by a newer recbole-ext. Upgrade to open it.")
         super().load_other_parameter(values)
+        # `load_data_and_model` would hand back a model with its dropout on.
+        self.eval()
 
 
 class SolvedRatingModel(RatingModel):

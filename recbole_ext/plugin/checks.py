@@ -1,13 +1,13 @@
 """Checks on the settings of every run."""
 
+import codecs
 import re
 import sys
 from collections.abc import Mapping
-from logging import getLogger
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, StrictStr
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, StrictStr, field_validator
 
 from recbole_ext.errors import SettingError, suggest
 from recbole_ext.plugin.registry import RECBOLE_FOLDER
@@ -32,26 +32,45 @@ class RunSettings(Settings):
     train_batch_size: PositiveInt | Literal["auto"]
     eval_batch_size: PositiveInt
     eval_step: int
-    stopping_step: int | Annotated[float, Field(allow_inf_nan=True)]
+    stopping_step: Annotated[float, Field(allow_inf_nan=True)]
     metric_decimal_place: NonNegativeInt
     metrics: Annotated[list[str], Field(min_length=1)] | str
     valid_metric: str
     topk: list[PositiveInt] | PositiveInt
     eval_args: dict[str, Any]
-    load_col: dict[str, Any] | None
+    load_col: dict[str, list[str] | Literal["*"] | None] | None
+    benchmark_filename: list[Any] | None
+    rm_dup_inter: Literal["first", "last", False] | None
+    clip_grad_norm: dict[str, Any] | Literal[False] | None
+    encoding: str | None = None
     data_path: StrictStr
     checkpoint_dir: StrictStr
     results_dir: StrictStr | None = None
     embedding_size: PositiveInt | None = None
     dropout_prob: Annotated[float, Field(ge=0, le=1)] | list[float] | None = None
 
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError("an encoding that Python knows, such as utf-8") from None
 
-def check_values(settings: dict[str, Any], model: type, origins: Mapping[str, str]) -> None:
+
+def check_values(
+    settings: dict[str, Any], defaults: Mapping[str, Any], model: type, origins: Mapping[str, str]
+) -> None:
     if hasattr(model, "settings_class"):
         model.settings_class.read(settings, origins)
     run = RunSettings.read(settings, origins)
     # A search space gives 64.0 where RecBole needs 64.
-    settings.update({key: value for key, value in run if isinstance(value, int | float)})
+    settings.update(
+        {key: value for key, value in run if isinstance(value, int | float) and key != "stopping_step"}
+    )
+    _refuse_stray_text(settings, defaults)
+    if Path(run.checkpoint_dir).is_file():
+        raise SettingError(f"checkpoint_dir is the file {run.checkpoint_dir}, but must be a folder.")
     if run.train_batch_size == "auto" and not settings.get("protocol"):
         raise SettingError("train_batch_size can be 'auto' only under a protocol. Give a number.")
 
@@ -61,6 +80,16 @@ def check_values(settings: dict[str, Any], model: type, origins: Mapping[str, st
             raise SettingError(f"There is no metric named {metric!r}. {suggest(metric, metric_types)}")
     if not settings.get("protocol") and run.eval_step > 0:
         _check_cut_off(run.valid_metric, metrics, settings["topk"])
+
+
+def _refuse_stray_text(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    """RecBole's models declare no types, but their defaults show where a word cannot be meant."""
+    for key, default in defaults.items():
+        value = settings.get(key)
+        numbers = default if isinstance(default, list) else [default]
+        numeric = numbers and all(type(number) in (int, float) for number in numbers)
+        if numeric and isinstance(value, str) and value not in ("auto", "None"):
+            raise SettingError(f"{key} is {value!r}, but must be numeric, like its default {default!r}.")
 
 
 def _check_cut_off(valid_metric: str, metrics: list[str], topk: Any) -> None:
@@ -75,15 +104,15 @@ def _check_cut_off(valid_metric: str, metrics: list[str], topk: Any) -> None:
         )
 
 
-def warn_of_unknown_keys(user: Mapping[str, Any], defaults: Mapping[str, Any], model: type) -> None:
+def unknown_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any], model: type) -> list[str]:
     known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS}
     if user.keys() - known:
         known |= _keys_in_source(model)
-    for key in user:
-        if key not in known:
-            getLogger().warning(
-                f"Neither RecBole nor {model.__name__} has a setting {key!r}. {suggest(key, known)}".strip()
-            )
+    return [
+        f"Neither RecBole nor {model.__name__} has a setting {key!r}. {suggest(key, known)}".strip()
+        for key in user
+        if key not in known
+    ]
 
 
 def _keys_in_source(model: type) -> set[str]:

@@ -1,6 +1,7 @@
 """Layers the plugin's settings into RecBole's Config."""
 
 from copy import deepcopy
+from logging import getLogger
 from pathlib import Path
 from typing import Any
 
@@ -106,10 +107,12 @@ def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
             preset,
         )
         settings = shipped.merge(defaults, user, {"protocol": protocol})
-    checks.warn_of_unknown_keys(user, defaults, config.model_class)
-    checks.check_values(settings, config.model_class, origins)
+    config.warnings = checks.unknown_key_warnings(user, defaults, config.model_class)
+    checks.check_values(settings, defaults, config.model_class, origins)
     if protocol is not None:
-        rating_task.adapt(settings, user, defaults, config.model_class)
+        config.warnings += rating_task.adapt(settings, user, defaults, config.model_class)
+    for warning in config.warnings:
+        getLogger().warning(warning)
     return settings
 
 

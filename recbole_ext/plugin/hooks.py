@@ -27,7 +27,7 @@ def install() -> None:
     _specialise_under_protocol(Dataset, RatingDataset)
     _specialise_under_protocol(Trainer, RatingTrainer)
     around(data_utils, "get_dataloader")(_choose_loader)
-    around(data_utils, "create_samplers")(_log_fingerprint)
+    around(data_utils, "create_samplers")(_log_before_training)
     around(Dataset, "_download")(_download)
     around(Dataset, "_load_inter_feat")(_check_files)
     around(AbstractTrainer, "__init__")(_record_results)
@@ -56,7 +56,10 @@ def _choose_loader(original: Function, config: Config, phase: str) -> Any:
     return RatingTrainLoader if phase == "train" else RatingEvalLoader
 
 
-def _log_fingerprint(original: Function, config: Config, dataset: Dataset, built_datasets: Any) -> Any:
+def _log_before_training(original: Function, config: Config, dataset: Dataset, built_datasets: Any) -> Any:
+    # When Config first gave these, the log file was not open yet.
+    for warning in getattr(config, "warnings", []):
+        getLogger().warning(warning)
     getLogger().info(f"Split fingerprint: {split_fingerprint(built_datasets)}")
     return original(config, dataset, built_datasets)
 

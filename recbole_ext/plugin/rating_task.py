@@ -1,6 +1,5 @@
 """Fits a run's settings to rating prediction, or says why they cannot be fitted."""
 
-from logging import getLogger
 from typing import Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
@@ -41,7 +40,8 @@ def refuse_without_protocol(model: type) -> None:
         )
 
 
-def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, Any], model: type) -> None:
+def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, Any], model: type) -> list[str]:
+    """Change `settings` in place, and return warnings."""
     if not registry.predicts_ratings(model):
         raise SettingError(
             f"{model.__name__} cannot predict ratings, as the protocol {settings['protocol']!r} asks. "
@@ -52,14 +52,15 @@ def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, An
         raise SettingError(f"The protocol {settings['protocol']!r} runs in one process. Leave out nproc.")
     _Training.read(settings)
     _check_metrics(settings, user)
-    _check_split(settings, defaults)
+    warnings = _check_split(settings, defaults)
     _choose_columns(settings, user, model)
     for key in _SWITCHED_OFF:
         if settings[key]:
-            getLogger().warning(f"{key} is ignored under the protocol {settings['protocol']!r}.")
+            warnings.append(f"{key} is ignored under the protocol {settings['protocol']!r}.")
         settings[key] = defaults[key]
     if not settings["use_gpu"]:
         settings["gpu_id"] = ""
+    return warnings
 
 
 def _check_metrics(settings: dict[str, Any], user: dict[str, Any]) -> None:
@@ -79,11 +80,16 @@ def _check_metrics(settings: dict[str, Any], user: dict[str, Any]) -> None:
         settings["valid_metric"] = metrics[0]
 
 
-def _check_split(settings: dict[str, Any], defaults: dict[str, Any]) -> None:
+def _check_split(settings: dict[str, Any], defaults: dict[str, Any]) -> list[str]:
     eval_args, standard = settings["eval_args"], defaults["eval_args"]
     for key in eval_args.keys() - standard.keys():
         raise SettingError(f"eval_args has no key {key!r}. {suggest(key, standard)}")
     _Order.read(eval_args, dict.fromkeys(eval_args, "eval_args"))
+    if standard["order"] == "TO" != eval_args["order"]:
+        raise SettingError(
+            f"The protocol {settings['protocol']!r} splits by time, but eval_args has order: RO. "
+            "Leave out eval_args, or use the protocol 'rating'."
+        )
     if not _can_train_and_test(eval_args["split"]):
         raise SettingError(
             f"split is {eval_args['split']!r} in eval_args, but must name one method and leave rows "
@@ -91,10 +97,11 @@ def _check_split(settings: dict[str, Any], defaults: dict[str, Any]) -> None:
         )
     eval_args["mode"] = standard["mode"]
     if any(str(eval_args[key]).lower() != str(standard[key]).lower() for key in standard):
-        getLogger().warning(
+        return [
             f"eval_args changes the split of the protocol {settings['protocol']!r}. "
             "Compare these results only with others that have the same split fingerprint."
-        )
+        ]
+    return []
 
 
 def _can_train_and_test(split: object) -> bool:

@@ -1,6 +1,6 @@
 """RecBole's trainer, scoring in the ratings' own units."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -8,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 import torch
 
+from recbole_ext.data.fingerprint import check_same_data
 from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
 from recbole_ext.files import replacing
 from recbole_ext.models.rating_model import RatingModel, SolvedRatingModel
@@ -68,11 +69,27 @@ class RatingTrainer(Trainer):
         with self.model.training_epoch(epoch_idx, len(train_data), self.optimizer):
             return super()._train_epoch(train_data, epoch_idx, **options)
 
-    def evaluate(self, eval_data: RatingEvalLoader, *args: Any, **kwargs: Any) -> dict[str, float] | None:
+    def resume_checkpoint(self, resume_file: str | Path) -> None:
+        self._check_data_of(resume_file)
+        super().resume_checkpoint(resume_file)
+
+    def _check_data_of(self, checkpoint: str | Path) -> None:
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=False)["config"]
+        check_same_data(saved, self.config.data_identity)
+
+    def evaluate(
+        self,
+        eval_data: RatingEvalLoader,
+        load_best_model: bool = True,
+        model_file: str | Path | None = None,
+        show_progress: bool = False,
+    ) -> dict[str, float] | None:
         if not eval_data:
             return None
+        if load_best_model and model_file:
+            self._check_data_of(model_file)
         self._scale = eval_data.dataset.scale
-        scores = super().evaluate(eval_data, *args, **kwargs)
+        scores = super().evaluate(eval_data, load_best_model, model_file, show_progress)
         return {metric: float(score) for metric, score in scores.items()}
 
     def _neg_sample_batch_eval(self, batched_data: Any) -> tuple[Interaction, torch.Tensor, None, None]:
@@ -86,8 +103,15 @@ class RatingTrainer(Trainer):
 
     def _save_checkpoint(self, epoch: int, verbose: bool = True, **kwargs: Any) -> None:
         path = Path(kwargs.get("saved_model_file", self.saved_model_file))
-        with replacing(path) as draft:
-            # RecBole passes -1 when a resumed run has no epochs left.
-            super()._save_checkpoint(max(epoch, self.start_epoch - 1), False, saved_model_file=str(draft))
+        # Only the saved copy is bound to these rows: the caller's config may go on to other data.
+        config: Config = self.config
+        self.config: Config = copy(config)
+        self.config.fitted_to = config.data_identity
+        try:
+            with replacing(path) as draft:
+                # RecBole passes -1 when a resumed run has no epochs left.
+                super()._save_checkpoint(max(epoch, self.start_epoch - 1), False, saved_model_file=str(draft))
+        finally:
+            self.config = config
         if verbose:
             self.logger.info(f"Saving current: {path}")

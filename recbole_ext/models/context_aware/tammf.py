@@ -28,7 +28,7 @@ class TAMMFSettings(FactorisationSettings):
     tasks: Literal["both", "factorisation", "attention"]
     user_neighbours: NeighbourCount
     item_neighbours: NeighbourCount
-    past_only: bool
+    past_only: bool | Literal["auto"]
     attention_size: PositiveInt
     dropout_prob: Annotated[float, Field(ge=0, lt=1)]
     time_decay: bool
@@ -69,8 +69,9 @@ class TAMMF(BiasedMF):
         if self.TIME is None:
             self.logger.info(f"No {dataset.time_field or 'time'} field is loaded, so nothing decays: f = 1.")
 
-        self.history = self._timelines(dataset.inter_feat)
-        self.later_history = None
+        # Rows held out by time have no later ratings to attend to, so training should have none either.
+        self.past_only = dataset.is_split_by_time if settings.past_only == "auto" else settings.past_only
+        self.history = self.later_history = self._timelines(dataset.inter_feat)
         if dataset.later_history is not None:
             self.later_history = self._timelines(
                 cat_interactions([dataset.inter_feat, dataset.later_history])
@@ -110,9 +111,8 @@ class TAMMF(BiasedMF):
             summary, weights = self.attention[side](vectors[side], others, near.ids, kept, near.present)
             attended.append(self.dropout(summary) + settings.skip_connection * vectors[side])
             if side == USER and self.mood_gain is not None:
-                bias = bias + (1 + self.mood_gain) * (weights * self._residuals(tables, rows, near)).sum(
-                    dim=1
-                )
+                mood = (weights * self._residuals(tables, rows, near)).sum(dim=1)
+                bias = bias + (1 + self.mood_gain) * mood
 
         factorisation = bias + (vectors[USER] * vectors[ITEM]).sum(dim=1)
         attention = bias + (attended[USER] * attended[ITEM]).sum(dim=1)
@@ -135,9 +135,9 @@ class TAMMF(BiasedMF):
 
     def _replay_is_due(self, epoch: int) -> bool:
         interval = self.settings.replay_interval
-        return (
-            int(torch.randint(interval, ())) if self.settings.replay == "random" else epoch % interval
-        ) == 0
+        if self.settings.replay == "random":
+            return bool(torch.randint(interval, ()) == 0)
+        return epoch % interval == 0
 
     @torch.no_grad()
     def _residuals(self, tables: Pair, rows: Interaction, near: Neighbours) -> Tensor:
@@ -159,26 +159,12 @@ class TAMMF(BiasedMF):
         return rows[self.TIME].double() * self.seconds_per_tick
 
     def _neighbours(self, rows: Interaction) -> list[Neighbours]:
-        if self.later_history is None:
-            return self._look_back(self.history, rows)
-        if AFTER_VALIDATION not in rows:
-            return self._look_back(self.history if self.training else self.later_history, rows)
-        later = rows[AFTER_VALIDATION].unsqueeze(1)
-        if not later.any():
-            return self._look_back(self.history, rows)
-        sides = zip(
-            self._look_back(self.later_history, rows), self._look_back(self.history, rows), strict=True
-        )
-        return [
-            Neighbours(*(torch.where(later, *pair) for pair in zip(*side, strict=True))) for side in sides
-        ]
-
-    def _look_back(self, timelines: Any, rows: Interaction) -> list[Neighbours]:
+        timelines: Any = self.later_history if AFTER_VALIDATION in rows else self.history
         ids, settings = self.ids(rows), self.settings
         # A row with no time, as from `full_sort_topk`, is scored as of its user's latest rating.
         seconds = self._seconds(rows) if self.TIME in rows else timelines[USER].latest(ids[USER])
         counts = (settings.user_neighbours, settings.item_neighbours)
         return [
-            timelines[side].nearest(ids[side], ids[1 - side], seconds, counts[side], settings.past_only)
+            timelines[side].nearest(ids[side], ids[1 - side], seconds, counts[side], self.past_only)
             for side in SIDES
         ]
