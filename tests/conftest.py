@@ -2,7 +2,7 @@ import logging
 import sys
 
 import pytest
-from support import planted_ratings, write_dataset
+from support import made_up_items, planted_ratings, write_dataset
 
 
 @pytest.fixture(autouse=True)
@@ -22,4 +22,12 @@ def toy():
     """Writes the data set `toy` where RecBole looks by default, and returns its rows."""
     rows = planted_ratings()
     write_dataset(rows)
+    return rows
+
+
+@pytest.fixture
+def items():
+    """Writes the item file of `toy`, and returns its rows."""
+    rows = made_up_items()
+    write_dataset(rows, suffix="item")
     return rows

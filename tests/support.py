@@ -24,6 +24,7 @@ TYPES = {
     "timestamp": "float",
     "price": "float",
     "class": "token_seq",
+    "title": "token_seq",
     "sizes": "float_seq",
 }
 PRESPLIT = {"benchmark_filename": ["train", "valid", "test"]}
@@ -53,6 +54,30 @@ def planted_ratings(users=40, items=30, each=15, taste=0.0, bias=0.6, mood=0.0, 
         }
     )
     return rows.sample(frac=1, random_state=seed).reset_index(drop=True)
+
+
+def histories(items_by_user, gaps=None):
+    """Rows from each user's item numbers. `gaps` has the seconds before each item, 60 by default."""
+    rows = []
+    for user, items in enumerate(items_by_user):
+        times = START + np.cumsum([60] * len(items) if gaps is None else gaps[user])
+        rows += [(f"u{user}", f"i{item}", time) for item, time in zip(items, times, strict=True)]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
+
+
+def made_up_items(count=30):
+    """One attribute of each kind."""
+    random = np.random.default_rng(0)
+    words = [f"word{number}" for number in range(8)]
+    return pd.DataFrame(
+        {
+            "item_id": [f"i{item}" for item in range(count)],
+            "brand": [f"b{item % 4}" for item in range(count)],
+            "class": [f"c{item % 3} d{item % 5}" for item in range(count)],
+            "price": random.random(count).round(2),
+            "title": [" ".join([*random.choice(words, 3), f"name{item}"]) for item in range(count)],
+        }
+    )
 
 
 def write_dataset(rows, name="toy", suffix="inter"):
@@ -92,6 +117,11 @@ def fit(model="TAMMF", dataset="toy", **settings):
 def held_out_rmse(model="TAMMF", **settings):
     run = fit(model, **settings)
     return run.trainer.evaluate(run.test)["rmse"]
+
+
+def held_out_ndcg(model="ITFR", **settings):
+    run = fit(model, protocol="next-item", **settings)
+    return run.trainer.evaluate(run.test)["ndcg@10"]
 
 
 @torch.no_grad()

@@ -9,6 +9,7 @@ import torch
 from support import (
     PRESPLIT,
     fit,
+    histories,
     planted_ratings,
     predictions,
     prepare,
@@ -19,7 +20,7 @@ from support import (
     write_parts,
 )
 
-from recbole_ext.plugin.registry import MODELS
+from recbole_ext.plugin.registry import MODELS, predicts_ratings
 
 from recbole.quick_start import objective_function
 from recbole.trainer import HyperTuning, Trainer
@@ -29,10 +30,25 @@ from recbole.utils.case_study import full_sort_topk
 VARIANTS = {
     "TAMMF-paper": ("TAMMF", {"preset": "paper", "replay_interval": 2}),
     "TAMMF-temporal": ("TAMMF", {"protocol": "rating-temporal", "replay": "random", "replay_interval": 2}),
+    "ITFR-paper": ("ITFR", {"preset": "paper", "protocol": "next-item-100", "batch_windows": 16}),
+    "ITFR-windows": ("ITFR", {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 5, "loss_type": "sampled"}),
+    "SASRec-all": ("SASRec", {"protocol": "next-item", "all_positions": True, "averaging_epochs": 1}),
+    "GRU4Rec-all": ("GRU4Rec", {"all_positions": True, "loss_type": "BPR"}),
 }
 CASES = {name: (name, {}) for name in MODELS} | VARIANTS
-every_case = pytest.mark.parametrize(("model", "settings"), CASES.values(), ids=CASES)
-every_model = pytest.mark.parametrize("model", MODELS)
+RATING_MODELS = [name for name, model in MODELS.items() if predicts_ratings(model)]
+
+
+def for_cases(wanted=lambda model, settings: True):
+    cases = {name: case for name, case in CASES.items() if wanted(*case)}
+    return pytest.mark.parametrize(("model", "settings"), cases.values(), ids=cases)
+
+
+every_case = for_cases()
+rating_cases = for_cases(lambda model, settings: model in RATING_MODELS)
+sequence_cases = for_cases(lambda model, settings: model not in RATING_MODELS)
+protocol_cases = for_cases(lambda model, settings: model in RATING_MODELS or "protocol" in settings)
+pytestmark = pytest.mark.usefixtures("items")
 
 
 def same_state(first, second):
@@ -63,10 +79,9 @@ def test_predict_agrees_with_full_sort_predict(toy, model, settings):
 @every_case
 def test_batch_size_changes_no_prediction(toy, model, settings):
     run = fit(model, epochs=2, **settings)
-    together = predictions(run.model, run.test)
-    run.config["eval_batch_size"] = 1
-    assert len(run.test) == len(together)
-    torch.testing.assert_close(predictions(run.model, run.test), together)
+    rows = run.test.dataset[:].to(run.config["device"])
+    alone = [run.model.predict(rows[row : row + 1]) for row in range(len(rows))]
+    torch.testing.assert_close(torch.cat(alone), run.model.predict(rows))
 
 
 @every_case
@@ -104,7 +119,7 @@ for path in sys.argv[1:]:
         torch.testing.assert_close(reloaded.detach(), predictions(run.model, run.test))
 
 
-@every_case
+@rating_cases
 def test_junk_in_held_out_rows_changes_nothing_learnt(toy, model, settings):
     train, valid, test = toy[:480], toy[480:540], toy[540:]
 
@@ -127,7 +142,7 @@ def test_junk_in_held_out_rows_changes_nothing_learnt(toy, model, settings):
     assert same_state(*states)
 
 
-@every_case
+@rating_cases
 def test_a_test_rating_reaches_no_prediction(toy, model, settings):
     def predicted(test):
         write_parts(toy[:480], toy[480:540], test)
@@ -137,7 +152,7 @@ def test_a_test_rating_reaches_no_prediction(toy, model, settings):
     assert torch.equal(predicted(toy[540:]), predicted(toy[540:].assign(rating=99.0)))
 
 
-@every_case
+@rating_cases
 def test_users_and_items_with_no_training_rows_get_finite_predictions(toy, model, settings):
     cold = pd.DataFrame({"user_id": ["new", "u1", "new"], "item_id": ["i1", "new", "new"]})
     write_parts(toy[:540], toy[540:], cold.assign(rating=3.0, timestamp=toy.timestamp.max()))
@@ -145,14 +160,52 @@ def test_users_and_items_with_no_training_rows_get_finite_predictions(toy, model
     assert predictions(run.model, run.test).isfinite().tolist() == [True] * 3
 
 
-@every_model
+@sequence_cases
+def test_junk_in_held_out_events_changes_nothing_learnt(toy, items, model, settings):
+    # The held-out events come last in the file, so that other items there leave the numbering alone.
+    toy = toy.assign(timestamp=toy.timestamp + 1000 * toy.index).sort_values("timestamp")
+    held_out = toy.groupby("user_id").tail(2)
+    train = toy.drop(held_out.index)
+    states = []
+    junk = held_out.assign(item_id=held_out.item_id[::-1].to_numpy(), timestamp=held_out.timestamp * 1000)
+    for rows in (held_out, junk):
+        write_dataset(pd.concat([train, rows]))
+        run = prepare(model, epochs=2, **settings)
+        run.trainer.fit(run.train)
+        states.append(run.model)
+    assert same_state(*states)
+
+
+@sequence_cases
+@torch.no_grad()
+def test_neither_padding_nor_the_target_reaches_a_score(toy, model, settings):
+    with torch.enable_grad():
+        run = fit(model, epochs=1, **settings)
+    rows = run.train.dataset[:200].to(run.config["device"])
+    scores = run.model.full_sort_predict(rows)
+    padding = rows["item_id_list"] == 0
+    rows["item_id_list"][padding], rows["timestamp_list"][padding] = 7, 1e9
+    rows["item_id"], rows["timestamp"] = rows["item_id"].flip(0), rows["timestamp"] * 1000
+    torch.testing.assert_close(run.model.full_sort_predict(rows), scores)
+
+
+@sequence_cases
+def test_equal_times_short_histories_and_unseen_items_get_finite_scores(toy, model, settings):
+    short = histories([[1], [1, 2], [1, 2, 99]]).assign(user_id=lambda rows: "short_" + rows.user_id)
+    write_dataset(pd.concat([toy.drop(columns="rating"), short]).assign(timestamp=0))
+    run = fit(model, epochs=2, **settings)
+    for part in (run.train, run.test):
+        assert run.model.full_sort_predict(part.dataset[:].to(run.config["device"])).isfinite().all()
+
+
+@pytest.mark.parametrize("model", RATING_MODELS)
 def test_equal_ratings_at_one_moment_are_predicted_exactly(model):
     write_dataset(planted_ratings().assign(rating=4.0, timestamp=0))
     summary, _ = run_with_results(model, epochs=3)
     assert summary["test"]["rmse"] == 0
 
 
-@every_case
+@protocol_cases
 @pytest.mark.parametrize("users", [["u3"], ["u3", "u7"]])
 def test_full_sort_topk_leaves_out_seen_items(toy, model, settings, users):
     run = fit(model, epochs=1, **settings)
@@ -165,7 +218,7 @@ def test_full_sort_topk_leaves_out_seen_items(toy, model, settings, users):
         assert not {(user, item) for item in row} & seen
 
 
-@every_model
+@pytest.mark.parametrize("model", MODELS)
 def test_hyper_tuning_takes_the_name(toy, model):
     Path("fixed.yaml").write_text(f"model: {model}\ndataset: toy\nepochs: 1\n")
     tuning = HyperTuning(
@@ -174,4 +227,4 @@ def test_hyper_tuning_takes_the_name(toy, model):
     tuning.run()
     scores = [result["best_valid_score"] for result in tuning.params2result.values()]
     assert len(set(scores)) == 2
-    assert tuning.best_score == min(scores)
+    assert tuning.best_score == (min if model in RATING_MODELS else max)(scores)

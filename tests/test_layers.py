@@ -118,9 +118,9 @@ def test_averaging_trains_the_live_weights_and_shows_their_mean():
     weight = torch.nn.Parameter(torch.zeros(1))
     optimizer, live = torch.optim.SGD([weight], lr=1.0), []
     for _ in range(2):
-        with averaged([weight], live, optimizer, rate=0.5):
+        with averaged([weight], live, optimizer, span=1 / math.log(2)):
             for _ in range(2):
                 weight.grad = -torch.ones(1)
                 optimizer.step()
     assert live[0].item() == 4
-    assert math.isclose(weight.item(), 4 / 2 + 3 / 4 + 2 / 8 + 1 / 16)
+    assert math.isclose(weight.item(), 4 / 2 + 3 / 4 + 2 / 8 + 1 / 16, rel_tol=1e-6)

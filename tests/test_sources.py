@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from recbole_ext import DataError
-from recbole_ext.sources import filmtrust
+from recbole_ext.sources import beauty, filmtrust
 
 SOURCE, TARGET = Path("ratings.txt"), Path("filmtrust/filmtrust.inter")
 
@@ -22,3 +22,13 @@ def test_another_layout_is_refused_and_nothing_written(text):
     with pytest.raises(DataError, match=r"Cannot read ratings\.txt"):
         filmtrust.convert(SOURCE, TARGET)
     assert not TARGET.exists()
+
+
+def test_beauty_keeps_categories_whole_and_quotes_as_text():
+    Path("events.tsv").write_text("user_id\titem_id\ttimestamp\nNA\t007\t5\n")
+    Path("items.csv").write_text('item_id,brand,categories,title\n007,,"Hair Care|Gels, Wax","A 2""\tcomb"\n')
+    beauty.convert(Path("events.tsv"), Path("items.csv"), Path("shop"))
+    assert Path("shop/shop.inter").read_text().splitlines()[1] == "NA\t007\t5"
+    assert Path("shop/shop.item").read_text().splitlines()[1] == '007\t\tHair_Care Gels,_Wax\tA 2" comb'
+    with pytest.raises(DataError, match=r"Cannot read items\.csv .* user_id, item_id, timestamp"):
+        beauty.convert(Path("items.csv"), Path("items.csv"), Path("shop"))

@@ -35,3 +35,46 @@ models:
     rating_residuals: False
     skip_connection: False
     attention_l2: 0.0
+
+  ITFR: &itfr
+    <<: &training
+      loss_type: BCE
+      embedding_l2: 0.00005
+      batch_windows: 128
+      learner: adam
+      learning_rate: 0.001
+      hidden_size: 50
+      inner_size: 50
+      n_layers: 2
+      n_heads: 1
+      MAX_ITEM_LIST_LENGTH: 50
+
+      # Left open by the paper
+      hidden_dropout_prob: 0.2
+      stopping_step: 20
+
+      # Additions
+      mask_seen: False
+      averaging_epochs: 0.0
+    intervals: personal
+    max_interval: 512
+    distance_bias: False
+    word_embeddings: False
+    attribute_scores: False
+  TiSASRec: *itfr
+  IAFR: *itfr
+  SASRec on all positions:
+    <<: *training
+    attn_dropout_prob: 0.0
+    hidden_act: relu
+
+# The paper's other data set has longer windows.
+datasets:
+  ml-1m:
+    ITFR: &longer
+      MAX_ITEM_LIST_LENGTH: 200
+      max_interval: 2048
+    TiSASRec: *longer
+    IAFR: *longer
+    SASRec on all positions:
+      MAX_ITEM_LIST_LENGTH: 200

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b, sha256
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +19,10 @@ def split_fingerprint(parts: Sequence[Dataset | None]) -> str:
     hashes = {field: _hash_ids(some_part.field2id_token[field]) for field in fields}
     digest = sha256()
     for part in parts:
-        digest.update(f"{len(part or ())} rows".encode())
-        if part and fields:
-            rows = np.stack([hashes[field][part.inter_feat[field].numpy()] for field in fields])
+        table: Any = () if part is None else getattr(part, "split_rows", part.inter_feat)
+        digest.update(f"{len(table)} rows".encode())
+        if len(table) and fields:
+            rows = np.stack([hashes[field][table[field].numpy()] for field in fields])
             digest.update(rows[:, np.lexsort(rows)].tobytes(order="C"))
     return digest.hexdigest()[:16]
 

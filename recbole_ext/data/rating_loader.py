@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from recbole_ext.data.rating_dataset import RatingDataset, take
+from recbole_ext.data.exact_dataset import take
+from recbole_ext.data.rating_dataset import RatingDataset
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

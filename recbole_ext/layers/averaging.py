@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import expm1
 
 import torch
 from torch import Tensor
@@ -9,12 +10,17 @@ from torch import Tensor
 
 @contextmanager
 def averaged(
-    parameters: Sequence[Tensor], live: list[Tensor], optimizer: torch.optim.Optimizer, rate: float
+    parameters: Sequence[Tensor], live: list[Tensor], optimizer: torch.optim.Optimizer, span: float
 ) -> Iterator[None]:
     """Train the `live` weights inside the block. Outside it, `parameters` hold their moving average.
 
     So prediction and checkpoints see the average without knowing of it. `live` starts as an empty list.
+    The average reaches back about `span` steps. A span of 0 switches it off.
     """
+    if not span:
+        yield
+        return
+    rate = -expm1(-1 / span)
     average = [parameter.detach().clone() for parameter in parameters]
 
     def follow(*_: object) -> None:

@@ -7,21 +7,20 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from recbole_ext.data.rating_dataset import RatingDataset, RatingScale, take
+from recbole_ext.data.exact_dataset import take
+from recbole_ext.data.rating_dataset import RatingDataset, RatingScale
 from recbole_ext.errors import DataError
+from recbole_ext.models.versioned import VersionedModel
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
-from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.utils import InputType, ModelType
-
-CHECKPOINT_VERSION = 1
 
 _PAIRS_AT_ONCE = 32_768
 
 
-class RatingModel(AbstractRecommender):
+class RatingModel(VersionedModel):
     """`predict` gives ratings on the original scale. They are clipped to it only when they are scored,
     so that the best items in `full_sort_predict` do not tie."""
 
@@ -59,17 +58,6 @@ class RatingModel(AbstractRecommender):
             rows[self.ITEM_ID] = pairs % self.n_items
             scores.append(self.predict(rows))
         return torch.cat(scores)
-
-    def other_parameter(self) -> dict[str, Any]:
-        return {**super().other_parameter(), "format_version": CHECKPOINT_VERSION}
-
-    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
-        values = dict(para or {})
-        if values.pop("format_version", CHECKPOINT_VERSION) > CHECKPOINT_VERSION:
-            raise DataError("This checkpoint was written by a newer recbole-ext. Upgrade to open it.")
-        super().load_other_parameter(values)
-        # `load_data_and_model` would hand back a model with its dropout on.
-        self.eval()
 
 
 class SolvedRatingModel(RatingModel):

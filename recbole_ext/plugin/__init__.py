@@ -1,10 +1,13 @@
 """The only code that hooks or patches RecBole."""
 
-from recbole_ext.plugin import compat, config, hooks, registry
+from recbole_ext.plugin import compat
 
 
 def install() -> None:
     compat.install()
+    # These import RecBole's models, which must wait for the shims.
+    from recbole_ext.plugin import config, hooks, registry
+
     registry.install()
     config.install()
     hooks.install()

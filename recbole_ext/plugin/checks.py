@@ -16,7 +16,7 @@ from recbole_ext.settings import Settings
 from recbole.evaluator import metric_types
 from recbole.evaluator.register import metric_information
 
-_PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit"}
+_PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit", "all_positions"}
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
 _TOP_K_INPUTS = {"rec.topk", "rec.items"}
 _CONFIG_LOOKUP = re.compile(r"""config(?:_dict)?\[\s*["'](\w+)["']""")
@@ -71,15 +71,19 @@ def check_values(
     _refuse_stray_text(settings, defaults)
     if Path(run.checkpoint_dir).is_file():
         raise SettingError(f"checkpoint_dir is the file {run.checkpoint_dir}, but must be a folder.")
-    if run.train_batch_size == "auto" and not settings.get("protocol"):
+    plain = not settings.get("protocol") and not settings.get("all_positions")
+    if run.train_batch_size == "auto" and plain:
         raise SettingError("train_batch_size can be 'auto' only under a protocol. Give a number.")
 
-    metrics = [run.metrics] if isinstance(run.metrics, str) else run.metrics
-    for metric in metrics:
+    for metric in metrics_of(settings):
         if metric.lower() not in metric_types:
             raise SettingError(f"There is no metric named {metric!r}. {suggest(metric, metric_types)}")
-    if not settings.get("protocol") and run.eval_step > 0:
-        _check_cut_off(run.valid_metric, metrics, settings["topk"])
+    if plain and run.eval_step > 0:
+        check_cut_off(settings)
+
+
+def metrics_of(settings: Mapping[str, Any]) -> list[str]:
+    return [settings["metrics"]] if isinstance(settings["metrics"], str) else settings["metrics"]
 
 
 def _refuse_stray_text(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
@@ -92,8 +96,9 @@ def _refuse_stray_text(settings: Mapping[str, Any], defaults: Mapping[str, Any])
             raise SettingError(f"{key} is {value!r}, but must be numeric, like its default {default!r}.")
 
 
-def _check_cut_off(valid_metric: str, metrics: list[str], topk: Any) -> None:
+def check_cut_off(settings: Mapping[str, Any]) -> None:
     """RecBole finds this out with a KeyError, after the first epoch."""
+    valid_metric, metrics, topk = settings["valid_metric"], metrics_of(settings), settings["topk"]
     cut_offs = topk if isinstance(topk, list) else [topk]
     computed = [f"{metric}@{k}" for metric in metrics for k in cut_offs]
     computed += [name for name in metrics if not _TOP_K_INPUTS & {*metric_information[name.lower()]}]

@@ -124,7 +124,8 @@ def _restore_pandas_fillna() -> None:
     @around(Dataset, "_load_feat")
     def load_file(original: Function, dataset: Dataset, filepath: str, source: Any) -> Any:
         def read(read_csv: Function, *args: Any, **kwargs: Any) -> pd.DataFrame:
-            frame = getattr(dataset, "read_table", read_csv)(*args, **kwargs)
+            reader = getattr(dataset, "read_table", read_csv) if dataset.config["protocol"] else read_csv
+            frame = reader(*args, **kwargs)
             return frame.fillna({column: "" for column in frame if column.endswith("_seq")})
 
         with for_recbole_only(pd, "read_csv", read):

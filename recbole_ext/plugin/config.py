@@ -7,8 +7,10 @@ from typing import Any
 
 import yaml
 
+from recbole_ext import protocols
 from recbole_ext.errors import SettingError, suggest
-from recbole_ext.plugin import checks, rating_task, registry, shipped
+from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
+from recbole_ext.plugin import checks, next_item_task, rating_task, registry, shipped
 from recbole_ext.plugin.patching import Function, around
 
 from recbole.config import Config
@@ -89,37 +91,49 @@ def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
     for key in (*config.variable_config_dict, *config.cmd_config_dict):
         origins.pop(key, None)
 
-    own_defaults = _model_defaults(config.model_class)
+    model = config.model_class
+    all_positions = next_item_task.trains_on_all_positions(user, model)
+    own_defaults = _model_defaults(model, all_positions)
     protocol = _choose_protocol(user.get("protocol", own_defaults.get("protocol")))
-    preset = _read_preset(user.get("preset"), config.model)
-    if protocol is None:
-        rating_task.refuse_without_protocol(config.model_class)
+    # Values that suit a model of RecBole's on all positions would not suit it on RecBole's own path.
+    section = f"{config.model} on all positions" if all_positions and model in ALL_POSITIONS else config.model
+    preset = _read_preset(user.get("preset"), section, config.dataset)
+    if protocol is None and not all_positions:
+        rating_task.refuse_without_protocol(model)
         defaults = config.internal_config_dict
         settings = original(config)
-        _drop_unusable_negative_sampling(settings, user, config.model_class)
-        settings.pop("protocol", None)
     else:
         defaults = shipped.merge(
             config.internal_config_dict,
             own_defaults,
-            shipped.read("protocol", protocol, config.model),
-            shipped.read("dataset", config.dataset, config.model),
+            shipped.read("protocol", str(protocol), section),
+            shipped.read("dataset", config.dataset, section),
             preset,
         )
-        settings = shipped.merge(defaults, user, {"protocol": protocol})
-    config.warnings = checks.unknown_key_warnings(user, defaults, config.model_class)
-    checks.check_values(settings, defaults, config.model_class, origins)
+        settings = shipped.merge(defaults, user)
+    _drop_unusable_negative_sampling(settings, user, model)
+    config.warnings = checks.unknown_key_warnings(user, defaults, model)
+    settings.pop("protocol", None)
     if protocol is not None:
-        config.warnings += rating_task.adapt(settings, user, defaults, config.model_class)
+        settings["protocol"] = protocol
+    checks.check_values(settings, defaults, model, origins)
+    if "all_positions" in settings:
+        settings["all_positions"] = all_positions
+    if protocol in protocols.RATING:
+        config.warnings += rating_task.adapt(settings, user, defaults, model)
+    elif protocol or all_positions:
+        config.warnings += next_item_task.adapt(settings, user, defaults, model)
     for warning in config.warnings:
         getLogger().warning(warning)
     return settings
 
 
-def _model_defaults(model: type) -> dict[str, Any]:
+def _model_defaults(model: type, all_positions: bool) -> dict[str, Any]:
     """A subclass, ours or a user's, starts from the property files of the models that it extends."""
     ours = [base.__name__ for base in reversed(model.__mro__) if base in registry.MODELS.values()]
-    return shipped.merge(*(shipped.read("model", name, name) for name in ours))
+    return shipped.merge(
+        *(shipped.read("model", name, name) for name in ["AllPositions"] * all_positions + ours)
+    )
 
 
 def _is_unset(name: object) -> bool:
@@ -134,7 +148,7 @@ def _choose_protocol(name: Any) -> str | None:
     return str(name)
 
 
-def _read_preset(name: Any, model: str) -> dict[str, Any]:
+def _read_preset(name: Any, model: str, dataset: str) -> dict[str, Any]:
     if _is_unset(name):
         return {}
     offered = [preset for preset in shipped.names("preset") if shipped.read("preset", preset, model)]
@@ -142,7 +156,7 @@ def _read_preset(name: Any, model: str) -> dict[str, Any]:
         raise SettingError(
             f"{model} has no preset named {name!r}. {suggest(name, offered) or 'Leave it out.'}"
         )
-    return shipped.read("preset", name, model)
+    return shipped.read("preset", name, model, dataset)
 
 
 def _drop_unusable_negative_sampling(settings: dict[str, Any], user: dict[str, Any], model: type) -> None:

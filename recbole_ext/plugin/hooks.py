@@ -1,5 +1,7 @@
 """Puts the plugin's data sets, loaders, trainer and result files into RecBole's own pipeline."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from logging import getLogger
 from pathlib import Path
 from typing import Any
@@ -7,53 +9,108 @@ from typing import Any
 import torch
 
 from recbole_ext.data import atomic
+from recbole_ext.data.exact_dataset import take
 from recbole_ext.data.fingerprint import split_fingerprint
+from recbole_ext.data.history_dataset import HistoryDataset
+from recbole_ext.data.next_item_loader import NextItemLoader
 from recbole_ext.data.rating_dataset import RatingDataset
 from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
+from recbole_ext.data.window_loader import WindowLoader
+from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
 from recbole_ext.plugin.patching import Function, around
+from recbole_ext.protocols import ranks_next_item, scores_ratings, uses_histories
 from recbole_ext.training.divergence import diverged
 from recbole_ext.training.rating_trainer import RatingTrainer
 from recbole_ext.training.results import RunRecorder
+from recbole_ext.training.sequence_trainer import SequenceTrainer
 
 from recbole.config import Config
 from recbole.data import utils as data_utils
 from recbole.data.dataset import Dataset
 from recbole.trainer import Trainer
 from recbole.trainer.trainer import AbstractTrainer
-from recbole.utils import dataset_arguments
+from recbole.utils import case_study, dataset_arguments
 
 
 def install() -> None:
-    _specialise_under_protocol(Dataset, RatingDataset)
-    _specialise_under_protocol(Trainer, RatingTrainer)
+    _specialise(Dataset, partial(_for_task, RatingDataset, HistoryDataset))
+    _specialise(Trainer, partial(_for_task, RatingTrainer, SequenceTrainer))
+    for plain, fast in ALL_POSITIONS.items():
+        _specialise(plain, partial(_on_all_positions, fast))
     around(data_utils, "get_dataloader")(_choose_loader)
     around(data_utils, "create_samplers")(_log_before_training)
+    around(case_study, "full_sort_scores")(_leave_out_seen_items)
     around(Dataset, "_download")(_download)
     around(Dataset, "_load_inter_feat")(_check_files)
     around(AbstractTrainer, "__init__")(_record_results)
     Trainer._check_nan = _check_loss
     # RecBole reuses a cached data set when these settings agree.
-    dataset_arguments.append("protocol")
+    dataset_arguments.extend(["protocol", "all_positions"])
 
 
-def _specialise_under_protocol(general: Any, special: type) -> None:
-    """Make `general(config, ...)` build a `special` when the config names a protocol.
+def _specialise(general: Any, choose: Callable[[Config], type | None]) -> None:
+    """Make `general(config, ...)` and its subclasses build on the class that the config calls for.
 
     RecBole picks these classes by the model's name, but a protocol applies to any model. This also serves
     scripts that construct `Trainer` themselves.
     """
 
     def new(cls: type, config: Config | None = None, *args: Any, **kwargs: Any) -> Any:
-        under_protocol = cls is general and config is not None and config["protocol"]
-        return object.__new__(special if under_protocol else cls)
+        special = None if config is None else choose(config)
+        return object.__new__(_combine(cls, special) if special else cls)
 
     general.__new__ = staticmethod(new)
 
 
+@cache
+def _combine(asked: type, special: type) -> type:
+    if issubclass(asked, special):
+        return asked
+    if issubclass(special, asked):
+        return special
+
+    def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
+        # Pickle would look the class up by name, and find `asked`.
+        return _blank, (asked, special), self.__getstate__()
+
+    return type(asked.__name__, (asked, special), {"__module__": asked.__module__, "__reduce_ex__": reduce})
+
+
+def _blank(asked: type, special: type) -> Any:
+    return object.__new__(_combine(asked, special))
+
+
+def _for_task(rating: type, sequence: type, config: Config) -> type | None:
+    if scores_ratings(config):
+        return rating
+    return sequence if uses_histories(config) else None
+
+
+def _on_all_positions(fast: type, config: Config) -> type | None:
+    return fast if config["all_positions"] else None
+
+
 def _choose_loader(original: Function, config: Config, phase: str) -> Any:
-    if not config["protocol"]:
-        return original(config, phase)
-    return RatingTrainLoader if phase == "train" else RatingEvalLoader
+    if scores_ratings(config):
+        return RatingTrainLoader if phase == "train" else RatingEvalLoader
+    if phase == "train":
+        return WindowLoader if config["all_positions"] else original(config, phase)
+    return NextItemLoader if ranks_next_item(config) else original(config, phase)
+
+
+def _leave_out_seen_items(
+    original: Function, uid_series: Any, model: Any, test_data: Any, device: Any = None
+) -> torch.Tensor:
+    """RecBole leaves them in for sequential models."""
+    scores = original(uid_series, model, test_data, device)
+    if not isinstance(test_data, NextItemLoader):
+        return scores
+    part = test_data.dataset
+    _, index = (part.inter_feat[part.uid_field] == torch.as_tensor(uid_series)[:, None]).nonzero(
+        as_tuple=True
+    )
+    excluded = test_data.excluded_from_full_ranking(take(part.inter_feat, index))
+    return scores.masked_fill(excluded.to(scores.device), -torch.inf)
 
 
 def _log_before_training(original: Function, config: Config, dataset: Dataset, built_datasets: Any) -> Any:

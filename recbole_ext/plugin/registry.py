@@ -10,15 +10,16 @@ from recbole_ext.models.context_aware.bias import Bias
 from recbole_ext.models.context_aware.factorisation import PMF, BiasedMF
 from recbole_ext.models.context_aware.tammf import TAMMF
 from recbole_ext.models.rating_model import RatingModel
+from recbole_ext.models.sequential.itfr import IAFR, ITFR, TiSASRec
 
 import recbole
 from recbole.utils import ModelType
 
 RECBOLE_FOLDER = Path(recbole.__file__).parent
 
-MODELS = {model.__name__: model for model in (TAMMF, Bias, PMF, BiasedMF)}
+MODELS = {model.__name__: model for model in (ITFR, TiSASRec, IAFR, TAMMF, Bias, PMF, BiasedMF)}
 
-FAMILIES = {ModelType.CONTEXT: "context_aware"}
+FAMILIES = {ModelType.SEQUENTIAL: "sequential", ModelType.CONTEXT: "context_aware"}
 
 
 def install() -> None:

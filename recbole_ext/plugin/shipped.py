@@ -19,13 +19,16 @@ def names(kind: Kind) -> list[str]:
     return sorted(path.stem for path in _folder(kind).glob("*.yaml"))
 
 
-def read(kind: Kind, name: str, model: str) -> dict[str, Any]:
-    """The file's settings, with those under `models: <model>:` on top. Empty if there is no such file."""
+def read(kind: Kind, name: str, model: str, dataset: str = "") -> dict[str, Any]:
+    """The file's settings, then those under `models: <model>:`, then `datasets: <dataset>: <model>:`.
+
+    Empty if there is no such file.
+    """
     if name not in names(kind):
         return {}
     settings = yaml.safe_load((_folder(kind) / f"{name}.yaml").read_text(encoding="utf-8"))
-    by_model = settings.pop("models", {})
-    return merge(settings, by_model.get(model, {}))
+    by_model, by_dataset = settings.pop("models", {}), settings.pop("datasets", {})
+    return merge(settings, by_model.get(model, {}), by_dataset.get(dataset, {}).get(model, {}))
 
 
 def merge(*layers: dict[str, Any]) -> dict[str, Any]:

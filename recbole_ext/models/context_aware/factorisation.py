@@ -1,8 +1,7 @@
 """Matrix factorisation: two baselines, and the first task of TAMMF."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from math import expm1
+from contextlib import contextmanager
 from typing import ClassVar
 
 import torch
@@ -103,8 +102,7 @@ class BiasedMF(RatingModel):
         if self.prior is not None:
             self.prior.update(self.factors, self.graph)
         span = self.settings.averaging_epochs * steps
-        parameters = list(self.parameters())
-        with averaged(parameters, self.live_weights, optimizer, -expm1(-1 / span)) if span else nullcontext():
+        with averaged(list(self.parameters()), self.live_weights, optimizer, span):
             yield
 
 

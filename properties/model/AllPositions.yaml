@@ -1,0 +1,10 @@
+# Training on all positions. These defaults make SASRec and GRU4Rec learn by RecBole's own loss.
+all_positions: True
+loss_type: CE                   # CE (full softmax), sampled, BCE, BPR, or auto: CE up to 5,000 items, then sampled.
+sampled_negatives: 2048         # Draws that a batch shares, under the sampled softmax.
+mask_seen: False                # Leave a window's earlier items out of the softmax. auto: under a protocol.
+embedding_l2: 0.0               # The loss gains this times half the squared embeddings.
+averaging_epochs: 0.0           # Predict with a moving average of the weights over about this many epochs.
+batch_windows: ~                # Windows in a batch. If it is set, train_batch_size is not used.
+train_neg_sample_args: ~        # The losses draw their own negatives.
+time_unit: auto

@@ -1,0 +1,2 @@
+# The other settings are in ITFR.yaml.
+branches: time

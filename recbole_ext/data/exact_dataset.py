@@ -1,0 +1,99 @@
+"""What the plugin's data sets share: a strict reader, exact times, and a split that checkpoints know."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from recbole_ext.data import atomic
+from recbole_ext.data.fingerprint import check_same_data, data_identity
+from recbole_ext.errors import DataError, suggest
+
+from recbole.data.dataset import Dataset
+from recbole.data.interaction import Interaction
+from recbole.utils import FeatureSource
+
+_SECONDS_IN = {"d": 86_400.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
+
+class ExactDataset(Dataset):
+    """After `build`, each part has the training rows' `seconds_per_tick`."""
+
+    inter_feat: Any
+    seconds_per_tick: float
+
+    @property
+    def exact_fields(self) -> list[str]:
+        """These may not be blank, and are never normalised."""
+        return [self.time_field]
+
+    @property
+    def has_times(self) -> bool:
+        return self.time_field in self.inter_feat
+
+    @property
+    def is_split_by_time(self) -> bool:
+        return bool(self.config["eval_args"]["order"] == "TO")
+
+    def read_table(self, path: str, usecols: list[str], **pandas_options: Any) -> pd.DataFrame:
+        """Takes the place of RecBole's call of `pandas.read_csv`, under a protocol."""
+        required = {self.uid_field, self.iid_field, *self.exact_fields}
+        return atomic.read_table(Path(path), self.config, usecols, required)
+
+    def _load_feat(self, filepath: str, source: Any) -> pd.DataFrame | None:
+        columns, _ = self._get_load_and_unload_col(source)
+        if source != FeatureSource.INTERACTION and columns != set() and self.config["protocol"]:
+            fields = atomic.read_header(Path(filepath), self.config)
+            for field in sorted((columns or set()) - fields.keys()):
+                raise DataError(
+                    f"{filepath} has no field {field!r}, which load_col names. {suggest(field, fields)}"
+                )
+        return super()._load_feat(filepath, source)
+
+    def _remove_duplication(self) -> None:
+        super()._remove_duplication()
+        if self.config["protocol"] and self.is_split_by_time:
+            # RecBole has sorted by time, which leaves ties in any order.
+            self.inter_feat = self.inter_feat.sort_index()
+
+    def _normalize(self) -> None:
+        exact = self.inter_feat.filter(self.exact_fields).copy()
+        super()._normalize()
+        self.inter_feat[exact.columns] = exact
+
+    def _dataframe_to_interaction(self, data: pd.DataFrame) -> Interaction:
+        interaction = super()._dataframe_to_interaction(data)
+        if self.time_field in data:
+            # In RecBole's float32, today's times are 128 seconds apart.
+            interaction[self.time_field] = torch.tensor(data[self.time_field].to_numpy("float64"))
+        return interaction
+
+    def _accept_split(self, parts: Sequence["ExactDataset"]) -> None:
+        train, _, test = parts
+        if not len(train) or not len(test):
+            raise DataError(
+                f"The split of {self.dataset_name} has {len(train)} training rows and {len(test)} test rows. "
+                "It needs more interactions, or other eval_args."
+            )
+        self.config.data_identity = data_identity(parts)
+        check_same_data(self.config, self.config.data_identity)
+        seconds_per_tick = train._seconds_per_tick()
+        for part in (self, *parts):
+            part.seconds_per_tick = seconds_per_tick
+
+    def _seconds_per_tick(self) -> float:
+        unit = self.config["time_unit"]
+        if unit == "auto":
+            # 1e11 is the year 1973 in milliseconds, and the year 5138 in seconds.
+            typical = self.inter_feat[self.time_field].abs().median() if self.has_times else 0
+            unit = ("s", "ms", "us", "ns")[sum(bool(typical >= limit) for limit in (1e11, 1e14, 1e17))]
+            if unit != "s":
+                self.logger.info(f"{self.time_field} is read in {unit}. Set time_unit if that is wrong.")
+        return _SECONDS_IN[unit]
+
+
+def take(rows: Interaction, index: torch.Tensor | slice) -> Interaction:
+    """`rows[index]`, without RecBole's slow detour through a Python list."""
+    return Interaction({field: column[index] for field, column in rows.interaction.items()})

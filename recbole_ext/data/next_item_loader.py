@@ -1,0 +1,82 @@
+"""Evaluation batches of the next-item protocols: each history once, with the items that are no candidates."""
+
+from functools import cached_property
+from logging import getLogger
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_ext.data.history_dataset import EVENT, HistoryDataset
+from recbole_ext.protocols import NEXT_ITEM
+
+from recbole.config import Config
+from recbole.data.dataloader import AbstractDataLoader, FullSortEvalDataLoader
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import AbstractRecommender
+
+# The most scores, or pairs of positions, that one batch may hold.
+_CELLS_AT_ONCE = 2**21
+
+
+class NextItemLoader(FullSortEvalDataLoader):
+    _dataset: HistoryDataset
+
+    def __init__(self, config: Config, dataset: HistoryDataset, sampler: Any, shuffle: bool = False) -> None:
+        self.logger = getLogger()
+        self.sample_size = len(dataset)
+        self._by_length = dataset.inter_feat[dataset.item_list_length_field].argsort(stable=True)
+        AbstractDataLoader.__init__(self, config, dataset, sampler, shuffle=False)
+        # So that `full_sort_topk` scores this part's rows, whatever the model.
+        self.is_sequential = True
+
+    def _init_batch_size_and_step(self) -> None:
+        items, rows = self._dataset.item_num, self.config["eval_batch_size"]
+        if self.config.model_class.full_sort_predict is AbstractRecommender.full_sort_predict:
+            # RecBole will repeat each row for every item.
+            rows //= items
+        self.step = max(1, min(rows, _CELLS_AT_ONCE // max(items, self._dataset.max_item_list_len**2)))
+        self.set_batch_size(self.step)
+
+    def collate_fn(self, index: list[int]) -> tuple[Interaction, Tensor, Tensor, Tensor]:
+        dataset, numbers = self._dataset, self._by_length[index]
+        rows = self.transform(dataset, dataset[numbers])
+        row, targets = torch.arange(len(rows)), rows[dataset.iid_field]
+        if NEXT_ITEM[self.config["protocol"]] is None:
+            excluded = self.excluded_from_full_ranking(rows)
+        else:
+            excluded = torch.ones(len(rows), dataset.item_num, dtype=torch.bool)
+            excluded.scatter_(1, self.negatives[numbers].long(), False)
+            excluded[:, 0] = True
+        excluded[row, targets] = False
+        return rows, excluded, row, targets
+
+    def excluded_from_full_ranking(self, rows: Interaction) -> Tensor:
+        excluded = self._outside_catalogue.repeat(len(rows), 1)
+        excluded[self._dataset.earlier_items(rows)] = True
+        return excluded
+
+    @cached_property
+    def _outside_catalogue(self) -> Tensor:
+        """RecBole also numbers the items of the item file, but only for models that load it."""
+        dataset = self._dataset
+        return torch.bincount(dataset.events[dataset.iid_field], minlength=dataset.item_num) == 0
+
+    @cached_property
+    def negatives(self) -> Tensor:
+        """For each row, distinct items that its user has in no part of the split. Padded if too few exist."""
+        dataset, wanted = self._dataset, NEXT_ITEM[self.config["protocol"]] or 0
+        catalogue = np.flatnonzero(~self._outside_catalogue.numpy())
+        items, starts = dataset.events[dataset.iid_field].numpy(), dataset.starts.tolist()
+        negatives = np.zeros((len(dataset), wanted), dtype=np.int32)
+        users, events = (dataset.inter_feat[field].tolist() for field in (dataset.uid_field, EVENT))
+        for row, (user, event) in enumerate(zip(users, events, strict=True)):
+            seen = catalogue.searchsorted(np.unique(items[starts[user] : starts[user + 1]]))
+            unseen = len(catalogue) - len(seen)
+            random = np.random.default_rng([self.config["seed"], event])
+            drawn = random.choice(unseen, min(wanted, unseen), replace=False)
+            # The k-th unseen item lies k places on, plus the seen items before it.
+            skipped = (seen - np.arange(len(seen))).searchsorted(drawn, side="right")
+            negatives[row, : len(drawn)] = catalogue[drawn + skipped]
+        return torch.from_numpy(negatives)

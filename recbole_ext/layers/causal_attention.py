@@ -1,0 +1,112 @@
+"""Causal self-attention over windows that are padded on the right, with or without time intervals."""
+
+import torch
+from torch import Tensor, nn
+
+from recbole_ext.layers.dropout import ByteDropout
+
+
+class IntervalTables(nn.Module):
+    """TiSASRec's PK, PV, RK and RV, which all blocks share."""
+
+    def __init__(self, width: int, length: int, limit: int) -> None:
+        super().__init__()
+        self.position_keys, self.position_values = (nn.Embedding(length, width) for _ in range(2))
+        self.interval_keys, self.interval_values = (nn.Embedding(limit + 1, width) for _ in range(2))
+
+
+class CausalAttention(nn.Module):
+    """
+        e_ij = (x_i WQ) . (x_j WK + RK[r_ij] + PK[j]) / sqrt(d)      a = softmax over j <= i
+        z_i  = sum_j a_ij (x_j WV + RV[r_ij] + PV[j])
+
+    RK[r_ij] and RV[r_ij] are never built. Each query meets every row of RK once, and the weights are summed
+    by interval before they meet RV.
+    """
+
+    def __init__(self, width: int, heads: int, length: int, distance_bias: bool) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
+        self.distance_bias = None
+        if distance_bias:
+            # The first head starts on the latest items, and each further head looks further back.
+            slopes = 2.0 ** -torch.arange(heads).unsqueeze(1)
+            self.distance_bias = nn.Parameter(-slopes * torch.arange(length).log1p())
+
+    def forward(self, states: Tensor, intervals: Tensor | None, tables: IntervalTables | None) -> Tensor:
+        length = states.shape[1]
+        query, key, value = self.query(states), self.key(states), self.value(states)
+        if tables is not None:
+            key = key + tables.position_keys.weight[:length]
+            value = value + tables.position_values.weight[:length]
+        query, key, value = (self._by_head(part).contiguous() for part in (query, key, value))
+        query = query * query.shape[-1] ** -0.5
+        logits = (query @ key.mT).add_(self._bias(length, states))
+        if tables is None or intervals is None:
+            mixed = logits.softmax(dim=-1) @ value
+        else:
+            index = intervals.unsqueeze(1).expand_as(logits)
+            by_interval = query @ self._by_head(tables.interval_keys.weight).mT
+            weights = logits.add_(by_interval.gather(-1, index)).softmax(dim=-1)
+            summed = weights.new_zeros(by_interval.shape).scatter_add_(-1, index, weights)
+            mixed = weights @ value + summed @ self._by_head(tables.interval_values.weight)
+        return mixed.transpose(1, 2).flatten(2)
+
+    def _by_head(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(-1, (self.heads, -1)).transpose(-3, -2)
+
+    def _bias(self, length: int, like: Tensor) -> Tensor:
+        """[head, query, key], with -inf for the future."""
+        by_distance = (
+            like.new_zeros(1, length) if self.distance_bias is None else self.distance_bias[:, :length]
+        )
+        line = torch.cat([torch.full_like(by_distance[:, 1:], -torch.inf), by_distance], dim=1)
+        return line.unfold(1, length, 1).flip(2)
+
+
+class Block(nn.Module):
+    def __init__(self, attention: CausalAttention, width: int, inner: int, dropout: float) -> None:
+        super().__init__()
+        self.attention = attention
+        self.network = nn.Sequential(nn.Linear(width, inner), nn.ReLU(inplace=True), nn.Linear(inner, width))
+        self.attention_norm, self.network_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = ByteDropout(dropout)
+
+    def forward(self, states: Tensor, intervals: Tensor | None, tables: IntervalTables | None) -> Tensor:
+        states = self.attention_norm(states + self.dropout(self.attention(states, intervals, tables)))
+        return self.network_norm(states + self.dropout(self.network(states)))
+
+
+class Branch(nn.Module):
+    """A stack of blocks. With an `interval_limit` positions enter the attention, and otherwise the input."""
+
+    def __init__(
+        self,
+        width: int,
+        inner: int,
+        *,
+        blocks: int,
+        heads: int,
+        length: int,
+        dropout: float,
+        distance_bias: bool,
+        interval_limit: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.tables = None if interval_limit is None else IntervalTables(width, length, interval_limit)
+        self.positions = nn.Embedding(length, width) if interval_limit is None else None
+        self.input_norm = nn.LayerNorm(width)
+        self.dropout = ByteDropout(dropout)
+        self.blocks = nn.ModuleList(
+            Block(CausalAttention(width, heads, length, distance_bias), width, inner, dropout)
+            for _ in range(blocks)
+        )
+
+    def forward(self, inputs: Tensor, intervals: Tensor | None = None) -> Tensor:
+        if self.positions is not None:
+            inputs = inputs + self.positions.weight[: inputs.shape[1]]
+        states = self.dropout(self.input_norm(inputs))
+        for block in self.blocks:
+            states = block(states, intervals, self.tables)
+        return states

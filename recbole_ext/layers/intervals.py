@@ -1,0 +1,25 @@
+"""Times [window, position] to interval numbers [window, query, key]. Each is from 0 to `limit`."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+
+def _gaps(times: Tensor) -> Tensor:
+    return (times.unsqueeze(2) - times.unsqueeze(1)).abs_()
+
+
+def personal_intervals(times: Tensor, limit: int) -> Tensor:
+    """floor(|t_i - t_j| / s_i), where s_i is the smallest non-zero gap up to position i.
+
+    A later gap would tell a position something about its target.
+    """
+    steps = pad(times.diff(dim=1).abs(), (1, 0))
+    smallest = steps.masked_fill(steps == 0, torch.inf).cummin(dim=1).values
+    return _gaps(times).div_(smallest.unsqueeze(2)).clamp_(max=limit).long()
+
+
+def log_intervals(times: Tensor, seconds_per_tick: float, limit: int) -> Tensor:
+    """floor(log2(1 + |t_i - t_j|)), in seconds."""
+    seconds = _gaps(times).mul_(seconds_per_tick).float()
+    return seconds.add_(1).log2_().clamp_(max=limit).long()

@@ -1,0 +1,114 @@
+"""Losses over all positions of a batch of windows. Each is a mean over the targets."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, softplus
+
+Kind = Literal["CE", "sampled", "BCE", "BPR"]
+
+# Item numbers to their vectors. None asks for the whole table.
+ItemVectors = Callable[[Tensor | None], Tensor]
+
+_LOGITS_AT_ONCE = 2**18
+_REDRAWS = 16
+
+
+class NextItemLoss(nn.Module):
+    """With `mask_seen`, the items up to a position are left out of its softmax, unless one is its target."""
+
+    proposal: Tensor
+    cumulative: Tensor
+
+    def __init__(self, kind: Kind, item_counts: Tensor, negatives: int, mask_seen: bool) -> None:
+        super().__init__()
+        self.kind, self.negatives, self.mask_seen = kind, negatives, mask_seen
+        # Half by popularity, where most of the softmax's mass lies, and half evenly.
+        proposal = (item_counts.double() / item_counts.sum() + 1 / (len(item_counts) - 1)) / 2
+        proposal[0] = 0
+        self.register_buffer("proposal", proposal.float(), persistent=False)
+        self.register_buffer("cumulative", proposal.cumsum(0), persistent=False)
+
+    def forward(self, states: Tensor, items: Tensor, targets: Tensor, vectors: ItemVectors) -> Tensor:
+        """`states` is [window, position, width]. A target of 0 does not count."""
+        window, position = targets.nonzero(as_tuple=True)
+        states = states.flatten(0, 1).index_select(0, window * targets.shape[1] + position).float()
+        wanted = targets[window, position]
+        if self.kind in ("BCE", "BPR"):
+            negatives = self._one_negative_each(torch.cat([items, targets], dim=1)[window])
+            positive, negative = (
+                vectors(torch.cat([wanted, negatives])).view(2, *states.shape) * states
+            ).sum(2)
+            if self.kind == "BPR":
+                return softplus(negative - positive).mean()
+            return (softplus(-positive) + softplus(negative)).mean()
+
+        seen = items.new_zeros(len(window), 0)
+        if self.mask_seen:
+            so_far = torch.arange(items.shape[1], device=items.device) <= position.unsqueeze(1)
+            # The extra column masks the padding item at every position.
+            seen = pad(items[window] * so_far, (0, 1))
+        if self.kind == "sampled":
+            return self._sampled_softmax(states, wanted, seen, vectors)
+        return _FullSoftmax.apply(states, vectors(None).float(), wanted, seen * (seen != wanted.unsqueeze(1)))
+
+    def _sampled_softmax(self, states: Tensor, targets: Tensor, seen: Tensor, vectors: ItemVectors) -> Tensor:
+        """The batch shares its negatives. Each is weighted so that their sum estimates that of all items."""
+        draws = torch.rand(self.negatives, dtype=torch.float64, device=states.device)
+        drawn = torch.searchsorted(self.cumulative, draws).clamp(1, len(self.proposal) - 1)
+        drawn, times = drawn.unique(return_counts=True)
+        positives, negatives = vectors(torch.cat([targets, drawn])).split([len(targets), len(drawn)])
+        weights = (times / (self.negatives * self.proposal[drawn])).log()
+        # A spare last column takes the masks of the items that were not drawn.
+        logits = torch.addmm(
+            torch.cat([weights, weights.new_full((1,), -1e30)]),
+            states,
+            torch.cat([negatives, torch.zeros_like(negatives[:1])]).T,
+        ).float()
+        masked = torch.cat([targets.unsqueeze(1), seen], dim=1)
+        column = torch.searchsorted(drawn, masked).clamp(max=len(drawn) - 1)
+        logits.scatter_(1, column.where(drawn[column] == masked, len(drawn)), -1e30)
+        return softplus(logits.logsumexp(dim=1) - (states * positives).sum(dim=1)).mean()
+
+    def _one_negative_each(self, avoided: Tensor) -> Tensor:
+        """Evenly from the items outside the window. If it holds nearly all, one of its own may stay."""
+        negatives = avoided.new_zeros(len(avoided))
+        rows = torch.arange(len(avoided), device=avoided.device)
+        for _ in range(_REDRAWS):
+            negatives[rows] = torch.randint_like(rows, 1, len(self.proposal))
+            rows = rows[(avoided[rows] == negatives[rows].unsqueeze(1)).any(dim=1)]
+            if not len(rows):
+                break
+        return negatives
+
+
+class _FullSoftmax(torch.autograd.Function):
+    """Cross-entropy whose gradient is taken a few rows at a time, while their logits are in the cache."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, table: Tensor, targets: Tensor, masked: Tensor) -> Tensor:
+        state_gradient, table_gradient = torch.empty_like(states), torch.zeros_like(table)
+        total = states.new_zeros(())
+        step = max(_LOGITS_AT_ONCE // len(table), 128) if states.device.type == "cpu" else len(states)
+        # One buffer serves every step: fresh memory costs as much as the arithmetic.
+        buffer, columns = states.new_empty(step, len(table)), table.T.contiguous()
+        for start in range(0, len(states), step):
+            rows = slice(start, start + step)
+            target = targets[rows].unsqueeze(1)
+            logits = torch.mm(states[rows], columns, out=buffer[: len(target)])
+            shares = torch.softmax(logits.scatter_(1, masked[rows], -torch.inf), dim=1, out=logits)
+            right = shares.gather(1, target)
+            total -= right.clamp(min=torch.finfo(right.dtype).tiny).log().sum()
+            shares.scatter_(1, target, right - 1)
+            torch.mm(shares, table, out=state_gradient[rows])
+            table_gradient.addmm_(shares.T, states[rows])
+        context.save_for_backward(state_gradient, table_gradient)
+        return total / len(states)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        state_gradient, table_gradient = context.saved_tensors
+        scale = gradients[0] / len(state_gradient)
+        return state_gradient * scale, table_gradient * scale, None, None

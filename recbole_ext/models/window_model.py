@@ -1,0 +1,102 @@
+"""The base class of the models that train on all positions of a window."""
+
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+
+from recbole_ext.data.history_dataset import HistoryDataset
+from recbole_ext.data.window_loader import TARGETS
+from recbole_ext.errors import DataError
+from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
+from recbole_ext.models.versioned import VersionedModel
+from recbole_ext.protocols import ranks_next_item
+from recbole_ext.settings import Settings
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import SequentialRecommender
+
+_LARGEST_FULL_SOFTMAX = 5000
+_POSITIONS_AT_ONCE = 4096
+
+
+class WindowSettings(Settings):
+    MAX_ITEM_LIST_LENGTH: PositiveInt
+    batch_windows: PositiveInt | None
+    loss_type: Literal["auto", "CE", "sampled", "BCE", "BPR"]
+    sampled_negatives: PositiveInt
+    mask_seen: bool | Literal["auto"]
+    embedding_l2: NonNegativeFloat
+    averaging_epochs: NonNegativeFloat
+
+
+class WindowModel(VersionedModel, SequentialRecommender):
+    """A subclass gives `encode` and `item_vectors`. An item's score is its vector times the last state."""
+
+    settings_class: ClassVar[Any] = WindowSettings
+    other_parameter_name = ("live_weights",)
+
+    def prepare_training(self, config: Config, dataset: HistoryDataset) -> None:
+        """Call this after RecBole's constructor."""
+        if not hasattr(dataset, "seconds_per_tick"):
+            raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
+        self.settings = settings = self.settings_class.read(config.final_config_dict)
+        self.TIME_SEQ = dataset.time_field + config["LIST_SUFFIX"]
+        kind: Kind = settings.loss_type
+        if settings.loss_type == "auto":
+            kind = "CE" if self.n_items <= _LARGEST_FULL_SOFTMAX else "sampled"
+        # RecBole's own evaluation leaves seen items in, so there a model must learn to rank them low.
+        mask_seen = ranks_next_item(config) if settings.mask_seen == "auto" else settings.mask_seen
+        counts = torch.bincount(dataset.inter_feat[self.ITEM_ID], minlength=self.n_items)
+        self.window_loss = NextItemLoss(kind, counts, settings.sampled_negatives, mask_seen)
+        self.live_weights: list[Tensor] = []
+
+    def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
+        """The state after each position: [window, position, width]."""
+        raise NotImplementedError
+
+    def item_vectors(self, items: Tensor | None) -> Tensor:
+        """What states are multiplied by. None asks for all items."""
+        return self.item_embedding.weight if items is None else self.item_embedding(items)
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        items = interaction[self.ITEM_SEQ]
+        targets = interaction.interaction.get(TARGETS)
+        if targets is None:
+            # RecBole's kind of row has one target, after its last position.
+            last = interaction[self.ITEM_SEQ_LEN].unsqueeze(1) - 1
+            targets = torch.zeros_like(items).scatter(1, last, interaction[self.ITEM_ID].unsqueeze(1))
+        states = self.encode(items, interaction.interaction.get(self.TIME_SEQ))
+        loss = self.window_loss(states, items, targets, self.item_vectors)
+        if self.settings.embedding_l2:
+            tables = (part for part in self.modules() if isinstance(part, nn.Embedding | nn.EmbeddingBag))
+            loss = loss + self.settings.embedding_l2 / 2 * sum(part.weight.square().sum() for part in tables)
+        return loss
+
+    def last_states(self, rows: Interaction) -> Tensor:
+        """A few rows of like length at a time, without their padding, so that any batch fits in memory."""
+        items, times = rows[self.ITEM_SEQ], rows.interaction.get(self.TIME_SEQ)
+        lengths = rows[self.ITEM_SEQ_LEN].clamp(min=1)
+        order = lengths.argsort(stable=True)
+        states = []
+        for index in order.split(max(1, _POSITIONS_AT_ONCE // int(lengths.max()))):
+            width = int(lengths[index[-1]])
+            encoded = self.encode(items[index, :width], None if times is None else times[index, :width])
+            states.append(encoded[torch.arange(len(index)), lengths[index] - 1])
+        return torch.cat(states)[order.argsort()]
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        # RecBole's sampled evaluation repeats a history for each candidate. It is encoded once.
+        fields = [
+            field for field in (self.ITEM_SEQ, self.TIME_SEQ, self.ITEM_SEQ_LEN) if field in interaction
+        ]
+        is_new = torch.ones_like(interaction[self.ITEM_ID], dtype=torch.bool)
+        changes = [interaction[field].view(len(is_new), -1).diff(dim=0).any(dim=1) for field in fields]
+        is_new[1:] = torch.stack(changes).any(dim=0)
+        states = self.last_states(Interaction({field: interaction[field][is_new] for field in fields}))
+        return (states[is_new.cumsum(0) - 1] * self.item_vectors(interaction[self.ITEM_ID])).sum(dim=1)
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        return self.last_states(interaction) @ self.item_vectors(None).T

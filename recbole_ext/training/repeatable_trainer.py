@@ -1,0 +1,98 @@
+"""What the plugin's trainers share: runs that resume exactly, and checkpoints that know their data."""
+
+from copy import copy, deepcopy
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import torch
+
+from recbole_ext.data.fingerprint import check_same_data
+from recbole_ext.files import replacing
+
+from recbole.config import Config
+from recbole.trainer import Trainer
+from recbole.utils import init_seed
+
+
+class RepeatableTrainer(Trainer):
+    def __init__(self, config: Config, model: torch.nn.Module) -> None:
+        super().__init__(config, model)
+        # RecBole names checkpoints by the second, so that two quick runs would share one.
+        self.saved_model_file: str = f"{self.saved_model_file.removesuffix('.pth')}-{uuid4().hex[:6]}.pth"
+        self._best_state: tuple[Any, Any] | None = None
+
+    def fit(
+        self,
+        train_data: Any,
+        valid_data: Any = None,
+        verbose: bool = True,
+        saved: bool = True,
+        show_progress: bool = False,
+        callback_fn: Any = None,
+    ) -> tuple[float, dict[str, float] | None]:
+        """As RecBole's, and the model is left with the weights of its best epoch."""
+        if self.start_epoch and valid_data and self.eval_step > 0:
+            # A checkpoint has the best score, but not the other metrics.
+            self.best_valid_result = self._valid_epoch(valid_data)[1]
+            self._remember_best()
+
+        def after_validation(epoch: int, score: float) -> None:
+            if self.cur_step == 0:
+                self._remember_best()
+            if callback_fn:
+                callback_fn(epoch, score)
+
+        result = super().fit(train_data, valid_data, verbose, saved, show_progress, after_validation)
+        if self._best_state:
+            self.model.load_state_dict(self._best_state[0])
+            self.model.load_other_parameter(self._best_state[1])
+        return result
+
+    def _remember_best(self) -> None:
+        self._best_state = deepcopy((self.model.state_dict(), self.model.other_parameter()))
+
+    def seed_epoch(self, epoch: int, train_data: Any) -> None:
+        """Each epoch has its own random stream, so that a resumed run draws what an unbroken one would."""
+        seed = int(np.random.SeedSequence([self.config["seed"], epoch]).generate_state(1)[0])
+        init_seed(seed, self.config["reproducibility"])
+        if isinstance(train_data, torch.utils.data.DataLoader) and train_data.generator:
+            train_data.generator.manual_seed(seed + 1)
+
+    def resume_checkpoint(self, resume_file: str | Path) -> None:
+        self._check_data_of(resume_file)
+        super().resume_checkpoint(resume_file)
+
+    def _check_data_of(self, checkpoint: str | Path) -> None:
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=False)["config"]
+        check_same_data(saved, self.config.data_identity)
+
+    def evaluate(
+        self,
+        eval_data: Any,
+        load_best_model: bool = True,
+        model_file: str | Path | None = None,
+        show_progress: bool = False,
+    ) -> dict[str, float] | None:
+        if not eval_data:
+            return None
+        if load_best_model and model_file:
+            self._check_data_of(model_file)
+        scores = super().evaluate(eval_data, load_best_model, model_file, show_progress)
+        return {metric: float(score) for metric, score in scores.items()}
+
+    def _save_checkpoint(self, epoch: int, verbose: bool = True, **kwargs: Any) -> None:
+        path = Path(kwargs.get("saved_model_file", self.saved_model_file))
+        # Only the saved copy is bound to these rows: the caller's config may go on to other data.
+        config: Config = self.config
+        self.config: Config = copy(config)
+        self.config.fitted_to = config.data_identity
+        try:
+            with replacing(path) as draft:
+                # RecBole passes -1 when a resumed run has no epochs left.
+                super()._save_checkpoint(max(epoch, self.start_epoch - 1), False, saved_model_file=str(draft))
+        finally:
+            self.config = config
+        if verbose:
+            self.logger.info(f"Saving current: {path}")
