@@ -9,7 +9,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recbole_ext.sources import filmtrust
+from recbole_ext.sources import beauty, filmtrust
 
 FOLDER = Path(__file__).resolve().parent
 DATASETS = ("ml-100k", "ml-1m", "filmtrust")
@@ -22,7 +22,7 @@ class Cost(NamedTuple):
 
 def parser_with_data(description: str | None) -> ArgumentParser:
     parser = ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="folder with ml-1m/ml-1m.inter and filmtrust/ratings.txt")
+    parser.add_argument("data", type=Path, help="folder with the data sets, as docs/benchmarks/ describes it")
     return parser
 
 
@@ -31,9 +31,10 @@ def stage(data: Path, dataset: str, work: Path) -> None:
     target = work / "dataset" / dataset / f"{dataset}.inter"
     if dataset == "filmtrust":
         filmtrust.convert(data / dataset / "ratings.txt", target)
+    elif dataset == "amazon-beauty":
+        beauty.convert(data / dataset / "interactions.tsv.gz", data / dataset / "items.csv.gz", target.parent)
     elif dataset != "ml-100k":
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(data / dataset / target.name, target)
+        shutil.copytree(data / dataset, target.parent, copy_function=shutil.copyfile)
 
 
 def run_python(arguments: list[str], work: Path, threads: int) -> Cost:

@@ -59,36 +59,28 @@ def test_the_preset_has_the_papers_window_for_each_data_set():
 def test_the_time_branch_finds_what_only_the_gaps_tell(intervals):
     # After a short gap the next item is one further on, and after a long one it is seven further.
     random = np.random.default_rng(0)
-    long = random.random((300, 8)) < 0.5
+    long = random.random((600, 8)) < 0.5
     long[:, 1] = False
     steps = np.where(np.roll(long, 1, axis=1), 7, 1)
     write_dataset(
-        histories((random.integers(61, size=(300, 1)) + steps.cumsum(1)) % 61, np.where(long, 1e6, 10))
+        histories((random.integers(61, size=(600, 1)) + steps.cumsum(1)) % 61, np.where(long, 1e6, 10))
     )
-    settings = {**SMALL, "hidden_size": 32, "epochs": 25, "hidden_dropout_prob": 0, "intervals": intervals}
+    sizes = {"hidden_size": 32, "inner_size": 64, "epochs": 25, "stopping_step": 25}
+    settings = {**SMALL, **sizes, "hidden_dropout_prob": 0.1, "intervals": intervals}
     assert held_out_ndcg("ITFR", **settings) > 0.93
     assert held_out_ndcg("IAFR", **settings) < 0.86
 
 
+COLD = np.arange(804, 884)
+
+
 def write_groups(field, describe):
-    """A user keeps to one of four groups. Nearly every item occurs once, so only its attribute can tell."""
-    random = np.random.default_rng(0)
-    group = np.arange(240) % 4
-    own = np.arange(240 * 5).reshape(240, 5) + 4
-    # A user's last item is the group's favourite. Others have it earlier, so that it can be learnt.
-    write_dataset(
-        histories(
-            [
-                [*row, g, g, g] if user < 160 else [*row[:2], g]
-                for user, (row, g) in enumerate(zip(own, group, strict=True))
-            ]
-        )
-    )
-    groups = np.concatenate([np.arange(4), group.repeat(5)])
-    values = [describe(g, item, random) for item, g in enumerate(groups)]
-    write_dataset(
-        pd.DataFrame({"item_id": [f"i{item}" for item in range(len(groups))], field: values}), suffix="item"
-    )
+    """Item n leads to item n % 4. The cold items are in no training row, so only an attribute can tell."""
+    training = [[item, *[item % 4] * 3] for item in range(4, COLD[0])]
+    write_dataset(histories([*training, *([item % 3, item % 3, item, item] for item in COLD)]))
+    random, numbers = np.random.default_rng(0), range(COLD[-1] + 1)
+    values = [describe(item % 4, item, random) for item in numbers]
+    write_dataset(pd.DataFrame({"item_id": [f"i{item}" for item in numbers], field: values}), suffix="item")
 
 
 def theme(group, item, random):
@@ -110,15 +102,16 @@ def test_the_attribute_branch_finds_what_only_an_attribute_tells(field, describe
     write_groups(field, describe)
 
     def hits(**more):
-        options = {**SMALL, **settings, "epochs": 20, "eval_step": 0, "hidden_dropout_prob": 0.1}
-        run = fit("ITFR", protocol="next-item", attribute_scores=False, mask_seen=False, **options, **more)
-        rows = run.test.dataset[:]
-        rows = rows[rows["item_length"] == 2].to(run.config["device"])
-        favourites = torch.tensor(
-            run.dataset.token2id("item_id", ["i0", "i1", "i2", "i3"]), device=rows["item_id"].device
+        options = {**SMALL, **settings, "epochs": 4, "eval_step": 0, "train_batch_size": 32}
+        run = fit(
+            "ITFR", protocol="next-item", attribute_scores=False, hidden_dropout_prob=0, **options, **more
         )
-        best = favourites[run.model.full_sort_predict(rows)[:, favourites].argmax(dim=1)]
-        return (best == rows["item_id"]).float().mean()
+        cold, favourites = (
+            torch.tensor(run.dataset.token2id("item_id", [f"i{item}" for item in items]))
+            for items in (COLD, range(4))
+        )
+        states = run.model.cpu().encode(cold.unsqueeze(1), torch.zeros(len(cold), 1))[:, 0]
+        return np.mean((states @ run.model.item_vectors(favourites).T).argmax(dim=1).numpy() == COLD % 4)
 
     assert hits() > 0.7
     assert hits(selected_features=[]) < 0.45

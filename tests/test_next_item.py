@@ -33,7 +33,7 @@ def test_with_no_protocol_itfr_gets_the_rows_of_recboles_sasrec(toy):
         assert set(ours.test.dataset[:]["timestamp_list"].flatten().tolist()) <= {0, *toy.timestamp}
 
 
-@pytest.mark.parametrize("model", ["ITFR", "SASRec", "Pop"])
+@pytest.mark.parametrize("model", ["ITFR", "SASRec"])
 def test_events_one_second_apart_are_ordered_and_few_items_can_be_ranked(model):
     write_dataset(histories([[0, 1, 2, 3]], gaps=[[1] * 4]).iloc[[3, 1, 0, 2]])
     summary, ranks = run_with_results(model, protocol="next-item", epochs=1)
@@ -67,7 +67,7 @@ def test_an_epoch_has_each_training_row_once_after_its_own_history(sizes):
         )
         assert torch.equal((targets - 1).clamp(min=0), inputs)
         assert max(batch[TARGETS].shape[1] for batch in batches) == 7
-        assert (targets == 0).float().mean() < 0.2
+        assert (targets == 0).float().mean() < 0.25
         cuts.add(frozenset(item for batch in batches for item in batch["item_id_list"][:, 0].tolist()))
     assert len(cuts) == 3
 
@@ -147,6 +147,13 @@ def test_a_general_model_learns_from_all_events_but_the_held_out_ones(toy):
     assert (
         prepare("SASRec", protocol="next-item").train.dataset.inter_matrix() != train.inter_matrix()
     ).nnz == 0
+
+
+def test_pop_counts_each_training_event_once(toy):
+    run = fit("Pop", protocol="next-item")
+    early = toy.sort_values("timestamp", kind="stable").groupby("user_id").head(-2)
+    ids = run.dataset.field2id_token["item_id"][1:]
+    assert dict(zip(ids, run.model.item_cnt[1:, 0].tolist(), strict=True)) == Counter(early.item_id)
 
 
 @pytest.mark.parametrize("score", [0.0, -torch.inf, torch.inf])

@@ -144,7 +144,7 @@ def test_full_softmax_equals_cross_entropy(mask_seen, catalogue):
 def test_sampled_softmax_approaches_the_full_one(mask_seen):
     batch = Batch(30)
     naive = batch.naive_softmax(mask_seen, with_padding_item=False)
-    sampled = batch.loss("sampled", negatives=400_000, mask_seen=mask_seen)
+    sampled = batch.loss("sampled", negatives=2_000_000, mask_seen=mask_seen)
     assert_same_with_gradients(sampled, naive, [batch.states, batch.table], atol=3e-3, rtol=0)
 
 

@@ -16,6 +16,7 @@ from recbole_ext.data.next_item_loader import NextItemLoader
 from recbole_ext.data.rating_dataset import RatingDataset
 from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
 from recbole_ext.data.window_loader import WindowLoader
+from recbole_ext.models.popularity import CountedPop
 from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
 from recbole_ext.plugin.patching import Function, around
 from recbole_ext.protocols import ranks_next_item, scores_ratings, uses_histories
@@ -27,6 +28,7 @@ from recbole_ext.training.sequence_trainer import SequenceTrainer
 from recbole.config import Config
 from recbole.data import utils as data_utils
 from recbole.data.dataset import Dataset
+from recbole.model.general_recommender.pop import Pop
 from recbole.trainer import Trainer
 from recbole.trainer.trainer import AbstractTrainer
 from recbole.utils import case_study, dataset_arguments
@@ -37,6 +39,7 @@ def install() -> None:
     _specialise(Trainer, partial(_for_task, RatingTrainer, SequenceTrainer))
     for plain, fast in ALL_POSITIONS.items():
         _specialise(plain, partial(_on_all_positions, fast))
+    _specialise(Pop, lambda config: CountedPop if ranks_next_item(config) else None)
     around(data_utils, "get_dataloader")(_choose_loader)
     around(data_utils, "create_samplers")(_log_before_training)
     around(case_study, "full_sort_scores")(_leave_out_seen_items)

@@ -41,19 +41,14 @@ class SequenceTrainer(RepeatableTrainer):
             return super()._full_sort_batch_eval(batched_data)
         rows, excluded, row, targets = batched_data
         _, scores, _, _ = super()._full_sort_batch_eval((rows, None, row, targets))
-        if scores.isnan().any():
+        if scores.amax().isnan():
             raise diverged(self, "Some scores are NaN")
-        # Candidates stay above the excluded items, and leave room above them for a tie to be broken.
+        # Candidates stay above the excluded items, and leave room for a tie to be broken.
         limit = torch.finfo(scores.dtype).max / 2
-        scores = scores.clamp(-limit, limit).masked_fill_(excluded.to(scores.device), -torch.inf)
-        scores = with_ties_lost(scores, targets.to(scores.device))
+        scores.clamp_(-limit, limit).masked_fill_(excluded.to(scores.device), -torch.inf)
+        # Lowered by the least possible amount, the target loses every tie.
+        own = scores[row, targets]
+        scores[row, targets] = own.nextafter(torch.full_like(own, -torch.inf))
         # RecBole takes the top k even of fewer items.
         missing = max(self.config["topk"]) - scores.shape[1]
         return rows, pad(scores, (0, missing), value=-torch.inf) if missing > 0 else scores, row, targets
-
-
-def with_ties_lost(scores: Tensor, targets: Tensor) -> Tensor:
-    """Raise each score that equals its row's target's by the least possible amount."""
-    own = scores.gather(1, targets.unsqueeze(1))
-    above = own.nextafter(torch.full_like(own, torch.inf))
-    return above.where(scores == own, scores).scatter_(1, targets.unsqueeze(1), own)

@@ -1,0 +1,68 @@
+"""How soon the fast path reaches the validation NDCG@10 that RecBole's SASRec reaches in a given time."""
+
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import chdir
+from itertools import count, islice
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import torch
+from common import print_header, print_row
+from next_item import AS_ITFR
+from pipeline import prepare
+
+# RecBole's epochs take minutes, so it is validated within them, and its best moment counts.
+STEPS_BETWEEN_VALIDATIONS = 40
+PEER = {"train_batch_size": 256, "learning_rate": 0.002, "hidden_dropout_prob": 0.3, "attn_dropout_prob": 0.3}
+FAST: dict[str, dict[str, Any]] = {
+    "SASRec on all positions, RecBole's loss": {**PEER, "model": "SASRec", "all_positions": True},
+    "SASRec on all positions, ITFR's loss": {"model": "SASRec", **AS_ITFR},
+    "ITFR": {"model": "ITFR"},
+}
+
+
+def progress(limit: float, steps: int | None = None, **settings: Any) -> Iterator[tuple[float, float]]:
+    """Seconds, without validation, and the score after each epoch or each `steps` batches."""
+    start = perf_counter()
+    trainer, train, valid, _ = prepare(dataset="ml-100k", protocol="next-item", **settings)
+    seconds = perf_counter() - start
+    batches = (batch for _ in count() for batch in train)
+    for number in count():
+        if seconds >= limit:
+            return
+        start = perf_counter()
+        trainer._train_epoch(islice(batches, steps) if steps else train, number)
+        seconds += perf_counter() - start
+        yield seconds, trainer.evaluate(valid, load_best_model=False)["ndcg@10"]
+
+
+def race(limit: float) -> None:
+    curve = list(progress(limit, STEPS_BETWEEN_VALIDATIONS, model="SASRec", **PEER))
+    peer_seconds, goal = max(curve, key=lambda point: point[1])
+    print_header("Model", "Valid NDCG@10", "Seconds to reach it", "Times sooner")
+    print_row(f"RecBole SASRec, best in {curve[-1][0]:.0f} s", f"{goal:.4f}", f"{peer_seconds:.0f}", "1.0")
+    for name, settings in FAST.items():
+        best = 0.0
+        for seconds, score in progress(limit / 10, **settings):
+            best = max(best, score)
+            if score >= goal:
+                print_row(name, f"{score:.4f}", f"{seconds:.1f}", f"{peer_seconds / seconds:.1f}")
+                break
+        else:
+            print_row(name, f"{best:.4f}", f"not within {limit / 10:.0f}", "")
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    with TemporaryDirectory() as work, chdir(work):
+        race(60 * options.minutes)
+
+
+if __name__ == "__main__":
+    main()
