@@ -5,9 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import fit, held_out_ndcg, histories, predictions, prepare, write_dataset
+from support import fit, held_out_ndcg, histories, made_up_items, predictions, prepare, write_dataset
 
 from recbole_ext import DataError
+from recbole_ext.data.attributes import words_of
 
 from recbole.config import Config
 from recbole.quick_start import load_data_and_model
@@ -145,6 +146,23 @@ def test_the_attributes_in_use_are_logged(toy, items, caplog, settings, found):
     assert not [record for record in caplog.records if record.name.startswith("gensim")]
 
 
+def test_words_keep_their_marks_in_any_unicode_form():
+    assert words_of("Re\u0301sume\u0301, RÉSUMÉ: a हिंदी_2x 推荐") == [
+        "résumé",
+        "résumé",
+        "हिंदी",
+        "2x",
+        "推",
+        "荐",
+    ]
+
+
+def test_choosing_attributes_through_load_col_adds_no_items(toy):
+    write_dataset(made_up_items(40)[5:], suffix="item")
+    run = prepare("ITFR", protocol="next-item", load_col={"item": ["item_id", "brand"]})
+    assert run.dataset.item_num == 1 + toy.item_id.nunique()
+
+
 def test_with_no_item_file_it_says_so_and_runs(toy, caplog):
     run = fit("ITFR", epochs=1)
     assert "There is no item file" in caplog.text
@@ -161,15 +179,15 @@ def test_missing_attributes_give_finite_scores(toy, items, caplog, blank_from):
     assert run.model.full_sort_predict(run.test.dataset[:].to(run.config["device"])).isfinite().all()
 
 
-def test_attributes_of_items_outside_training_shape_nothing_shared(toy, items):
+def test_attributes_of_items_outside_training_shape_no_vocabulary_or_scale(toy, items):
     new = toy[:1].assign(item_id="new", timestamp=toy.timestamp.max() + 1000)
     write_dataset(pd.concat([toy, new]))
     scores = []
     for value, price in (("b1", 0.5), ("junk words", 1e9)):
         own = {"item_id": ["new"], "brand": value, "class": value, "price": price, "title": value}
         write_dataset(pd.concat([items, pd.DataFrame(own)]), suffix="item")
-        run = prepare("ITFR", protocol="next-item")
-        scores.append(run.model.eval().cpu().full_sort_predict(run.test.dataset[:])[:, :-1])
+        run = fit("ITFR", protocol="next-item", attribute_scores=False, epochs=2, eval_step=0)
+        scores.append(run.model.cpu().full_sort_predict(run.test.dataset[:])[:, :-1])
     torch.testing.assert_close(*scores)
 
 

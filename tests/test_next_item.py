@@ -12,6 +12,7 @@ from recbole_ext import DataError, SettingError, TrainingError
 from recbole_ext.data.window_loader import TARGETS
 
 from recbole.trainer import Trainer
+from recbole.utils.case_study import full_sort_topk
 
 
 def test_with_no_protocol_itfr_gets_the_rows_of_recboles_sasrec(toy):
@@ -114,6 +115,7 @@ RECBOLES = {
     "SASRec": {},
     "GRU4Rec": {"loss_type": "BPR"},
     "BERT4Rec": {},
+    "FEARec": {},
     "FDSA": WITH_ITEMS,
     "S3Rec": {**WITH_ITEMS, "train_stage": "finetune", "pre_model_path": None},
     "DIN": WITH_ITEMS,
@@ -147,6 +149,48 @@ def test_a_general_model_learns_from_all_events_but_the_held_out_ones(toy):
     assert (
         prepare("SASRec", protocol="next-item").train.dataset.inter_matrix() != train.inter_matrix()
     ).nnz == 0
+
+
+def test_one_cut_in_time_holds_out_the_users_who_arrive_after_it():
+    rows = histories([[user, user + 1, user + 2] for user in range(10)])
+    write_dataset(rows.assign(timestamp=START + rows.index))
+    split = {"split": {"RS": [0.6, 0.2, 0.2]}, "group_by": "none"}
+    train = prepare("BPR", protocol="next-item", eval_args=split).train.dataset
+    assert sorted(raw_pairs(train)) == sorted(zip(rows.user_id[:18], rows.item_id[:18], strict=True))
+
+
+@pytest.mark.parametrize("model", ["TiSASRec", "Pop"])
+def test_popularity_metrics_count_the_training_events(toy, model):
+    run = fit(model, protocol="next-item", epochs=1, metrics=["NDCG", "ItemCoverage", "AveragePopularity"])
+    early = toy.sort_values("timestamp", kind="stable").groupby("user_id").head(-2)
+    _, best = full_sort_topk(np.arange(1, 41), run.model, run.test, k=10, device=run.config["device"])
+    best = run.dataset.id2token("item_id", best.cpu().numpy().flatten())
+    scores = run.trainer.evaluate(run.test)
+    assert scores["averagepopularity@10"] == pytest.approx(
+        early.item_id.value_counts()[best].mean(), abs=1e-3
+    )
+    assert 0 < scores["itemcoverage@10"] < 1
+
+
+@pytest.mark.parametrize(("model", "protocol"), [("TiSASRec", None), ("BPR", "next-item")])
+def test_full_sort_topk_names_a_user_with_no_test_row(model, protocol):
+    write_dataset(histories([[0, 1, 2, 3], [4]]))
+    run = prepare(model, protocol=protocol)
+    with pytest.raises(DataError, match="user 'u1' has no row"):
+        full_sort_topk(run.dataset.token2id("user_id", ["u0", "u1"]), run.model, run.test, k=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "warning"),
+    [
+        ("ITFR", {"hidden_act": "gelu"}, "a setting of SASRec's that ITFR does not have"),
+        ("SASRec", {"protocol": "next-item", "mask_seen": True}, "unless you also set all_positions=True"),
+        ("SASRec", {"protocol": "next-item", "eval_args": {"mode": "uni100"}}, "next-item-100 a sample"),
+    ],
+)
+def test_ignored_settings_are_explained(toy, caplog, model, settings, warning):
+    prepare(model, **settings)
+    assert warning in caplog.text
 
 
 def test_pop_counts_each_training_event_once(toy):
@@ -234,6 +278,7 @@ def test_one_very_long_history_is_stored_once():
         ("SASRec", {"all_positions": "perhaps"}, "all_positions is 'perhaps'"),
         ("SASRec", {"all_positions": True, "loss_type": "hinge"}, "must be 'auto', 'CE'"),
         ("SASRec", {"protocol": "next-item", "train_batch_size": "auto"}, "Give a number"),
+        ("SASRec", {"preset": "paper"}, "only with --all_positions=True"),
         ("ITFR", {"n_heads": 3}, "a divisor of hidden_size, 64"),
         ("ITFR", {"MAX_ITEM_LIST_LENGTH": 0}, "MAX_ITEM_LIST_LENGTH is 0"),
         ("ITFR", {"protocol": "next-item", "metrics": ["RMSE"]}, "scores rankings"),

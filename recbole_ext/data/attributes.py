@@ -1,6 +1,7 @@
 """Items' attributes, read apart from RecBole's loading so that they change neither split nor candidates."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from logging import getLogger
@@ -19,7 +20,7 @@ from recbole.data.dataset import Dataset
 Kind = Literal["category", "categories", "number", "text"]
 
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]{2,}")
+_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^ \u3040-\u30ff\u4e00-\u9fff]{2,}")
 MOST_VALUES = 256
 
 
@@ -57,7 +58,7 @@ def read_attributes(
         if types[field].startswith("float"):
             kind, values = "number", _numbers(path, field, values)
         elif _is_text([values[item] for item in training_items]) if text is None else field in text:
-            kind, values = "text", [_WORD.findall(cell.casefold()) for cell in cells]
+            kind, values = "text", [words_of(cell) for cell in cells]
         if kind != "number":
             values = [item_values[:MOST_VALUES] for item_values in values]
         attributes.append(Attribute(field, kind, values))
@@ -119,6 +120,12 @@ def _split(cell: str | float, separator: str | None) -> list:
     if separator is None:
         return [] if cell == "" else [cell]
     return [value for part in str(cell).split(separator) if (value := part.strip())]
+
+
+def words_of(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", text).casefold()
+    # A pattern's \w would break words at their marks, such as Hindi's vowels.
+    return _WORD.findall("".join(sign if unicodedata.category(sign)[0] in "LMN" else " " for sign in text))
 
 
 def _numbers(path: Path, field: str, values: list[list]) -> list[list]:

@@ -1,5 +1,6 @@
 """RecBole's sequential data set, with each history stored once."""
 
+from collections import Counter
 from typing import Any
 
 import torch
@@ -25,6 +26,12 @@ class HistoryDataset(ExactDataset, SequentialDataset):
 
     events: Interaction
     starts: Tensor
+
+    def _load_user_or_item_feat(self, *args: Any) -> Any:
+        if self.config["protocol"] and self.config["all_positions"]:
+            # These models read no more than attributes, and would train on items that are no candidates.
+            return None
+        return super()._load_user_or_item_feat(*args)
 
     def _normalize(self) -> None:
         if self.config["protocol"]:
@@ -63,12 +70,15 @@ class HistoryDataset(ExactDataset, SequentialDataset):
 
     def build(self) -> list["HistoryDataset"]:
         train, valid, test = parts = super().build()
-        if self.config["protocol"]:
+        if self.config["protocol"] and len(train):
             # Whether a model gets users' first events as rows or as history, the split is the same.
             train.split_rows = train.training_events()
         self._accept_split(parts)
         if not self.is_sequential:
             train.inter_feat = train.split_rows
+        elif self.config["model"] == "FEARec":
+            # It reads the padded lists from the data set itself.
+            train.inter_feat = train.__getitem__(slice(None), join=False)
         return [train, valid, test]
 
     @property
@@ -76,11 +86,22 @@ class HistoryDataset(ExactDataset, SequentialDataset):
         return bool(self.config["MODEL_TYPE"] == ModelType.SEQUENTIAL)
 
     def training_events(self) -> Interaction:
-        """Of the training part: its rows and every user's first event, by user and then by time."""
+        """Of the training part: its rows and the users' first events, by user and then by time."""
         if EVENT not in self.inter_feat:
             return self.inter_feat
         firsts = self.starts[:-1][self.starts.diff() > 0]
-        return take(self.events, torch.cat([firsts, self.inter_feat[EVENT]]).unique())
+        rows = self.inter_feat[EVENT]
+        if str(self.config["eval_args"]["group_by"]).lower() != "user":
+            # With one cut in time for all, users who arrive after it are held out whole.
+            times = self.events[self.time_field]
+            firsts = firsts[torch.isin(firsts + 1, rows) | (times[firsts] < times[rows].max())]
+        return take(self.events, torch.cat([firsts, rows]).unique())
+
+    def counter(self, field: str) -> Counter:
+        """Under a protocol, popularity metrics count the same events for every model."""
+        if self.config["protocol"] and hasattr(self, "split_rows"):
+            return Counter(self.split_rows[field].numpy())
+        return super().counter(field)
 
     def inter_matrix(self, form: str = "coo", value_field: str | None = None) -> Any:
         return Dataset.inter_matrix(self.copy(self.training_events()), form, value_field)

@@ -10,11 +10,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, StrictStr, field_validator
 
 from recbole_ext.errors import SettingError, suggest
+from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
+from recbole_ext.models.window_model import WindowModel, WindowSettings
 from recbole_ext.plugin.registry import RECBOLE_FOLDER
 from recbole_ext.settings import Settings
 
 from recbole.evaluator import metric_types
 from recbole.evaluator.register import metric_information
+from recbole.model.sequential_recommender import SASRec
 
 _PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit", "all_positions"}
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
@@ -113,11 +116,15 @@ def unknown_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any], m
     known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS}
     if user.keys() - known:
         known |= _keys_in_source(model)
-    return [
-        f"Neither RecBole nor {model.__name__} has a setting {key!r}. {suggest(key, known)}".strip()
-        for key in user
-        if key not in known
-    ]
+    return [_unknown_key_warning(key, known, model) for key in user if key not in known]
+
+
+def _unknown_key_warning(key: str, known: set[str], model: type) -> str:
+    if model in ALL_POSITIONS and key in WindowSettings.model_fields:
+        return f"{key} is ignored, unless you also set all_positions=True."
+    if issubclass(model, WindowModel) and key in _keys_in_source(SASRec):
+        return f"{key} is ignored: it is a setting of SASRec's that {model.__name__} does not have."
+    return f"Neither RecBole nor {model.__name__} has a setting {key!r}. {suggest(key, known)}".strip()
 
 
 def _keys_in_source(model: type) -> set[str]:

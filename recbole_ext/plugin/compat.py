@@ -17,6 +17,7 @@ from recbole_ext.plugin.patching import Function, around, for_recbole_only
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset, SequentialDataset
+from recbole.evaluator import Collector
 from recbole.utils import FeatureType
 
 _CHECKPOINT_READERS = [
@@ -42,6 +43,7 @@ def install() -> None:
     _restore_pandas_fillna()
     _restore_pandas_agg()
     _let_hyperopt_draw_from_recboles_generator()
+    _let_metrics_read_counts()
     _avoid_torch_warnings()
 
 
@@ -170,6 +172,19 @@ def _let_hyperopt_draw_from_recboles_generator() -> None:
     def search(original: Function, *args: Any, **kwargs: Any) -> Any:
         with for_recbole_only(np.random, "RandomState", lambda _, seed: RandomState(seed)):
             return original(*args, **kwargs)
+
+
+def _let_metrics_read_counts() -> None:
+    """RecBole calls `.cpu()` on all that it collects, also on the counts of ItemCoverage and the like."""
+
+    @around(Collector, "get_data_struct")
+    def collect(original: Function, collector: Collector) -> Any:
+        collected = collector.data_struct._data_dict
+        counts = {key: collected.pop(key) for key in list(collected) if not torch.is_tensor(collected[key])}
+        result = original(collector)
+        collected.update(counts)
+        result._data_dict.update(counts)
+        return result
 
 
 def _avoid_torch_warnings() -> None:

@@ -153,6 +153,8 @@ def _read_preset(name: Any, model: str, dataset: str) -> dict[str, Any]:
         return {}
     offered = [preset for preset in shipped.names("preset") if shipped.read("preset", preset, model)]
     if name not in offered:
+        if shipped.read("preset", str(name), f"{model} on all positions"):
+            raise SettingError(f"{model} has the preset {name!r} only with --all_positions=True.")
         raise SettingError(
             f"{model} has no preset named {name!r}. {suggest(name, offered) or 'Leave it out.'}"
         )

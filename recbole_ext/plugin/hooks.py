@@ -16,6 +16,7 @@ from recbole_ext.data.next_item_loader import NextItemLoader
 from recbole_ext.data.rating_dataset import RatingDataset
 from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
 from recbole_ext.data.window_loader import WindowLoader
+from recbole_ext.errors import DataError
 from recbole_ext.models.popularity import CountedPop
 from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
 from recbole_ext.plugin.patching import Function, around
@@ -104,14 +105,21 @@ def _choose_loader(original: Function, config: Config, phase: str) -> Any:
 def _leave_out_seen_items(
     original: Function, uid_series: Any, model: Any, test_data: Any, device: Any = None
 ) -> torch.Tensor:
-    """RecBole leaves them in for sequential models."""
+    """RecBole leaves them in for sequential models, and silently skips users who have no row."""
+    part = test_data.dataset
+    if not isinstance(part, HistoryDataset):
+        return original(uid_series, model, test_data, device)
+    users = torch.as_tensor(uid_series)
+    matches = part.inter_feat[part.uid_field] == users[:, None]
+    for user in users[~matches.any(dim=1)].tolist():
+        raise DataError(
+            f"The user {str(part.id2token(part.uid_field, user))!r} has no row in this part of the split, "
+            "so there is no history to score from. Leave the user out."
+        )
     scores = original(uid_series, model, test_data, device)
     if not isinstance(test_data, NextItemLoader):
         return scores
-    part = test_data.dataset
-    _, index = (part.inter_feat[part.uid_field] == torch.as_tensor(uid_series)[:, None]).nonzero(
-        as_tuple=True
-    )
+    _, index = matches.nonzero(as_tuple=True)
     excluded = test_data.excluded_from_full_ranking(take(part.inter_feat, index))
     return scores.masked_fill(excluded.to(scores.device), -torch.inf)
 

@@ -56,6 +56,10 @@ def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, An
     _load_times(settings, user)
     if settings.get("protocol"):
         _check_metrics(settings)
+        if settings["eval_args"]["mode"] not in ("full", {"valid": "full", "test": "full"}):
+            warnings.append(
+                "The mode of eval_args is ignored: next-item ranks all items, and next-item-100 a sample."
+            )
         warnings += task_rules.check_split(settings, defaults)
     elif user.get("eval_args", {}).get("order") == "TO":
         # RecBole does not merge these by key, and the rows must be the ones that it gives.
