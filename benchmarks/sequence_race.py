@@ -15,7 +15,7 @@ from pipeline import prepare
 
 # RecBole's epochs take minutes, so it is validated within them, and its best moment counts.
 STEPS_BETWEEN_VALIDATIONS = 40
-PEER = {"train_batch_size": 256, "learning_rate": 0.002, "hidden_dropout_prob": 0.3, "attn_dropout_prob": 0.3}
+PEER = {"train_batch_size": 256, "hidden_dropout_prob": 0.3, "attn_dropout_prob": 0.3}
 FAST: dict[str, dict[str, Any]] = {
     "SASRec on all positions, RecBole's loss": {**PEER, "model": "SASRec", "all_positions": True},
     "SASRec on all positions, ITFR's loss": {"model": "SASRec", **AS_ITFR},

@@ -1,2 +1,12 @@
-# MovieLens 100K, which comes with RecBole. Values for one model go under `models: <Model>:`.
+# MovieLens 100K, which comes with RecBole.
 time_unit: s
+
+# Chosen on the validation rows of next-item. ITFR's defaults were its best.
+models:
+  TiSASRec:
+    learning_rate: 0.004
+  IAFR:
+    learning_rate: 0.004
+  SASRec on all positions:
+    hidden_dropout_prob: 0.3
+    attn_dropout_prob: 0.3

@@ -51,6 +51,7 @@ models:
 
       # Left open by the paper
       hidden_dropout_prob: 0.2
+      epochs: 300
       stopping_step: 20
 
       # Additions
