@@ -27,7 +27,8 @@ def test_a_stored_checkpoint_predicts_as_it_did_and_resumes(path):
     trainer = Trainer(config, model)
     trainer.resume_checkpoint(path.name)
     best_before = trainer.best_valid_score
-    assert trainer.fit(train, valid)[0] <= best_before
+    best = trainer.fit(train, valid)[0]
+    assert best >= best_before if config["valid_metric_bigger"] else best <= best_before
 
 
 def test_a_checkpoint_of_a_newer_format_is_refused(toy):
