@@ -1,17 +1,22 @@
 """Accuracy of the sequential models under next-item, and of the same checkpoints under next-item-100."""
 
 import json
-import sys
 from argparse import Namespace
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from common import FOLDER, parser_with_data, print_header, print_row, run_model, run_python, stage
-
-DATASETS = ("ml-100k", "amazon-beauty", "ml-1m")
+from common import (
+    FOLDER,
+    on_one_split,
+    parser_with_runs,
+    print_header,
+    print_row,
+    run_model,
+    run_python,
+    stage,
+)
 
 # RecBole's models get the loss and the training aids that are ITFR's defaults.
 AS_ITFR = {
@@ -72,31 +77,12 @@ def compare(dataset: str, options: Namespace) -> None:
     print(f"\n{dataset}, seeds {options.seeds}, threads: {options.threads}\n")
     scores = ["Valid NDCG@10", "Test NDCG@10", "By seed", "Test Hit@10", "Test NDCG@10, 100 negatives"]
     print_header("Model", *scores, "Epochs", *["Training seconds", "All seconds", "Peak GB"] * timed)
-    fingerprints = set()
-    with ThreadPoolExecutor(options.jobs) as pool:
-        started = {
-            model: [pool.submit(measure, model, dataset, seed, options) for seed in options.seeds]
-            for model in options.models
-        }
-        for model, futures in started.items():
-            runs = [future.result() for future in futures]
-            fingerprints |= {run["split_fingerprint"] for run in runs}
-            report(model, runs, timed)
-    if len(fingerprints) > 1:
-        sys.exit("The models were given different splits.")
-    print(f"\nSplit {fingerprints.pop()}")
+    for model, runs in on_one_split(measure, dataset, options):
+        report(model, runs, timed)
 
 
 def main() -> None:
-    parser = parser_with_data(__doc__)
-    parser.add_argument("--datasets", nargs="+", choices=DATASETS, default=DATASETS[:2])
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[2020, 2021, 2022])
-    parser.add_argument("--preset")
-    parser.add_argument("--epochs", type=int, help="the most that a run may take")
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--jobs", type=int, default=1, help="runs at once; above 1, no times are given")
-    options = parser.parse_args()
+    options = parser_with_runs(__doc__, ["ml-100k", "amazon-beauty", "ml-1m"], list(MODELS)).parse_args()
     for dataset in options.datasets:
         compare(dataset, options)
 

@@ -64,7 +64,9 @@ def compare(data: Path, dataset: str, protocol: str, threads: int, work: Path) -
         costs[peer] = run_python([str(FOLDER / "peers.py"), peer], work, threads)
         report(peer, json.loads((work / "peer.json").read_text()))
     for model in MODELS:
-        results, costs[model] = run_model(work, threads, model=model, dataset=dataset, protocol=protocol)
+        # The peers do not rank, so neither do these.
+        settings = {"model": model, "dataset": dataset, "protocol": protocol, "metrics": ["RMSE", "MAE"]}
+        results, costs[model] = run_model(work, threads, **settings)
         if results["split_fingerprint"] != fingerprint:
             sys.exit(f"{model} was given another split than the peers.")
         report(model, results)

@@ -15,6 +15,7 @@ def timer(dataset: str, model: str, **settings: Any) -> list[str]:
 # On a CPU, RecBole's batch of 2,048 rows is slower than one of 256.
 EXTRAPOLATED = {"train_batch_size": 256, "steps": 12}
 GENRES = {"load_col": {"item": ["item_id", "class"]}}
+TEMPORAL = {"protocol": "rating-temporal"}
 FAST = {"all_positions": True, "train_batch_size": "auto"}
 AS_RECTOOLS = {"MAX_ITEM_LIST_LENGTH": 200, "hidden_size": 50, "n_layers": 2, "n_heads": 1, "loss_type": "CE"}
 
@@ -27,6 +28,10 @@ TABLES = {
         "ITFR": timer("ml-100k", "ITFR"),
         "SASRec on all positions": timer("ml-100k", "SASRec", **FAST),
         "GRU4Rec on all positions": timer("ml-100k", "GRU4Rec", **FAST),
+    },
+    "ml-100k-temporal": {
+        "RecBole GRU4Rec, extrapolated": timer("ml-100k", "GRU4Rec", **EXTRAPOLATED, **TEMPORAL),
+        "AM_LST": timer("ml-100k", "AM_LST", **TEMPORAL),
     },
     "ml-1m": {
         "RecTools SASRec": [str(FOLDER / "rectools_timer.py"), "dataset/ml-1m/ml-1m.inter"],
@@ -55,7 +60,7 @@ def main() -> None:
     options = parser.parse_args()
     for dataset in options.datasets:
         with TemporaryDirectory() as work:
-            stage(options.data, dataset, Path(work))
+            stage(options.data, dataset.removesuffix("-temporal"), Path(work))
             compare(dataset, options.threads, Path(work))
 
 

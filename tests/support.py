@@ -127,7 +127,8 @@ def held_out_ndcg(model="ITFR", **settings):
 @torch.no_grad()
 def predictions(model, loader):
     model.eval()
-    return torch.cat([model.predict(batch[0].to(model.device)).cpu() for batch in loader])
+    predict = getattr(model, "predict_ratings", model.predict)
+    return torch.cat([predict(batch[0].to(model.device)).cpu() for batch in loader])
 
 
 def raw_pairs(dataset):
@@ -137,11 +138,11 @@ def raw_pairs(dataset):
     )
 
 
-def run_with_results(model, dataset="toy", **settings):
-    """Return results.json, and the table of test rows beside it."""
+def run_with_results(model, dataset="toy", table=None, **settings):
+    """Return results.json, and a table of test rows beside it: the predictions, if there are both."""
     settings = {"results_dir": "out", "show_progress": False, **settings}
     run_recbole(model=model, dataset=dataset, config_dict=settings)
-    (table,) = Path("out").glob("*.tsv")
+    table = min(Path("out").glob(f"{table or '*'}.tsv"))
     ids = {"user_id": str, "item_id": str}
     summary = json.loads(Path("out/results.json").read_text())
     return summary, pd.read_csv(table, sep="\t", dtype=ids, keep_default_na=False)

@@ -32,6 +32,8 @@ VARIANTS = {
     "TAMMF-temporal": ("TAMMF", {"protocol": "rating-temporal", "replay": "random", "replay_interval": 2}),
     "ITFR-paper": ("ITFR", {"preset": "paper", "protocol": "next-item-100", "batch_windows": 16}),
     "ITFR-windows": ("ITFR", {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 5, "loss_type": "sampled"}),
+    "AM_LST-paper": ("AM_LST", {"preset": "paper"}),
+    "AM_LST-next": ("AM_LST", {"protocol": "next-item", "bptt_steps": 4, "loss_type": "sampled"}),
     "SASRec-all": ("SASRec", {"protocol": "next-item", "all_positions": True, "averaging_epochs": 1}),
     "GRU4Rec-all": ("GRU4Rec", {"all_positions": True, "loss_type": "BPR"}),
 }
@@ -45,8 +47,12 @@ def for_cases(wanted=lambda model, settings: True):
 
 
 every_case = for_cases()
-rating_cases = for_cases(lambda model, settings: model in RATING_MODELS)
-sequence_cases = for_cases(lambda model, settings: model not in RATING_MODELS)
+rating_cases = for_cases(
+    lambda model, settings: model in RATING_MODELS and settings.get("protocol") != "next-item"
+)
+sequence_cases = for_cases(
+    lambda model, settings: model not in RATING_MODELS or settings.get("protocol") == "next-item"
+)
 protocol_cases = for_cases(lambda model, settings: model in RATING_MODELS or "protocol" in settings)
 pytestmark = pytest.mark.usefixtures("items")
 
@@ -110,7 +116,8 @@ import sys, torch, recbole_ext
 from recbole.quick_start import load_data_and_model
 for path in sys.argv[1:]:
     config, model, _, _, _, test = load_data_and_model(path)
-    scores = [model.predict(batch[0].to(config["device"])).cpu() for batch in test]
+    predict = getattr(model, "predict_ratings", model.predict)
+    scores = [predict(batch[0].to(config["device"])).cpu() for batch in test]
     torch.save(torch.cat(scores), path + ".out")
 """
     run_python("-c", script, *(run.trainer.saved_model_file for run in runs))
@@ -192,7 +199,7 @@ def test_neither_padding_nor_the_target_reaches_a_score(toy, model, settings):
 @sequence_cases
 def test_equal_times_short_histories_and_unseen_items_get_finite_scores(toy, model, settings):
     short = histories([[1], [1, 2], [1, 2, 99]]).assign(user_id=lambda rows: "short_" + rows.user_id)
-    write_dataset(pd.concat([toy.drop(columns="rating"), short]).assign(timestamp=0))
+    write_dataset(pd.concat([toy, short.assign(rating=3.0)]).assign(timestamp=0))
     run = fit(model, epochs=2, **settings)
     for part in (run.train, run.test):
         assert run.model.full_sort_predict(part.dataset[:].to(run.config["device"])).isfinite().all()

@@ -69,7 +69,35 @@ models:
     attn_dropout_prob: 0.0
     hidden_act: relu
 
-# The paper's other data set has longer windows.
+  LFM: &lfm
+    embedding_size: 10
+
+    # Left open by the paper
+    init_std: 0.1
+    reg_weight: 0.1
+    learning_rate: 0.01
+
+    # Additions
+    standardise: False
+    biases: False
+    implicit_feedback: False
+    prior_weight: 0.0
+    averaging_epochs: 0.0
+  AM_LST: &am_lst
+    <<: *lfm
+    hidden_size: 64
+    attention_size: 64
+
+    # Additions
+    separate_read_outs: False
+    read_details: False
+    attention_context: False
+    horizon: 0.0
+    mask_seen: False
+    hidden_dropout_prob: 0.0
+  RA_LST: *am_lst
+
+# ITFR's other data set has longer windows.
 datasets:
   ml-1m:
     ITFR: &longer

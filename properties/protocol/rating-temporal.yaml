@@ -1,13 +1,13 @@
-# Rating prediction with each user's ratings split by exact time. Ties stay in file order.
+# Rating prediction and ranking, with each user's ratings split by exact time. Ties stay in file order.
 eval_args:
   split: {RS: [0.8, 0.1, 0.1]}
   order: TO
   group_by: user
   mode: labeled
-metrics: [RMSE, MAE]            # On the original scale, with predictions clipped to it.
-valid_metric: RMSE
+metrics: [RMSE, MAE, NDCG, Recall]    # A model that only ranks reports the last two.
+topk: [10]
+valid_metric: RMSE              # NDCG@10 for a model that only ranks.
 eval_batch_size: 32768
-threshold: ~                    # It would replace the ratings with 0 and 1.
-train_neg_sample_args: ~
+filter_inter_by_user_or_item: False   # Or a model that loads the item file could get other rows.
 time_unit: auto                 # d, s, ms, us or ns. auto chooses by the size of the timestamps, never d.
 encoding: utf-8-sig             # UTF-8, with or without a byte-order mark.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.errors import DataError, suggest
-from recbole_ext.protocols import scores_ratings, uses_histories
+from recbole_ext.protocols import is_sequential, reads_ratings
 
 from recbole.config import Config
 from recbole.utils import FeatureType, ModelType
@@ -72,12 +72,13 @@ def read_header(path: Path, config: Config) -> dict[str, str]:
 
 def _check_fields(path: Path, types: dict[str, str], config: Config) -> None:
     needed = {"USER_ID_FIELD": "token", "ITEM_ID_FIELD": "token"}
-    if scores_ratings(config):
+    if reads_ratings(config):
         needed["RATING_FIELD"] = "float"
         # Data may have no times, but a field that the user named is meant to be there.
         if config["TIME_FIELD"] != "timestamp" or config["TIME_FIELD"] in types:
             needed["TIME_FIELD"] = "float"
-    if config["eval_args"]["order"] == "TO" and not config["benchmark_filename"]:
+    splits_by_time = config["eval_args"]["order"] == "TO" and not config["benchmark_filename"]
+    if splits_by_time or (config["protocol"] and is_sequential(config)):
         needed["TIME_FIELD"] = "float"
 
     for key, kind in needed.items():
@@ -86,7 +87,7 @@ def _check_fields(path: Path, types: dict[str, str], config: Config) -> None:
             continue
         if field not in types:
             raise DataError(f"{path} has no field {field!r}, which {key} names. {suggest(field, types)}")
-        if (config["protocol"] or uses_histories(config)) and types[field] != kind:
+        if (config["protocol"] or config["all_positions"]) and types[field] != kind:
             raise DataError(f"{path}, line 1: write {field}:{kind} in place of {field}:{types[field]}.")
 
     listed = (config["load_col"] or {}).get("inter") or []

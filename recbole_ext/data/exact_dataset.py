@@ -9,7 +9,9 @@ import torch
 
 from recbole_ext.data import atomic
 from recbole_ext.data.fingerprint import check_same_data, data_identity
+from recbole_ext.data.rating_scale import RatingScale
 from recbole_ext.errors import DataError, suggest
+from recbole_ext.protocols import reads_ratings
 
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
@@ -19,15 +21,20 @@ _SECONDS_IN = {"d": 86_400.0, "s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
 class ExactDataset(Dataset):
-    """After `build`, each part has the training rows' `seconds_per_tick`."""
+    """After `build`, each part has the training rows' `seconds_per_tick`, and the `scale` of any ratings."""
 
     inter_feat: Any
     seconds_per_tick: float
+    scale: RatingScale
+
+    @property
+    def rating_field(self) -> str:
+        return str(self.config["RATING_FIELD"])
 
     @property
     def exact_fields(self) -> list[str]:
         """These may not be blank, and are never normalised."""
-        return [self.time_field]
+        return [self.rating_field, self.time_field] if reads_ratings(self.config) else [self.time_field]
 
     @property
     def has_times(self) -> bool:
@@ -36,6 +43,10 @@ class ExactDataset(Dataset):
     @property
     def is_split_by_time(self) -> bool:
         return bool(self.config["eval_args"]["order"] == "TO")
+
+    def all_items(self) -> torch.Tensor:
+        """The items of the rows of all parts."""
+        raise NotImplementedError
 
     def read_table(self, path: str, usecols: list[str], **pandas_options: Any) -> pd.DataFrame:
         """Takes the place of RecBole's call of `pandas.read_csv`, under a protocol."""
@@ -82,6 +93,10 @@ class ExactDataset(Dataset):
         seconds_per_tick = train._seconds_per_tick()
         for part in (self, *parts):
             part.seconds_per_tick = seconds_per_tick
+        if reads_ratings(self.config):
+            ratings = getattr(train, "split_rows", train.inter_feat)[self.rating_field]
+            for part in (self, *parts):
+                part.scale = RatingScale(ratings.min().item(), ratings.max().item())
 
     def _seconds_per_tick(self) -> float:
         unit = self.config["time_unit"]
@@ -97,3 +112,9 @@ class ExactDataset(Dataset):
 def take(rows: Interaction, index: torch.Tensor | slice) -> Interaction:
     """`rows[index]`, without RecBole's slow detour through a Python list."""
     return Interaction({field: column[index] for field, column in rows.interaction.items()})
+
+
+def spans(firsts: torch.Tensor, counts: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Pairs of a span's number and a place in it, for spans of `counts` places from `firsts` on."""
+    row = torch.repeat_interleave(counts)
+    return row, torch.arange(len(row), device=row.device) + (firsts - counts.cumsum(0) + counts)[row]

@@ -1,7 +1,6 @@
 """Evaluation batches of the next-item protocols: each history once, with the items that are no candidates."""
 
 from functools import cached_property
-from logging import getLogger
 from typing import Any
 
 import numpy as np
@@ -9,35 +8,19 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.history_dataset import EVENT, HistoryDataset
+from recbole_ext.data.ranking_loader import RankingLoader
 from recbole_ext.protocols import NEXT_ITEM
 
 from recbole.config import Config
-from recbole.data.dataloader import AbstractDataLoader, FullSortEvalDataLoader
 from recbole.data.interaction import Interaction
-from recbole.model.abstract_recommender import AbstractRecommender
-
-# The most scores, or pairs of positions, that one batch may hold.
-_CELLS_AT_ONCE = 2**21
 
 
-class NextItemLoader(FullSortEvalDataLoader):
+class NextItemLoader(RankingLoader):
     _dataset: HistoryDataset
 
     def __init__(self, config: Config, dataset: HistoryDataset, sampler: Any, shuffle: bool = False) -> None:
-        self.logger = getLogger()
-        self.sample_size = len(dataset)
         self._by_length = dataset.inter_feat[dataset.item_list_length_field].argsort(stable=True)
-        AbstractDataLoader.__init__(self, config, dataset, sampler, shuffle=False)
-        # So that `full_sort_topk` scores this part's rows, whatever the model.
-        self.is_sequential = True
-
-    def _init_batch_size_and_step(self) -> None:
-        items, rows = self._dataset.item_num, self.config["eval_batch_size"]
-        if self.config.model_class.full_sort_predict is AbstractRecommender.full_sort_predict:
-            # RecBole will repeat each row for every item.
-            rows //= items
-        self.step = max(1, min(rows, _CELLS_AT_ONCE // max(items, self._dataset.max_item_list_len**2)))
-        self.set_batch_size(self.step)
+        super().__init__(config, dataset, dataset)
 
     def collate_fn(self, index: list[int]) -> tuple[Interaction, Tensor, Tensor, Tensor]:
         dataset, numbers = self._dataset, self._by_length[index]
@@ -52,22 +35,14 @@ class NextItemLoader(FullSortEvalDataLoader):
         excluded[row, targets] = False
         return rows, excluded, row, targets
 
-    def excluded_from_full_ranking(self, rows: Interaction) -> Tensor:
-        excluded = self._outside_catalogue.repeat(len(rows), 1)
-        excluded[self._dataset.earlier_items(rows)] = True
-        return excluded
-
-    @cached_property
-    def _outside_catalogue(self) -> Tensor:
-        """RecBole also numbers the items of the item file, but only for models that load it."""
-        dataset = self._dataset
-        return torch.bincount(dataset.events[dataset.iid_field], minlength=dataset.item_num) == 0
+    def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:
+        return self._dataset.earlier_items(rows)
 
     @cached_property
     def negatives(self) -> Tensor:
         """For each row, distinct items that its user has in no part of the split. Padded if too few exist."""
         dataset, wanted = self._dataset, NEXT_ITEM[self.config["protocol"]] or 0
-        catalogue = np.flatnonzero(~self._outside_catalogue.numpy())
+        catalogue = np.flatnonzero(~self.outside_catalogue.numpy())
         items, starts = dataset.events[dataset.iid_field].numpy(), dataset.starts.tolist()
         negatives = np.zeros((len(dataset), wanted), dtype=np.int32)
         users, events = (dataset.inter_feat[field].tolist() for field in (dataset.uid_field, EVENT))

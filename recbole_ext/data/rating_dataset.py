@@ -1,7 +1,5 @@
 """RecBole's data set, with ratings and times kept as the file has them."""
 
-from dataclasses import dataclass
-
 import torch
 
 from recbole_ext.data.exact_dataset import ExactDataset, take
@@ -15,41 +13,18 @@ from recbole.utils import FeatureSource, FeatureType
 AFTER_VALIDATION = "after_validation"
 
 
-@dataclass(frozen=True)
-class RatingScale:
-    """The range of the training ratings."""
-
-    lowest: float
-    highest: float
-
-    def clip(self, ratings: torch.Tensor) -> torch.Tensor:
-        return ratings.clamp(self.lowest, self.highest)
-
-    def to_unit(self, ratings: torch.Tensor) -> torch.Tensor:
-        return (self.clip(ratings) - self.lowest) / (self.highest - self.lowest or 1.0)
-
-    def from_unit(self, shares: torch.Tensor) -> torch.Tensor:
-        return self.lowest + shares * (self.highest - self.lowest)
-
-
 class RatingDataset(ExactDataset):
-    """After `build`, each part has the training rows' `scale`.
+    """The label is the rating scaled to 0..1, for RecBole's models, which end in a sigmoid.
 
-    The label is the rating scaled to 0..1, for RecBole's models, which end in a sigmoid. If the split is
-    by time, the training part's `later_history` holds the validation rows.
+    If the split is by time, the training part's `later_history` holds the validation rows.
     """
 
-    scale: RatingScale
+    _all_items: torch.Tensor
     later_history: Interaction | None = None
     earlier_parts: tuple[Interaction, ...] = ()
 
-    @property
-    def rating_field(self) -> str:
-        return str(self.config["RATING_FIELD"])
-
-    @property
-    def exact_fields(self) -> list[str]:
-        return [self.rating_field, self.time_field]
+    def all_items(self) -> torch.Tensor:
+        return self._all_items
 
     def join(self, df: Interaction) -> Interaction:
         """Rows that are made up to be scored, as by `full_sort_topk`, get this part's history too."""
@@ -68,12 +43,10 @@ class RatingDataset(ExactDataset):
             raise DataError("benchmark_filename must name three files: for training, validation and testing.")
         train, valid, test = parts
         self._accept_split(parts)
-        ratings = train.inter_feat[self.rating_field]
-        scale = RatingScale(ratings.min().item(), ratings.max().item())
         self.set_field_property(self.label_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         for part in (self, *parts):
-            part.scale = scale
-            part.inter_feat[self.label_field] = scale.to_unit(part.inter_feat[self.rating_field])
+            part._all_items = self.inter_feat[self.iid_field]
+            part.inter_feat[self.label_field] = self.scale.to_unit(part.inter_feat[self.rating_field])
         if self.is_split_by_time and len(valid):
             train.later_history = valid.inter_feat
             test.inter_feat[AFTER_VALIDATION] = torch.ones(len(test), dtype=torch.bool)

@@ -5,10 +5,10 @@ from functools import cached_property
 from math import ceil
 from typing import Any
 
-import numpy as np
 import torch
 
 from recbole_ext.data.exact_dataset import take
+from recbole_ext.data.held_out_loader import HeldOutLoader, ItemsByUser
 from recbole_ext.data.rating_dataset import RatingDataset
 
 from recbole.config import Config
@@ -66,24 +66,10 @@ class RatingEvalLoader(_RatingLoader):
         return ((batch, None, None, None) for batch in self._batches())
 
     @cached_property
-    def uid2history_item(self) -> "_ItemsByUser":
+    def rankings(self) -> HeldOutLoader:
+        return HeldOutLoader(self.config, self.dataset, None)
+
+    @cached_property
+    def uid2history_item(self) -> ItemsByUser:
         """Each user's items in the earlier parts of the split, which `full_sort_topk` leaves out."""
-        dataset = self.dataset
-        users, items = (
-            torch.cat([torch.empty(0, dtype=torch.long), *(rows[field] for rows in dataset.earlier_parts)])
-            for field in (dataset.uid_field, dataset.iid_field)
-        )
-        counts = torch.bincount(users, minlength=dataset.user_num).tolist()
-        return _ItemsByUser(items[users.argsort(stable=True)].split(counts))
-
-
-class _ItemsByUser:
-    """Like RecBole's array of tensors, but a list of one user gives a list too."""
-
-    def __init__(self, items: tuple[torch.Tensor, ...]) -> None:
-        self._items = items
-
-    def __getitem__(self, users: Any) -> Any:
-        if np.ndim(users) == 0:
-            return self._items[int(users)]
-        return [self._items[int(user)] for user in users]
+        return ItemsByUser(self.dataset, self.dataset.earlier_parts)

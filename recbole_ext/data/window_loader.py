@@ -18,6 +18,13 @@ _AUTO_STEPS = 128
 _AUTO_FEWEST, _AUTO_MOST = 64, 2048
 
 
+def targets_per_batch(config: Config, dataset: HistoryDataset) -> int:
+    size = config["train_batch_size"]
+    if size == "auto":
+        return min(max(len(dataset) // _AUTO_STEPS, _AUTO_FEWEST), _AUTO_MOST)
+    return int(size)
+
+
 class WindowLoader:
     """An epoch has each training row once as a target. `train_batch_size` counts targets, as in RecBole."""
 
@@ -32,10 +39,7 @@ class WindowLoader:
 
     @property
     def batch_size(self) -> int:
-        size = self.config["train_batch_size"]
-        if size == "auto":
-            return min(max(len(self.dataset) // _AUTO_STEPS, _AUTO_FEWEST), _AUTO_MOST)
-        return int(size)
+        return targets_per_batch(self.config, self.dataset)
 
     def set_epoch(self, epoch: int) -> None:
         """An epoch's batches depend on its number and the seed alone."""

@@ -1,7 +1,15 @@
 """Dropout that is cheap on a CPU."""
 
+from math import log
+
 import torch
 from torch import Tensor, nn
+
+
+def rate_for(item_counts: Tensor) -> float:
+    """From 0.5 at 10 training rows an item down to 0.1 at 550."""
+    rows_an_item = int(item_counts.sum()) / int(item_counts.count_nonzero())
+    return min(max(0.5 - 0.1 * log(rows_an_item / 10), 0.1), 0.5)
 
 
 class ByteDropout(nn.Dropout):

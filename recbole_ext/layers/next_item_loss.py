@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
-Kind = Literal["CE", "sampled", "BCE", "BPR"]
+Kind = Literal["auto", "CE", "sampled", "BCE", "BPR"]
 
 # Item numbers to their vectors. None asks for the whole table.
 ItemVectors = Callable[[Tensor | None], Tensor]
 
 _LOGITS_AT_ONCE = 2**18
 _REDRAWS = 16
+_MASKED = -1e30
+_LARGEST_FULL_SOFTMAX = 5000
 
 
 class NextItemLoss(nn.Module):
@@ -24,6 +26,8 @@ class NextItemLoss(nn.Module):
 
     def __init__(self, kind: Kind, item_counts: Tensor, negatives: int, mask_seen: bool) -> None:
         super().__init__()
+        if kind == "auto":
+            kind = "CE" if len(item_counts) <= _LARGEST_FULL_SOFTMAX else "sampled"
         self.kind, self.negatives, self.mask_seen = kind, negatives, mask_seen
         # Half by popularity, where most of the softmax's mass lies, and half evenly.
         proposal = (item_counts.double() / item_counts.sum() + 1 / (len(item_counts) - 1)) / 2
@@ -31,8 +35,15 @@ class NextItemLoss(nn.Module):
         self.register_buffer("proposal", proposal.float(), persistent=False)
         self.register_buffer("cumulative", proposal.cumsum(0), persistent=False)
 
-    def forward(self, states: Tensor, items: Tensor, targets: Tensor, vectors: ItemVectors) -> Tensor:
-        """`states` is [window, position, width]. A target of 0 does not count."""
+    def forward(
+        self,
+        states: Tensor,
+        items: Tensor,
+        targets: Tensor,
+        vectors: ItemVectors,
+        earlier: Tensor | None = None,
+    ) -> Tensor:
+        """`states` is [window, position, width]. A target of 0 does not count. `earlier` items are seen."""
         window, position = targets.nonzero(as_tuple=True)
         states = states.flatten(0, 1).index_select(0, window * targets.shape[1] + position).float()
         wanted = targets[window, position]
@@ -50,11 +61,22 @@ class NextItemLoss(nn.Module):
             so_far = torch.arange(items.shape[1], device=items.device) <= position.unsqueeze(1)
             # The extra column masks the padding item at every position.
             seen = pad(items[window] * so_far, (0, 1))
+        if earlier is None or not self.mask_seen:
+            earlier = items[:, :0]
         if self.kind == "sampled":
-            return self._sampled_softmax(states, wanted, seen, vectors)
-        return _FullSoftmax.apply(states, vectors(None).float(), wanted, seen * (seen != wanted.unsqueeze(1)))
+            return self._sampled_softmax(states, wanted, seen, vectors, earlier, window)
+        seen = torch.cat([seen, earlier.index_select(0, window)], dim=1)
+        return _FullSoftmax.apply(states, vectors(None).float(), wanted, seen)
 
-    def _sampled_softmax(self, states: Tensor, targets: Tensor, seen: Tensor, vectors: ItemVectors) -> Tensor:
+    def _sampled_softmax(
+        self,
+        states: Tensor,
+        targets: Tensor,
+        seen: Tensor,
+        vectors: ItemVectors,
+        earlier: Tensor,
+        window: Tensor,
+    ) -> Tensor:
         """The batch shares its negatives. Each is weighted so that their sum estimates that of all items."""
         draws = torch.rand(self.negatives, dtype=torch.float64, device=states.device)
         drawn = torch.searchsorted(self.cumulative, draws).clamp(1, len(self.proposal) - 1)
@@ -62,14 +84,13 @@ class NextItemLoss(nn.Module):
         positives, negatives = vectors(torch.cat([targets, drawn])).split([len(targets), len(drawn)])
         weights = (times / (self.negatives * self.proposal[drawn])).log()
         # A spare last column takes the masks of the items that were not drawn.
-        logits = torch.addmm(
-            torch.cat([weights, weights.new_full((1,), -1e30)]),
-            states,
-            torch.cat([negatives, torch.zeros_like(negatives[:1])]).T,
-        ).float()
-        masked = torch.cat([targets.unsqueeze(1), seen], dim=1)
-        column = torch.searchsorted(drawn, masked).clamp(max=len(drawn) - 1)
-        logits.scatter_(1, column.where(drawn[column] == masked, len(drawn)), -1e30)
+        column_of = torch.full(self.proposal.shape, len(drawn), device=drawn.device)
+        column_of[drawn] = torch.arange(len(drawn), device=drawn.device)
+        offsets = pad(weights, (0, 1), value=_MASKED)
+        if earlier.numel():
+            offsets = offsets.repeat(len(earlier), 1).scatter_(1, column_of[earlier], _MASKED)[window]
+        logits = torch.addmm(offsets, states, pad(negatives, (0, 0, 0, 1)).T).float()
+        logits.scatter_(1, column_of[torch.cat([targets.unsqueeze(1), seen], dim=1)], _MASKED)
         return softplus(logits.logsumexp(dim=1) - (states * positives).sum(dim=1)).mean()
 
     def _one_negative_each(self, avoided: Tensor) -> Tensor:
@@ -98,7 +119,9 @@ class _FullSoftmax(torch.autograd.Function):
             rows = slice(start, start + step)
             target = targets[rows].unsqueeze(1)
             logits = torch.mm(states[rows], columns, out=buffer[: len(target)])
-            shares = torch.softmax(logits.scatter_(1, masked[rows], -torch.inf), dim=1, out=logits)
+            own = logits.gather(1, target)
+            logits.scatter_(1, masked[rows], -torch.inf).scatter_(1, target, own)
+            shares = torch.softmax(logits, dim=1, out=logits)
             right = shares.gather(1, target)
             total -= right.clamp(min=torch.finfo(right.dtype).tiny).log().sum()
             shares.scatter_(1, target, right - 1)

@@ -1,4 +1,4 @@
-"""RecBole's Pop, as the yardstick of the next-item protocols."""
+"""RecBole's Pop, as the yardstick of the protocols' rankings."""
 
 import torch
 from torch import Tensor

@@ -1,6 +1,6 @@
 """Base classes of the models that predict ratings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -8,20 +8,25 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.exact_dataset import take
-from recbole_ext.data.rating_dataset import RatingDataset, RatingScale
+from recbole_ext.data.rating_dataset import RatingDataset
+from recbole_ext.data.rating_scale import RatingScale
 from recbole_ext.errors import DataError
 from recbole_ext.models.versioned import VersionedModel
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import SequentialRecommender
 from recbole.utils import InputType, ModelType
 
 _PAIRS_AT_ONCE = 32_768
 
+# Batches, and the loss to take a step on for each.
+Stage = tuple[Any, Callable[[Interaction], Tensor]]
+
 
 class RatingModel(VersionedModel):
-    """`predict` gives ratings on the original scale. They are clipped to it only when they are scored,
+    """Ratings are on the original scale. They are clipped to it only when they are scored,
     so that the best items in `full_sort_predict` do not tie."""
 
     type = ModelType.CONTEXT
@@ -29,7 +34,7 @@ class RatingModel(VersionedModel):
     settings_class: ClassVar[Any] = Settings
 
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
-        super().__init__()
+        super().__init__(*((config, dataset) if isinstance(self, SequentialRecommender) else ()))
         if not hasattr(dataset, "scale"):
             raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
         self.settings = self.settings_class.read(config.final_config_dict)
@@ -48,6 +53,15 @@ class RatingModel(VersionedModel):
     def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
         """The trainer takes an epoch's steps inside this block."""
         yield
+
+    def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
+        """An epoch's passes. The trainer finishes each before it asks for the next."""
+        with self.training_epoch(epoch, len(batches), optimizer):
+            yield batches, self.calculate_loss
+
+    def predict_ratings(self, interaction: Interaction) -> Tensor:
+        """The same as `predict`, unless the model ranks by another score."""
+        return self.predict(interaction)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         """For each row, the prediction for every item, flattened."""

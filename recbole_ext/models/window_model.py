@@ -11,21 +11,19 @@ from recbole_ext.data.window_loader import TARGETS
 from recbole_ext.errors import DataError
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
 from recbole_ext.models.versioned import VersionedModel
-from recbole_ext.protocols import ranks_next_item
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import SequentialRecommender
 
-_LARGEST_FULL_SOFTMAX = 5000
 _POSITIONS_AT_ONCE = 4096
 
 
 class WindowSettings(Settings):
     MAX_ITEM_LIST_LENGTH: PositiveInt
     batch_windows: PositiveInt | None
-    loss_type: Literal["auto", "CE", "sampled", "BCE", "BPR"]
+    loss_type: Kind
     sampled_negatives: PositiveInt
     mask_seen: bool | Literal["auto"]
     embedding_l2: NonNegativeFloat
@@ -44,13 +42,10 @@ class WindowModel(VersionedModel, SequentialRecommender):
             raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
         self.settings = settings = self.settings_class.read(config.final_config_dict)
         self.TIME_SEQ = dataset.time_field + config["LIST_SUFFIX"]
-        kind: Kind = settings.loss_type
-        if settings.loss_type == "auto":
-            kind = "CE" if self.n_items <= _LARGEST_FULL_SOFTMAX else "sampled"
         # RecBole's own evaluation leaves seen items in, so there a model must learn to rank them low.
-        mask_seen = ranks_next_item(config) if settings.mask_seen == "auto" else settings.mask_seen
+        mask_seen = bool(config["protocol"]) if settings.mask_seen == "auto" else settings.mask_seen
         counts = torch.bincount(dataset.inter_feat[self.ITEM_ID], minlength=self.n_items)
-        self.window_loss = NextItemLoss(kind, counts, settings.sampled_negatives, mask_seen)
+        self.window_loss = NextItemLoss(settings.loss_type, counts, settings.sampled_negatives, mask_seen)
         self.live_weights: list[Tensor] = []
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:

@@ -49,6 +49,7 @@ class RunSettings(Settings):
     data_path: StrictStr
     checkpoint_dir: StrictStr
     results_dir: StrictStr | None = None
+    MAX_ITEM_LIST_LENGTH: PositiveInt | None = None
     embedding_size: PositiveInt | None = None
     dropout_prob: Annotated[float, Field(ge=0, le=1)] | list[float] | None = None
 
@@ -99,12 +100,19 @@ def _refuse_stray_text(settings: Mapping[str, Any], defaults: Mapping[str, Any])
             raise SettingError(f"{key} is {value!r}, but must be numeric, like its default {default!r}.")
 
 
+def computed_metrics(settings: Mapping[str, Any]) -> list[str]:
+    """The names in a run's results."""
+    cut_offs = settings["topk"] if isinstance(settings["topk"], list) else [settings["topk"]]
+    names = []
+    for metric in metrics_of(settings):
+        has_cut_off = _TOP_K_INPUTS & {*metric_information[metric.lower()]}
+        names += [f"{metric}@{k}" for k in cut_offs] if has_cut_off else [metric]
+    return names
+
+
 def check_cut_off(settings: Mapping[str, Any]) -> None:
     """RecBole finds this out with a KeyError, after the first epoch."""
-    valid_metric, metrics, topk = settings["valid_metric"], metrics_of(settings), settings["topk"]
-    cut_offs = topk if isinstance(topk, list) else [topk]
-    computed = [f"{metric}@{k}" for metric in metrics for k in cut_offs]
-    computed += [name for name in metrics if not _TOP_K_INPUTS & {*metric_information[name.lower()]}]
+    valid_metric, computed = settings["valid_metric"], computed_metrics(settings)
     if valid_metric.lower() not in map(str.lower, computed):
         raise SettingError(
             f"valid_metric is {valid_metric!r}, which metrics and topk do not produce. "

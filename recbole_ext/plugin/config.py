@@ -25,6 +25,7 @@ def install() -> None:
     around(Config, "_load_config_files")(_read_user_files)
     around(Config, "_get_model_and_dataset")(_find_model_and_dataset)
     around(Config, "_get_final_config_dict")(_layer_settings)
+    around(Config, "_set_default_parameters")(_allow_both_kinds_of_metric)
 
 
 def _parse_values(original: Function, config: Config, values: dict[str, Any]) -> dict[str, Any]:
@@ -128,9 +129,22 @@ def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
     return settings
 
 
+def _allow_both_kinds_of_metric(original: Function, config: Config) -> None:
+    """RecBole refuses to mix them, so it is shown the first metric alone."""
+    settings = config.final_config_dict
+    if settings.get("protocol") != protocols.TEMPORAL:
+        original(config)
+        return
+    metrics = checks.metrics_of(settings)
+    settings["metrics"] = metrics[:1]
+    original(config)
+    settings["metrics"] = metrics
+
+
 def _model_defaults(model: type, all_positions: bool) -> dict[str, Any]:
-    """A subclass, ours or a user's, starts from the property files of the models that it extends."""
-    ours = [base.__name__ for base in reversed(model.__mro__) if base in registry.MODELS.values()]
+    """A subclass, ours or a user's, starts from the property files of the models that it extends or holds."""
+    bases = [base for part in (*getattr(model, "parts", ()), model) for base in reversed(part.__mro__)]
+    ours = [base.__name__ for base in bases if base in registry.MODELS.values()]
     return shipped.merge(
         *(shipped.read("model", name, name) for name in ["AllPositions"] * all_positions + ours)
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from logging import getLogger
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -11,16 +12,24 @@ import torch
 from recbole_ext.data import atomic
 from recbole_ext.data.exact_dataset import take
 from recbole_ext.data.fingerprint import split_fingerprint
+from recbole_ext.data.held_out_loader import HeldOutLoader
 from recbole_ext.data.history_dataset import HistoryDataset
+from recbole_ext.data.lane_loader import LaneLoader
+from recbole_ext.data.next_item_dataset import NextItemDataset
 from recbole_ext.data.next_item_loader import NextItemLoader
+from recbole_ext.data.ranking_loader import RankingLoader
+from recbole_ext.data.rated_history_dataset import RatedHistoryDataset
 from recbole_ext.data.rating_dataset import RatingDataset
 from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
 from recbole_ext.data.window_loader import WindowLoader
 from recbole_ext.errors import DataError
 from recbole_ext.models.popularity import CountedPop
+from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
+from recbole_ext.models.sequential.am_lst import AM_LST
 from recbole_ext.plugin.patching import Function, around
-from recbole_ext.protocols import ranks_next_item, scores_ratings, uses_histories
+from recbole_ext.plugin.registry import predicts_ratings
+from recbole_ext.protocols import TEMPORAL, is_sequential, ranks_next_item, splits_ratings
 from recbole_ext.training.divergence import diverged
 from recbole_ext.training.rating_trainer import RatingTrainer
 from recbole_ext.training.results import RunRecorder
@@ -36,13 +45,14 @@ from recbole.utils import case_study, dataset_arguments
 
 
 def install() -> None:
-    _specialise(Dataset, partial(_for_task, RatingDataset, HistoryDataset))
-    _specialise(Trainer, partial(_for_task, RatingTrainer, SequenceTrainer))
+    _specialise(Dataset, _dataset_for)
+    _specialise(Trainer, _trainer_for)
     for plain, fast in ALL_POSITIONS.items():
         _specialise(plain, partial(_on_all_positions, fast))
-    _specialise(Pop, lambda config: CountedPop if ranks_next_item(config) else None)
+    _specialise(Pop, lambda config: CountedPop if config["protocol"] else None)
     around(data_utils, "get_dataloader")(_choose_loader)
     around(data_utils, "create_samplers")(_log_before_training)
+    around(data_utils, "create_samplers")(_sample_by_training_counts)
     around(case_study, "full_sort_scores")(_leave_out_seen_items)
     around(Dataset, "_download")(_download)
     around(Dataset, "_load_inter_feat")(_check_files)
@@ -84,10 +94,20 @@ def _blank(asked: type, special: type) -> Any:
     return object.__new__(_combine(asked, special))
 
 
-def _for_task(rating: type, sequence: type, config: Config) -> type | None:
-    if scores_ratings(config):
-        return rating
-    return sequence if uses_histories(config) else None
+def _dataset_for(config: Config) -> type | None:
+    if splits_ratings(config):
+        return RatedHistoryDataset if is_sequential(config) else RatingDataset
+    return NextItemDataset if ranks_next_item(config) or config["all_positions"] else None
+
+
+def _trainer_for(config: Config) -> type | None:
+    if _scores_ratings(config) or issubclass(config.model_class, RatingModel):
+        return RatingTrainer
+    return SequenceTrainer if config["protocol"] or config["all_positions"] else None
+
+
+def _scores_ratings(config: Config) -> bool:
+    return splits_ratings(config) and predicts_ratings(config.model_class)
 
 
 def _on_all_positions(fast: type, config: Config) -> type | None:
@@ -95,20 +115,29 @@ def _on_all_positions(fast: type, config: Config) -> type | None:
 
 
 def _choose_loader(original: Function, config: Config, phase: str) -> Any:
-    if scores_ratings(config):
-        return RatingTrainLoader if phase == "train" else RatingEvalLoader
-    if phase == "train":
-        return WindowLoader if config["all_positions"] else original(config, phase)
-    return NextItemLoader if ranks_next_item(config) else original(config, phase)
+    if phase != "train":
+        if splits_ratings(config):
+            return RatingEvalLoader if _scores_ratings(config) else HeldOutLoader
+        return NextItemLoader if ranks_next_item(config) else original(config, phase)
+    if issubclass(config.model_class, AM_LST):
+        return LaneLoader
+    if _scores_ratings(config):
+        return RatingTrainLoader
+    return WindowLoader if config["all_positions"] else original(config, phase)
 
 
 def _leave_out_seen_items(
     original: Function, uid_series: Any, model: Any, test_data: Any, device: Any = None
 ) -> torch.Tensor:
     """RecBole leaves them in for sequential models, and silently skips users who have no row."""
-    part = test_data.dataset
-    if not isinstance(part, HistoryDataset):
-        return original(uid_series, model, test_data, device)
+    if isinstance(test_data, RatingEvalLoader) and isinstance(test_data.dataset, HistoryDataset):
+        test_data = test_data.rankings
+    part = test_data.queries if isinstance(test_data, RankingLoader) else test_data.dataset
+    if not isinstance(test_data, RankingLoader) and not isinstance(part, HistoryDataset):
+        scores = original(uid_series, model, test_data, device)
+        if test_data.config["protocol"] == TEMPORAL:
+            scores[:, test_data.rankings.outside_catalogue] = -torch.inf
+        return scores
     users = torch.as_tensor(uid_series)
     matches = part.inter_feat[part.uid_field] == users[:, None]
     for user in users[~matches.any(dim=1)].tolist():
@@ -116,8 +145,8 @@ def _leave_out_seen_items(
             f"The user {str(part.id2token(part.uid_field, user))!r} has no row in this part of the split, "
             "so there is no history to score from. Leave the user out."
         )
-    scores = original(uid_series, model, test_data, device)
-    if not isinstance(test_data, NextItemLoader):
+    scores = original(uid_series, model, SimpleNamespace(dataset=part, is_sequential=True), device)
+    if not isinstance(test_data, RankingLoader):
         return scores
     _, index = matches.nonzero(as_tuple=True)
     excluded = test_data.excluded_from_full_ranking(take(part.inter_feat, index))
@@ -130,6 +159,16 @@ def _log_before_training(original: Function, config: Config, dataset: Dataset, b
         getLogger().warning(warning)
     getLogger().info(f"Split fingerprint: {split_fingerprint(built_datasets)}")
     return original(config, dataset, built_datasets)
+
+
+def _sample_by_training_counts(original: Function, config: Config, dataset: Dataset, parts: Any) -> Any:
+    """RecBole draws popular negatives by the counts of all parts."""
+    samplers = train, *_ = original(config, dataset, parts)
+    if config["protocol"] and train is not None and train.distribution == "popularity":
+        items = getattr(parts[0], "split_rows", parts[0].inter_feat)[dataset.iid_field].numpy()
+        train._get_candidates_list = items.tolist
+        train.set_distribution("popularity")
+    return samplers
 
 
 def _download(original: Function, dataset: Dataset) -> None:

@@ -3,15 +3,14 @@
 from typing import Any
 
 from recbole_ext.errors import SettingError
+from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
-from recbole_ext.models.window_model import WindowModel, WindowSettings
-from recbole_ext.plugin import checks, task_rules
+from recbole_ext.models.window_model import WindowModel
+from recbole_ext.plugin import checks, registry, task_rules
 from recbole_ext.settings import Settings
 
 from recbole.evaluator import metric_types
-from recbole.utils import EvaluatorType, ModelType
-
-_CAN_RANK = (ModelType.SEQUENTIAL, ModelType.GENERAL, ModelType.TRADITIONAL)
+from recbole.utils import EvaluatorType
 
 
 class _Switch(Settings):
@@ -30,7 +29,7 @@ def trains_on_all_positions(user: dict[str, Any], model: type) -> bool:
 
 def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, Any], model: type) -> list[str]:
     """Change `settings` in place, and return warnings."""
-    if settings["MODEL_TYPE"] not in _CAN_RANK:
+    if not registry.ranks_items(model):
         raise SettingError(
             f"{model.__name__} cannot rank next items, as the protocol {settings['protocol']!r} asks. "
             "Leave the protocol out, or choose a sequential or general model, such as ITFR, SASRec or Pop."
@@ -40,20 +39,16 @@ def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, An
             f"Files that are already split cannot be used {task_rules.occasion(settings)}. "
             "Join them into one .inter file with timestamps, and leave out benchmark_filename."
         )
-    if not settings["TIME_FIELD"]:
-        raise SettingError(
-            "TIME_FIELD is empty, but histories are ordered by time. Name the field of the times."
-        )
-    switched_off = ["save_dataset", "save_dataloaders"]
-    if settings.get("all_positions"):
-        settings.update(WindowSettings.read(settings))
-        # The losses draw their own negatives, and a window has no single target to transform.
-        switched_off += ["train_neg_sample_args", "transform"]
-    elif settings["train_batch_size"] == "auto":
-        raise SettingError(f"train_batch_size cannot be 'auto' for {model.__name__} here. Give a number.")
-    warnings = task_rules.apply(settings, defaults, switched_off)
-    task_rules.reserve_fields(settings, settings["TIME_FIELD"])
-    _load_times(settings, user)
+    task_rules.require_times(settings)
+    switched_off = ["save_dataset", "save_dataloaders", *task_rules.fit_batches(settings, model)]
+    exact = [settings["TIME_FIELD"]]
+    if issubclass(model, RatingModel):
+        task_rules.require_ratings(settings)
+        switched_off.append("threshold")
+        exact.append(settings["RATING_FIELD"])
+    warnings = task_rules.apply(settings, user, switched_off)
+    task_rules.reserve_fields(settings, *exact)
+    _load_columns(settings, user, exact)
     if settings.get("protocol"):
         _check_metrics(settings)
         if settings["eval_args"]["mode"] not in ("full", {"valid": "full", "test": "full"}):
@@ -78,11 +73,11 @@ def _check_metrics(settings: dict[str, Any]) -> None:
             )
 
 
-def _load_times(settings: dict[str, Any], user: dict[str, Any]) -> None:
+def _load_columns(settings: dict[str, Any], user: dict[str, Any], fields: list[str]) -> None:
     columns = settings["load_col"]
     if columns is None or columns.get("inter") == "*":
         return
-    needed = [settings[key] for key in ("USER_ID_FIELD", "ITEM_ID_FIELD", "TIME_FIELD")]
+    needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], *fields]
     listed = columns.get("inter") or []
     if "inter" not in (user.get("load_col") or {}):
         # RecBole's default names these two, whatever the fields are called.

@@ -2,55 +2,87 @@
 
 from typing import Any
 
-from recbole_ext.errors import SettingError, suggest
+from recbole_ext.errors import SettingError
 from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.plugin import checks, registry, task_rules
+from recbole_ext.protocols import TEMPORAL, is_sequential
+
+from recbole.evaluator import metric_types
+from recbole.utils import EvaluatorType
 
 _METRICS = ("RMSE", "MAE")
-
-# Each would overwrite the ratings, or bring back data that were prepared with other settings.
-_SWITCHED_OFF = ("threshold", "train_neg_sample_args", "save_dataset", "save_dataloaders")
 
 
 def refuse_without_protocol(model: type) -> None:
     if issubclass(model, RatingModel):
         raise SettingError(
             f"{model.__name__} predicts ratings, which RecBole cannot score without a protocol. "
-            "Use --protocol=rating, with eval_args if you want another split."
+            "Leave the protocol as it is, and set eval_args if you want another split."
         )
 
 
 def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, Any], model: type) -> list[str]:
     """Change `settings` in place, and return warnings."""
-    if not registry.predicts_ratings(model):
-        ours = [name for name, other in registry.MODELS.items() if registry.predicts_ratings(other)]
-        raise SettingError(
-            f"{model.__name__} cannot predict ratings, as the protocol {settings['protocol']!r} asks. "
-            f"Leave the protocol out, or choose {', '.join(ours)}, NeuMF, "
-            "or a context-aware model of RecBole's, such as FM or DeepFM."
-        )
-    warnings = task_rules.apply(settings, defaults, _SWITCHED_OFF)
-    _check_metrics(settings, user)
+    _check_model(settings, model)
+    task_rules.require_ratings(settings)
+    switched_off = ["threshold", "save_dataset", "save_dataloaders"]
+    if registry.predicts_ratings(model):
+        # It would overwrite the ratings.
+        switched_off.append("train_neg_sample_args")
+    if is_sequential(settings) or not registry.predicts_ratings(model):
+        switched_off += task_rules.fit_batches(settings, model)
+    if is_sequential(settings):
+        task_rules.require_times(settings)
+    warnings = task_rules.apply(settings, user, list(dict.fromkeys(switched_off)))
+    warnings += _choose_metrics(settings, user, model)
     warnings += task_rules.check_split(settings, defaults)
     _choose_columns(settings, user, model)
     return warnings
 
 
-def _check_metrics(settings: dict[str, Any], user: dict[str, Any]) -> None:
-    metrics = checks.metrics_of(settings)
-    for metric in metrics:
-        if metric.upper() not in _METRICS:
+def _check_model(settings: dict[str, Any], model: type) -> None:
+    temporal, name = settings["protocol"] == TEMPORAL, model.__name__
+    if registry.predicts_ratings(model):
+        if is_sequential(settings) and not temporal:
+            raise SettingError(
+                f"{name} reads histories, so it needs a split by time. Use --protocol={TEMPORAL}."
+            )
+    elif not (temporal and registry.ranks_items(model)):
+        able = [other for other in registry.MODELS.values() if not registry.ranks_items(other)]
+        ranking = f"use --protocol={TEMPORAL} to score its rankings, " * registry.ranks_items(model)
+        raise SettingError(
+            f"{name} cannot predict ratings, as the protocol {settings['protocol']!r} asks. "
+            f"Leave the protocol out, {ranking}or choose {', '.join(other.__name__ for other in able)}, "
+            "NeuMF, or a context-aware model of RecBole's, such as FM or DeepFM."
+        )
+
+
+def _choose_metrics(settings: dict[str, Any], user: dict[str, Any], model: type) -> list[str]:
+    asked = checks.metrics_of(settings)
+    ranking = [metric for metric in asked if metric_types[metric.lower()] == EvaluatorType.RANKING]
+    temporal = settings["protocol"] == TEMPORAL
+    for metric in asked:
+        if metric.upper() not in _METRICS and not (temporal and metric in ranking):
             raise SettingError(
                 f"The protocol {settings['protocol']!r} scores ratings, so metrics cannot hold {metric!r}. "
-                f"Leave out metrics and valid_metric, or choose from {', '.join(_METRICS)}."
+                f"Leave out metrics and valid_metric, or choose from {', '.join(_METRICS)}"
+                + (" and ranking metrics such as NDCG." if temporal else ".")
             )
-    if settings["valid_metric"].upper() not in map(str.upper, metrics):
-        if "valid_metric" in user:
+    warnings = []
+    if not registry.predicts_ratings(model):
+        if not ranking or str(user.get("valid_metric")).upper() in _METRICS:
             raise SettingError(
-                f"valid_metric is {user['valid_metric']!r}, which is not among the metrics. "
-                + suggest(user["valid_metric"], metrics)
+                f"{model.__name__} only ranks, so it needs ranking metrics, such as NDCG@10. "
+                "Leave out metrics and valid_metric."
             )
-        settings["valid_metric"] = metrics[0]
+        settings["metrics"] = ranking
+        if "metrics" in user and ranking != asked:
+            warnings.append(f"{model.__name__} only ranks, so no error of ratings is reported.")
+    computed = checks.computed_metrics(settings)
+    if "valid_metric" not in user and settings["valid_metric"].lower() not in map(str.lower, computed):
+        settings["valid_metric"] = computed[0]
+    checks.check_cut_off(settings)
+    return warnings
 
 
 def _choose_columns(settings: dict[str, Any], user: dict[str, Any], model: type) -> None:

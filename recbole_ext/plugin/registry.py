@@ -7,9 +7,10 @@ from importlib.util import module_from_spec
 from pathlib import Path
 
 from recbole_ext.models.context_aware.bias import Bias
-from recbole_ext.models.context_aware.factorisation import PMF, BiasedMF
+from recbole_ext.models.context_aware.factorisation import LFM, PMF, BiasedMF
 from recbole_ext.models.context_aware.tammf import TAMMF
 from recbole_ext.models.rating_model import RatingModel
+from recbole_ext.models.sequential.am_lst import AM_LST, RA_LST
 from recbole_ext.models.sequential.itfr import IAFR, ITFR, TiSASRec
 
 import recbole
@@ -17,7 +18,9 @@ from recbole.utils import ModelType
 
 RECBOLE_FOLDER = Path(recbole.__file__).parent
 
-MODELS = {model.__name__: model for model in (ITFR, TiSASRec, IAFR, TAMMF, Bias, PMF, BiasedMF)}
+MODELS = {
+    model.__name__: model for model in (ITFR, TiSASRec, IAFR, AM_LST, RA_LST, LFM, TAMMF, Bias, PMF, BiasedMF)
+}
 
 FAMILIES = {ModelType.SEQUENTIAL: "sequential", ModelType.CONTEXT: "context_aware"}
 
@@ -36,6 +39,11 @@ def recbole_model_names() -> list[str]:
     for path in RECBOLE_FOLDER.glob("model/*_recommender/*.py"):
         names += re.findall(rf"^class ((?i:{path.stem}))\b", path.read_text("utf-8"), re.MULTILINE)
     return sorted(names)
+
+
+def ranks_items(model: type) -> bool:
+    """Whether it is trained to rank all items for a user."""
+    return getattr(model, "type", None) in (ModelType.SEQUENTIAL, ModelType.GENERAL, ModelType.TRADITIONAL)
 
 
 def predicts_ratings(model: type) -> bool:

@@ -6,6 +6,9 @@ from typing import Any, Literal
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
 from recbole_ext.errors import SettingError, suggest
+from recbole_ext.models.rating_model import RatingModel
+from recbole_ext.models.window_model import WindowSettings
+from recbole_ext.protocols import is_sequential
 from recbole_ext.settings import Settings
 
 
@@ -31,16 +34,40 @@ def occasion(settings: dict[str, Any]) -> str:
     return f"under the protocol {protocol!r}" if protocol else "when training on all positions"
 
 
-def apply(settings: dict[str, Any], defaults: dict[str, Any], switched_off: Iterable[str]) -> list[str]:
+def apply(settings: dict[str, Any], user: dict[str, Any], switched_off: Iterable[str]) -> list[str]:
     """Change `settings` in place, and return warnings."""
     if "local_rank" in settings:
         raise SettingError(f"A run takes one process {occasion(settings)}. Leave out nproc.")
     _Training.read(settings)
-    warnings = [f"{key} is ignored {occasion(settings)}." for key in switched_off if settings[key]]
-    settings.update({key: defaults[key] for key in switched_off})
+    warnings = [f"{key} is ignored {occasion(settings)}." for key in switched_off if user.get(key)]
+    settings.update(dict.fromkeys(switched_off))
     if not settings["use_gpu"]:
         settings["gpu_id"] = ""
     return warnings
+
+
+def require_ratings(settings: dict[str, Any]) -> None:
+    if not settings["RATING_FIELD"]:
+        raise SettingError("RATING_FIELD is empty, but this run needs ratings. Name their field.")
+
+
+def require_times(settings: dict[str, Any]) -> None:
+    if not settings["TIME_FIELD"]:
+        raise SettingError(
+            "TIME_FIELD is empty, but histories are ordered by time. Name the field of the times."
+        )
+
+
+def fit_batches(settings: dict[str, Any], model: type) -> list[str]:
+    """For a model that ranks: change `settings` in place, and return the keys that it cannot use."""
+    if settings.get("all_positions"):
+        settings.update(WindowSettings.read(settings))
+    elif not issubclass(model, RatingModel):
+        if settings["train_batch_size"] == "auto":
+            raise SettingError(f"train_batch_size cannot be 'auto' for {model.__name__} here. Give a number.")
+        return []
+    # The losses draw their own negatives, and their batches have no single target to transform.
+    return ["train_neg_sample_args", "transform"]
 
 
 def reserve_fields(settings: dict[str, Any], *fields: str) -> None:
@@ -48,6 +75,10 @@ def reserve_fields(settings: dict[str, Any], *fields: str) -> None:
         raise SettingError(
             f"{field!r} is kept exact {occasion(settings)}. Take it out of numerical_features."
         )
+    needed = set(fields) if is_sequential(settings) else {settings["RATING_FIELD"]} & set(fields)
+    for key in ("unused_col", "unload_col"):
+        for field in needed & set((settings[key] or {}).get("inter") or []):
+            raise SettingError(f"{field!r} is needed {occasion(settings)}. Take it out of {key}.")
 
 
 def check_split(settings: dict[str, Any], defaults: dict[str, Any]) -> list[str]:

@@ -1,19 +1,26 @@
-"""RecBole's trainer, scoring in the ratings' own units."""
+"""RecBole's trainer, scoring ratings in their own units, and rankings from the same weights."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
+from recbole_ext.data.rating_loader import RatingEvalLoader
 from recbole_ext.models.rating_model import RatingModel, SolvedRatingModel
 from recbole_ext.training.divergence import diverged
-from recbole_ext.training.repeatable_trainer import RepeatableTrainer
+from recbole_ext.training.ranking_trainer import RankingTrainer
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
+from recbole.evaluator import Register, metric_types
+from recbole.utils import EvaluatorType
 
 
-class RatingTrainer(RepeatableTrainer):
+class RatingTrainer(RankingTrainer):
+    _only_kind: EvaluatorType | None = None
+
     def __init__(self, config: Config, model: torch.nn.Module) -> None:
         super().__init__(config, model)
         if isinstance(model, SolvedRatingModel):
@@ -21,27 +28,73 @@ class RatingTrainer(RepeatableTrainer):
 
     def fit(self, train_data: Any, valid_data: Any = None, *args: Any, **kwargs: Any) -> Any:
         self._valid_data = valid_data
-        return super().fit(train_data, valid_data, *args, **kwargs)
+        score, result = super().fit(train_data, valid_data, *args, **kwargs)
+        if result and len(self._metrics_by_kind()) > 1:
+            self.best_valid_result = result = self.evaluate(valid_data, load_best_model=False)
+        return score, result
 
-    def _train_epoch(self, train_data: RatingTrainLoader, epoch_idx: int, **options: Any) -> Any:
+    def _train_epoch(self, train_data: Any, epoch_idx: int, **options: Any) -> Any:
         self.seed_epoch(epoch_idx, train_data)
         if isinstance(self.model, SolvedRatingModel):
             return self.model.solve(self._valid_data.dataset.inter_feat if self._valid_data else None)
         if not isinstance(self.model, RatingModel):
             return super()._train_epoch(train_data, epoch_idx, **options)
-        with self.model.training_epoch(epoch_idx, len(train_data), self.optimizer):
-            return super()._train_epoch(train_data, epoch_idx, **options)
+        losses = []
+        for batches, loss in self.model.stages(epoch_idx, train_data, self.optimizer):
+            losses.append(super()._train_epoch(batches, epoch_idx, loss, **options) or 0.0)
+        return tuple(losses) if len(losses) > 1 else losses[0]
 
-    def evaluate(self, eval_data: RatingEvalLoader, *args: Any, **kwargs: Any) -> dict[str, float] | None:
-        if eval_data:
-            self._scale = eval_data.dataset.scale
-        return super().evaluate(eval_data, *args, **kwargs)
+    def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> Any:
+        """Ranking all items can cost many epochs, so only the kind that picks the epoch is scored."""
+        self._only_kind = metric_types[self.valid_metric.partition("@")[0]]
+        try:
+            return super()._valid_epoch(valid_data, show_progress)
+        finally:
+            self._only_kind = None
+
+    def evaluate(
+        self,
+        eval_data: Any,
+        load_best_model: bool = True,
+        model_file: str | Path | None = None,
+        show_progress: bool = False,
+    ) -> dict[str, float] | None:
+        if not isinstance(eval_data, RatingEvalLoader) or not eval_data:
+            return super().evaluate(eval_data, load_best_model, model_file, show_progress)
+        self._scale, self.tot_item_num = eval_data.dataset.scale, eval_data.dataset.item_num
+        scores: dict[str, float] = {}
+        for kind, metrics in self._metrics_by_kind().items():
+            if self._only_kind in (kind, None):
+                batches = eval_data if kind == EvaluatorType.VALUE else eval_data.rankings
+                with self._scoring(metrics):
+                    load = load_best_model and not scores
+                    scores |= super().evaluate(batches, load, model_file, show_progress) or {}
+        return scores
+
+    def _metrics_by_kind(self) -> dict[EvaluatorType, list[str]]:
+        kinds: dict[EvaluatorType, list[str]] = {}
+        for metric in map(str.lower, self.config["metrics"]):
+            kinds.setdefault(metric_types[metric], []).append(metric)
+        return kinds
+
+    @contextmanager
+    def _scoring(self, metrics: list[str]) -> Iterator[None]:
+        """RecBole collects and computes one kind of metric at a time."""
+        before = self.evaluator.metrics, self.eval_collector.register
+        self.evaluator.metrics, self.eval_collector.register = metrics, Register({"metrics": metrics})
+        try:
+            yield
+        finally:
+            self.evaluator.metrics, self.eval_collector.register = before
 
     def _neg_sample_batch_eval(self, batched_data: Any) -> tuple[Interaction, torch.Tensor, None, None]:
-        rows, predictions, _, _ = super()._neg_sample_batch_eval(batched_data)
+        rows = batched_data[0]
+        if isinstance(self.model, RatingModel):
+            predictions = self.model.predict_ratings(rows.to(self.device))
+        else:
+            predictions = self._scale.from_unit(self.model.predict(rows.to(self.device)))
         if not predictions.isfinite().all():
             raise diverged(self, "Some predictions are NaN or infinite")
-        if not isinstance(self.model, RatingModel):
-            predictions = self._scale.from_unit(predictions)
-        rows[self.config["LABEL_FIELD"]] = rows[self.config["RATING_FIELD"]]
-        return rows, self._scale.clip(predictions.reshape(-1)), None, None
+        # RecBole's metrics squeeze the last axis, which would leave nothing of a part with one row.
+        rows[self.config["LABEL_FIELD"]] = rows[self.config["RATING_FIELD"]].reshape(-1, 1)
+        return rows, self._scale.clip(predictions.reshape(-1, 1)), None, None

@@ -10,6 +10,8 @@ import torch
 
 from recbole_ext.data.fingerprint import check_same_data
 from recbole_ext.files import replacing
+from recbole_ext.models.versioned import VersionedModel
+from recbole_ext.protocols import is_sequential
 
 from recbole.config import Config
 from recbole.trainer import Trainer
@@ -22,6 +24,15 @@ class RepeatableTrainer(Trainer):
         # RecBole names checkpoints by the second, so that two quick runs would share one.
         self.saved_model_file: str = f"{self.saved_model_file.removesuffix('.pth')}-{uuid4().hex[:6]}.pth"
         self._best_state: tuple[Any, Any] | None = None
+
+    def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
+        optimizer = super()._build_optimizer(**options)
+        ours = isinstance(self.model, VersionedModel) and is_sequential(self.config)
+        if ours and isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW):
+            return type(optimizer)(
+                self.model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
+            )
+        return optimizer
 
     def fit(
         self,

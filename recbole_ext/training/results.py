@@ -41,7 +41,7 @@ class RunRecorder:
         self.valid_data: Any = None
         self.valid_result: dict[str, float] | None = None
         self.train_seconds = 0.0
-        self.batches: list[dict[str, torch.Tensor]] = []
+        self.tables: dict[str, list[dict[str, torch.Tensor]]] = {}
 
     def attach(self) -> None:
         self._watch("fit", self._fit)
@@ -80,7 +80,7 @@ class RunRecorder:
             self._keep(*batch)
             collect(*batch)
 
-        self.batches = []
+        self.tables = {}
         collector.eval_batch_collect = collect_and_keep
         try:
             result = evaluate(eval_data, *args, **kwargs)
@@ -99,9 +99,10 @@ class RunRecorder:
             ranks = rank_of_targets(scores, positive_u, positive_i)
             batch = {"user_id": users[positive_u], "item_id": positive_i, "rank": ranks}
         else:
-            labels = rows[self.config["LABEL_FIELD"]]
+            labels = rows[self.config["LABEL_FIELD"]].reshape(-1)
             batch = {"user_id": users, "item_id": items, "rating": labels, "prediction": scores.reshape(-1)}
-        self.batches.append({name: column.cpu() for name, column in batch.items()})
+        table = self.tables.setdefault("ranks.tsv" if "rank" in batch else "predictions.tsv", [])
+        table.append({name: column.cpu() for name, column in batch.items()})
 
     def _write(self, test: Any, test_result: dict[str, float] | None) -> None:
         valid = None if self.valid_data is None else self.valid_data._dataset
@@ -122,9 +123,10 @@ class RunRecorder:
         }
         with replacing(self.folder / "results.json") as draft:
             draft.write_text(json.dumps(_plain(summary), indent=2) + "\n", encoding="utf-8")
-            written = self._write_table(test) if self.batches else None
+            for name, batches in self.tables.items():
+                self._write_table(name, batches, test)
         for name in _TABLES:
-            if name != written:
+            if name not in self.tables:
                 # It would pass for a part of this run.
                 (self.folder / name).unlink(missing_ok=True)
 
@@ -135,15 +137,14 @@ class RunRecorder:
             return int(self.config["epochs"])
         return int(max(losses, default=self.trainer.start_epoch - 1) + 1)
 
-    def _write_table(self, test: Any) -> str:
-        columns = {name: torch.cat([batch[name] for batch in self.batches]) for name in self.batches[0]}
-        table = pd.DataFrame({name: column.numpy() for name, column in columns.items()})
+    def _write_table(self, name: str, batches: list[dict[str, torch.Tensor]], test: Any) -> None:
+        table = pd.DataFrame(
+            {key: torch.cat([batch[key] for batch in batches]).numpy() for key in batches[0]}
+        )
         table["user_id"] = test.id2token(test.uid_field, table["user_id"].to_numpy())
         table["item_id"] = test.id2token(test.iid_field, table["item_id"].to_numpy())
-        name = "ranks.tsv" if "rank" in table else "predictions.tsv"
         with replacing(self.folder / name) as draft:
             table.to_csv(draft, sep="\t", index=False, lineterminator="\n")
-        return name
 
 
 def rank_of_targets(scores: torch.Tensor, rows: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -152,7 +153,10 @@ def rank_of_targets(scores: torch.Tensor, rows: torch.Tensor, targets: torch.Ten
         (~(scores[row] < scores[row, target].unsqueeze(1))).sum(dim=1)
         for row, target in zip(rows.split(_RANKS_AT_ONCE), targets.split(_RANKS_AT_ONCE), strict=True)
     ]
-    return torch.cat(ranks)
+    # Targets that tie with each other take the last places of the tie, one each.
+    ties = pd.DataFrame({"row": rows.cpu(), "rank": torch.cat(ranks).cpu(), "item": targets.cpu()})
+    places = ties.groupby(["row", "rank"])["item"].rank(method="dense", ascending=False).astype(int)
+    return torch.tensor((ties["rank"] + 1 - places).to_numpy())
 
 
 def _plain(value: Any) -> Any:

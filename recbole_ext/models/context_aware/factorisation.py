@@ -1,4 +1,4 @@
-"""Matrix factorisation: two baselines, and the first task of TAMMF."""
+"""Matrix factorisation: three baselines, the first task of TAMMF, and the long-term branch of AM_LST."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -108,3 +108,24 @@ class BiasedMF(RatingModel):
 
 class PMF(BiasedMF):
     """Probabilistic matrix factorisation: BiasedMF without the biases."""
+
+
+class LFMSettings(FactorisationSettings):
+    reg_weight: NonNegativeFloat
+
+
+class LFM(BiasedMF):
+    """The latent factor model: AM_LST's long-term branch alone.
+
+    Each rating adds  reg_weight / 2 * (|p_u|^2 + |q_i|^2)  to its squared error.
+    """
+
+    settings_class = LFMSettings
+    settings: LFMSettings
+
+    def penalty(self, tables: Pair) -> Tensor:
+        penalty = super().penalty(tables)
+        if self.settings.reg_weight:
+            squares = sum((self.graph.counts(side) * tables[side][:, 1:].square()).sum() for side in SIDES)
+            penalty = penalty + self.settings.reg_weight / 2 * squares
+        return penalty

@@ -16,7 +16,7 @@ from recbole_ext.layers.replay import ReplayPool
 from recbole_ext.layers.time_attention import TimeAttention
 from recbole_ext.layers.timeline import Neighbours, Timeline
 from recbole_ext.models.context_aware.factorisation import BiasedMF, FactorisationSettings
-from recbole_ext.settings import Share
+from recbole_ext.settings import Rate, Share
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction, cat_interactions
@@ -30,7 +30,7 @@ class TAMMFSettings(FactorisationSettings):
     item_neighbours: NeighbourCount
     past_only: bool | Literal["auto"]
     attention_size: PositiveInt
-    dropout_prob: Annotated[float, Field(ge=0, lt=1)]
+    dropout_prob: Rate
     time_decay: bool
     decay_weight: Share
     curve_k: PositiveFloat

@@ -1,12 +1,11 @@
 """ITFR, and the two baselines that are one of its branches each."""
 
 from hashlib import sha256
-from math import log
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
+from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from torch import Tensor, nn
 
 from recbole_ext.data.attributes import Attribute, read_attributes
@@ -14,9 +13,11 @@ from recbole_ext.data.history_dataset import HistoryDataset
 from recbole_ext.errors import DataError
 from recbole_ext.layers.attribute_attention import AttributeAttention, Categories, Numbers
 from recbole_ext.layers.causal_attention import Branch
+from recbole_ext.layers.dropout import rate_for
 from recbole_ext.layers.intervals import log_intervals, personal_intervals
 from recbole_ext.layers.topics import text_vectors
 from recbole_ext.models.window_model import WindowModel, WindowSettings
+from recbole_ext.settings import Rate
 
 from recbole.config import Config
 from recbole.utils import InputType
@@ -29,7 +30,7 @@ class ITFRSettings(WindowSettings):
     inner_size: PositiveInt
     n_layers: PositiveInt
     n_heads: PositiveInt
-    hidden_dropout_prob: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"]
+    hidden_dropout_prob: Rate | Literal["auto"]
     initializer_range: PositiveFloat
     intervals: Literal["personal", "log"]
     max_interval: PositiveInt
@@ -92,8 +93,7 @@ class ITFR(WindowModel):
     def _dropout(self, dataset: HistoryDataset) -> float:
         if self.settings.hidden_dropout_prob != "auto":
             return self.settings.hidden_dropout_prob
-        rows_an_item = len(dataset) / len(dataset.inter_feat[self.ITEM_ID].unique())
-        return min(max(0.5 - 0.1 * log(rows_an_item / 10), 0.1), 0.5)
+        return rate_for(dataset.inter_feat[self.ITEM_ID].bincount())
 
     def _add_attributes(self, dataset: HistoryDataset, seed: int) -> None:
         settings, width = self.settings, self.settings.hidden_size

@@ -1,0 +1,22 @@
+# The long-term branch and the optimiser are set in LFM.yaml and BiasedMF.yaml.
+stopping_step: 5
+
+# The short-term branch
+hidden_size: 64                 # Width of the item embeddings and of the GRU.
+bptt_steps: 16                  # Steps that a lane takes in a batch. No gradient reaches further back.
+loss_type: auto                 # CE (full softmax), sampled, BCE, BPR, or auto: CE up to 5,000 items, then sampled.
+sampled_negatives: 2048         # Draws that a batch shares, under the sampled softmax.
+
+# The fusion
+attention: True                 # False mixes the scores with the same weights for every pair.
+attention_size: 64              # Width of the vector x_k that a score is embedded as.
+fusion_epochs: 8                # So long, users' latest training rows fit the fusion. Then they join the branches.
+
+# Additions
+separate_read_outs: True        # One fusion for ratings and one for ranking. The GRU also predicts ratings.
+rating_loss_weight: 4.0         # Weight of the GRU's squared rating error, beside its ranking loss.
+read_details: True              # The GRU reads each event's rating and time gap, as well as its item.
+attention_context: True         # The attention also sees the history's length and age, and how well LFM fits it.
+horizon: auto                   # Targets lie up to this share of a history ahead. auto: as far as test rows do.
+mask_seen: True                 # Leave a history's latest earlier items out of the softmax.
+hidden_dropout_prob: auto       # auto: from 0.5 at 10 training rows an item down to 0.1 at 550.

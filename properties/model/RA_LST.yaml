@@ -1,0 +1,2 @@
+# The other settings are in AM_LST.yaml.
+attention: False

@@ -1,0 +1,39 @@
+"""RecBole's full ranking, with a protocol's candidates and with ties that count against the target."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from recbole_ext.data.ranking_loader import RankingLoader
+from recbole_ext.training.divergence import diverged
+from recbole_ext.training.repeatable_trainer import RepeatableTrainer
+
+from recbole.data.interaction import Interaction
+
+
+class RankingTrainer(RepeatableTrainer):
+    def evaluate(self, eval_data: Any, *args: Any, **kwargs: Any) -> dict[str, float] | None:
+        if isinstance(eval_data, RankingLoader) and self.eval_collector.register.need("data.num_items"):
+            # Coverage is of the candidates, whatever an item file adds. RecBole counts the padding too.
+            candidates = int((~eval_data.outside_catalogue).sum())
+            self.eval_collector.data_struct.set("data.num_items", candidates + 1)
+        return super().evaluate(eval_data, *args, **kwargs)
+
+    def _full_sort_batch_eval(self, batched_data: Any) -> tuple[Interaction, Tensor, Tensor, Tensor]:
+        if not self.config["protocol"]:
+            return super()._full_sort_batch_eval(batched_data)
+        rows, excluded, row, targets = batched_data
+        _, scores, _, _ = super()._full_sort_batch_eval((rows, None, row, targets))
+        if scores.amax().isnan():
+            raise diverged(self, "Some scores are NaN")
+        # Candidates stay above the excluded items, and leave room for a tie to be broken.
+        limit = torch.finfo(scores.dtype).max / 2
+        scores.clamp_(-limit, limit).masked_fill_(excluded.to(scores.device), -torch.inf)
+        # Lowered by the least possible amount, the target loses every tie.
+        own = scores[row, targets]
+        scores[row, targets] = own.nextafter(torch.full_like(own, -torch.inf))
+        # RecBole takes the top k even of fewer items.
+        missing = max(self.config["topk"]) - scores.shape[1]
+        return rows, pad(scores, (0, missing), value=-torch.inf) if missing > 0 else scores, row, targets
