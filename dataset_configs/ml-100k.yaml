@@ -1,8 +1,11 @@
 # MovieLens 100K, which comes with RecBole.
 time_unit: s
 
-# Chosen on the validation rows of next-item. ITFR's defaults were its best.
+# Chosen on the validation rows of next-item.
 models:
+  ITFR:
+    learning_rate: 0.004
+    hidden_dropout_prob: 0.5
   TiSASRec:
     learning_rate: 0.004
   IAFR:
