@@ -3,13 +3,12 @@ time_unit: s
 
 # Chosen on the validation rows of next-item.
 models:
-  ITFR:
+  ITFR: &with_attributes
     learning_rate: 0.004
     hidden_dropout_prob: 0.5
   TiSASRec:
     learning_rate: 0.004
-  IAFR:
-    learning_rate: 0.004
+  IAFR: *with_attributes
   SASRec on all positions:
     hidden_dropout_prob: 0.3
     attn_dropout_prob: 0.3
