@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recbole_ext.sources import beauty, filmtrust
+from recbole_ext.sources import amazon, beauty, filmtrust, plots
 
 FOLDER = Path(__file__).resolve().parent
 DATASETS = ("ml-100k", "ml-1m", "filmtrust")
@@ -52,11 +52,11 @@ def on_one_split(
         }
         for model, futures in started.items():
             runs = [future.result() for future in futures]
-            fingerprints |= {run["split_fingerprint"] for run in runs}
+            fingerprints.add(tuple(run["split_fingerprint"] for run in runs))
             yield model, runs
     if len(fingerprints) > 1:
         sys.exit("The models were given different splits.")
-    print(f"\nSplit {fingerprints.pop()}")
+    print(f"\nSplit {', '.join(dict.fromkeys(fingerprints.pop()))}")
 
 
 def stage(data: Path, dataset: str, work: Path) -> None:
@@ -66,6 +66,10 @@ def stage(data: Path, dataset: str, work: Path) -> None:
         filmtrust.convert(data / dataset / "ratings.txt", target)
     elif dataset == "amazon-beauty":
         beauty.convert(data / dataset / "interactions.tsv.gz", data / dataset / "items.csv.gz", target.parent)
+    elif dataset == "amazon-musical-instruments":
+        amazon.convert(data / dataset / "reviews_Musical_Instruments_5.json.gz", target.parent)
+    elif dataset == "ml-100k-plots":
+        plots.convert(data / dataset / "plots.csv.gz", target.parent)
     elif dataset != "ml-100k":
         shutil.copytree(data / dataset, target.parent, copy_function=shutil.copyfile)
 

@@ -12,3 +12,9 @@ models:
   SASRec on all positions:
     hidden_dropout_prob: 0.3
     attn_dropout_prob: 0.3
+
+  # It has no reviews, so these run on titles, as a demonstration.
+  HARMF: &titles
+    text_field: movie_title
+  ConvMF: *titles
+  DRMF: *titles

@@ -5,7 +5,8 @@ from typing import Any
 from recbole.utils import ModelType
 
 TEMPORAL = "rating-temporal"
-RATING = ("rating", TEMPORAL)
+COLD_ITEM = "cold-item"
+RATING = ("rating", TEMPORAL, COLD_ITEM)
 
 # The number of negatives that a target is ranked against. None stands for every unseen item.
 NEXT_ITEM = {"next-item": None, "next-item-100": 100}

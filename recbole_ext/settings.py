@@ -11,6 +11,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
+def is_unset(name: object) -> bool:
+    return str(name).lower() in ("none", "~", "")
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 

@@ -26,6 +26,8 @@ TYPES = {
     "class": "token_seq",
     "title": "token_seq",
     "sizes": "float_seq",
+    "review": "token_seq",
+    "plot": "token_seq",
 }
 PRESPLIT = {"benchmark_filename": ["train", "valid", "test"]}
 
@@ -54,6 +56,18 @@ def planted_ratings(users=40, items=30, each=15, taste=0.0, bias=0.6, mood=0.0, 
         }
     )
     return rows.sample(frac=1, random_state=seed).reset_index(drop=True)
+
+
+def filler(random, count):
+    return [f"word{number}" for number in random.integers(20, size=count)]
+
+
+def with_reviews(rows):
+    """Each review has up to six words that mean nothing, so some are empty."""
+    random = np.random.default_rng(0)
+    return rows.assign(
+        review=[" ".join(filler(random, count)) for count in random.integers(7, size=len(rows))]
+    )
 
 
 def histories(items_by_user, gaps=None):

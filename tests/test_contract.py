@@ -16,6 +16,7 @@ from support import (
     raw_pairs,
     run_python,
     run_with_results,
+    with_reviews,
     write_dataset,
     write_parts,
 )
@@ -26,6 +27,7 @@ from recbole.quick_start import objective_function
 from recbole.trainer import HyperTuning, Trainer
 from recbole.utils.case_study import full_sort_topk
 
+SMALL_READERS = {"text_size": 6, "word_size": 4, "embedding_size": 2, "lambda_u": 4, "lambda_v": 4}
 # Settings that take a model down other paths than its defaults do.
 VARIANTS = {
     "TAMMF-paper": ("TAMMF", {"preset": "paper", "replay_interval": 2}),
@@ -34,10 +36,13 @@ VARIANTS = {
     "ITFR-windows": ("ITFR", {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 5, "loss_type": "sampled"}),
     "AM_LST-paper": ("AM_LST", {"preset": "paper"}),
     "AM_LST-next": ("AM_LST", {"protocol": "next-item", "bptt_steps": 4, "loss_type": "sampled"}),
+    "HARMF-paper": ("HARMF", {"preset": "paper", **SMALL_READERS}),
+    "HARMF-titles": ("HARMF", {"text_field": "title", "max_words": 3, **SMALL_READERS}),
     "SASRec-all": ("SASRec", {"protocol": "next-item", "all_positions": True, "averaging_epochs": 1}),
     "GRU4Rec-all": ("GRU4Rec", {"all_positions": True, "loss_type": "BPR"}),
 }
 CASES = {name: (name, {}) for name in MODELS} | VARIANTS
+CASES |= {name: (name, SMALL_READERS) for name in ("ConvMF", "DRMF")}
 RATING_MODELS = [name for name, model in MODELS.items() if predicts_ratings(model)]
 
 
@@ -55,6 +60,12 @@ sequence_cases = for_cases(
 )
 protocol_cases = for_cases(lambda model, settings: model in RATING_MODELS or "protocol" in settings)
 pytestmark = pytest.mark.usefixtures("items")
+
+
+@pytest.fixture
+def toy(toy):
+    write_dataset(toy := with_reviews(toy))
+    return toy
 
 
 def same_state(first, second):
@@ -131,7 +142,7 @@ def test_junk_in_held_out_rows_changes_nothing_learnt(toy, model, settings):
     train, valid, test = toy[:480], toy[480:540], toy[540:]
 
     def junk(rows):
-        return rows.assign(rating=99.0, timestamp=rows.timestamp * 1000)
+        return rows.assign(rating=99.0, timestamp=rows.timestamp * 1000, review="junk word1")
 
     def learnt(valid, test, **more):
         write_parts(train, valid, test)
@@ -156,7 +167,7 @@ def test_a_test_rating_reaches_no_prediction(toy, model, settings):
         run = fit(model, epochs=2, **PRESPLIT, **settings)
         return predictions(run.model, run.test)
 
-    assert torch.equal(predicted(toy[540:]), predicted(toy[540:].assign(rating=99.0)))
+    assert torch.equal(predicted(toy[540:]), predicted(toy[540:].assign(rating=99.0, review="junk word1")))
 
 
 @rating_cases
@@ -207,7 +218,7 @@ def test_equal_times_short_histories_and_unseen_items_get_finite_scores(toy, mod
 
 @pytest.mark.parametrize("model", RATING_MODELS)
 def test_equal_ratings_at_one_moment_are_predicted_exactly(model):
-    write_dataset(planted_ratings().assign(rating=4.0, timestamp=0))
+    write_dataset(with_reviews(planted_ratings()).assign(rating=4.0, timestamp=0))
     summary, _ = run_with_results(model, epochs=3)
     assert summary["test"]["rmse"] == 0
 

@@ -1,9 +1,10 @@
+import json
 from pathlib import Path
 
 import pytest
 
 from recbole_ext import DataError
-from recbole_ext.sources import beauty, filmtrust
+from recbole_ext.sources import amazon, beauty, filmtrust, plots
 
 SOURCE, TARGET = Path("ratings.txt"), Path("filmtrust/filmtrust.inter")
 
@@ -32,3 +33,22 @@ def test_beauty_keeps_categories_whole_and_quotes_as_text():
     assert Path("shop/shop.item").read_text().splitlines()[1] == '007\t\tHair_Care Gels,_Wax\tA 2" comb'
     with pytest.raises(DataError, match=r"Cannot read items\.csv .* user_id, item_id, timestamp"):
         beauty.convert(Path("items.csv"), Path("items.csv"), Path("shop"))
+
+
+def test_amazon_keeps_ids_quotes_and_empty_reviews():
+    review = {"reviewerID": "NA", "asin": "007", "overall": 4.0, "unixReviewTime": 1393545600}
+    lines = [{**review, "reviewText": 'A 12"\tcable,\nfine'}, {**review, "reviewText": ""}, review]
+    Path("reviews.json").write_text("\n".join(map(json.dumps, lines)))
+    amazon.convert(Path("reviews.json"), Path("shop"))
+    start = "NA\t007\t4.0\t1393545600\t"
+    assert Path("shop/shop.inter").read_text().splitlines()[1:] == [start + 'A 12" cable, fine', start, start]
+    Path("reviews.json").write_text('{"asin": "007"}')
+    with pytest.raises(DataError, match=r"Cannot read reviews\.json .* reviewerID"):
+        amazon.convert(Path("reviews.json"), Path("shop"))
+
+
+def test_plots_join_the_bundled_ratings():
+    Path("plots.csv").write_text('item_id,plot\n1,"a boy, a toy"\n')
+    plots.convert(Path("plots.csv"), Path("films"))
+    assert Path("films/films.item").read_text() == "item_id:token\tplot:token_seq\n1\ta boy, a toy\n"
+    assert len(Path("films/films.inter").read_text().splitlines()) == 100_001

@@ -97,6 +97,38 @@ models:
     hidden_dropout_prob: 0.0
   RA_LST: *am_lst
 
+  HARMF: &harmf
+    text_size: 50
+    embedding_size: 50
+    word_size: 128
+    train_batch_size: 64
+    dropout_prob: 0.6           # These three are the paper's for Instant Video.
+    lambda_u: 10.0
+    lambda_v: 100.0
+
+    # Left open by the paper
+    als_sweeps: 1
+    learning_rate: 0.001
+    weight_decay: 0.000001      # In the place of lambda_W.
+
+    # Additions
+    standardise: False
+    biases: False
+    hidden_share: 0.0
+    text_regression: False
+    refit_for_new_items: False
+    averaging_epochs: 0.0
+  ConvMF: *harmf
+  DRMF: *harmf
+  PMF:                          # As HARMF's paper has it: no mean, and a fixed L2 rate.
+    embedding_size: 50
+    init_std: 0.1
+    weight_decay: 0.0003
+    learning_rate: 0.01
+    standardise: False
+    prior_weight: 0.0
+    averaging_epochs: 0.0
+
 # ITFR's other data set has longer windows.
 datasets:
   ml-1m:

@@ -49,7 +49,8 @@ def read_attributes(
 
     types = atomic.read_header(path, config)
     fields = _choose_fields(path, types, config, selected, text or [])
-    table = _read_by_item(path, {field: types[field] for field in (dataset.iid_field, *fields)}, dataset)
+    wanted = {field: types[field] for field in (dataset.iid_field, *fields)}
+    table = read_by_item(path, wanted, dataset, "Make them agree, or set selected_features to [].")
     attributes = []
     for field in fields:
         cells, is_list = table[field].fillna("").tolist(), types[field].endswith("_seq")
@@ -95,7 +96,7 @@ def _choose_fields(
     return list(dict.fromkeys([*selected, *text]))
 
 
-def _read_by_item(path: Path, types: dict[str, str], dataset: Dataset) -> pd.DataFrame:
+def read_by_item(path: Path, types: dict[str, str], dataset: Dataset, remedy: str) -> pd.DataFrame:
     """One row for each of RecBole's item numbers. As in RecBole, the first of an item's rows counts."""
     columns = [f"{field}:{kind}" for field, kind in types.items()]
     table = atomic.read_table(path, dataset.config, columns, {dataset.iid_field}).set_axis(
@@ -107,11 +108,11 @@ def _read_by_item(path: Path, types: dict[str, str], dataset: Dataset) -> pd.Dat
     if absent.all():
         raise DataError(
             f"{path} describes none of the items: it has ids like {table.index[0]!r}, and the interactions "
-            f"like {ids[1]!r}. Make them agree, or set selected_features to []."
+            f"like {ids[1]!r}. {remedy}"
         )
     if absent.any():
         getLogger().warning(
-            f"{absent.sum()} of {len(absent)} items are not in {path}, and have no attributes."
+            f"{absent.sum()} of {len(absent)} items are not in {path}, so nothing is known of them."
         )
     return table.reindex(ids).astype(object)
 

@@ -112,9 +112,3 @@ class ExactDataset(Dataset):
 def take(rows: Interaction, index: torch.Tensor | slice) -> Interaction:
     """`rows[index]`, without RecBole's slow detour through a Python list."""
     return Interaction({field: column[index] for field, column in rows.interaction.items()})
-
-
-def spans(firsts: torch.Tensor, counts: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Pairs of a span's number and a place in it, for spans of `counts` places from `firsts` on."""
-    row = torch.repeat_interleave(counts)
-    return row, torch.arange(len(row), device=row.device) + (firsts - counts.cumsum(0) + counts)[row]

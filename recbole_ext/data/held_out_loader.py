@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recbole_ext.data.exact_dataset import spans, take
+from recbole_ext.data.exact_dataset import take
 from recbole_ext.data.ranking_loader import RankingLoader
 from recbole_ext.data.rating_dataset import RatingDataset
 from recbole_ext.protocols import is_sequential
+from recbole_ext.ragged import spans
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

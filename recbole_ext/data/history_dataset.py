@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recbole_ext.data.exact_dataset import ExactDataset, spans, take
+from recbole_ext.data.exact_dataset import ExactDataset, take
 from recbole_ext.protocols import is_sequential
+from recbole_ext.ragged import spans
 
 from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.data.interaction import Interaction

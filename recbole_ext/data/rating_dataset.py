@@ -1,9 +1,12 @@
 """RecBole's data set, with ratings and times kept as the file has them."""
 
+from typing import Any
+
 import torch
 
 from recbole_ext.data.exact_dataset import ExactDataset, take
 from recbole_ext.errors import DataError
+from recbole_ext.protocols import COLD_ITEM
 
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
@@ -34,8 +37,31 @@ class RatingDataset(ExactDataset):
 
     def shuffle(self) -> None:
         """The order that RecBole draws straight after seeding, whatever has been drawn since."""
-        generator = torch.Generator().manual_seed(self.config["seed"])
-        self.inter_feat = take(self.inter_feat, torch.randperm(len(self), generator=generator))
+        self.inter_feat = take(self.inter_feat, self._seeded_order(len(self)))
+
+    def _seeded_order(self, count: int) -> torch.Tensor:
+        return torch.randperm(count, generator=torch.Generator().manual_seed(self.config["seed"]))
+
+    def _get_load_and_unload_col(self, source: Any) -> tuple[set[str] | None, set[str] | None]:
+        """RecBole would pad every text to the longest. Our models read them apart, or not at all."""
+        load, unload = super()._get_load_and_unload_col(source)
+        if not hasattr(self.config.model_class, "predict_ratings"):
+            return load, unload
+        texts = {"review", self.config["text_field"]} - {self.uid_field, self.iid_field, *self.exact_fields}
+        return (None, texts | (unload or set())) if load is None else (load - texts, unload)
+
+    def split_by_ratio(self, ratios: list[float], group_by: str | None = None) -> list["RatingDataset"]:
+        if self.config["protocol"] != COLD_ITEM:
+            return super().split_by_ratio(ratios, group_by)
+        self._drop_unused_col()
+        of_row = self.inter_feat[self.iid_field]
+        items = of_row.unique()
+        # RecBole's numbers depend on the order of the rows, and on which files a model loads.
+        items = items[self.id2token(self.iid_field, items.numpy()).argsort()]
+        items = items[self._seeded_order(len(items))]
+        cuts = self._calcu_split_ids(len(items), [ratio / sum(ratios) for ratio in ratios])
+        parts = items.tensor_split([int(cut) for cut in cuts])
+        return [self.copy(take(self.inter_feat, torch.isin(of_row, part))) for part in parts]
 
     def build(self) -> list["RatingDataset"]:
         parts = super().build()
@@ -53,6 +79,8 @@ class RatingDataset(ExactDataset):
         valid.earlier_parts = (train.inter_feat,)
         test.earlier_parts = (train.inter_feat, valid.inter_feat)
         self._warn_of_repeats(train, test)
+        if self.config["protocol"] == COLD_ITEM:
+            self._refuse_warm_items(train, test)
         return [train, valid, test]
 
     def _warn_of_repeats(self, train: Dataset, test: Dataset) -> None:
@@ -64,4 +92,12 @@ class RatingDataset(ExactDataset):
             self.logger.warning(
                 f"Test rows whose user and item are also in a training row: {repeats}. "
                 "Set rm_dup_inter to first or last to keep one row for each pair."
+            )
+
+    def _refuse_warm_items(self, train: Dataset, test: Dataset) -> None:
+        items = test.inter_feat[self.iid_field]
+        for item in items[torch.isin(items, train.inter_feat[self.iid_field])][:1].tolist():
+            raise DataError(
+                f"The item {str(self.id2token(self.iid_field, item))!r} is in both the training file and the "
+                f"test file of benchmark_filename, so this is no {COLD_ITEM} split. Use --protocol=rating."
             )

@@ -1,11 +1,11 @@
 """ITFR's vector for an item's text, from LDA topics and Word2Vec."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 import numpy as np
 from scipy.spatial.distance import cdist
+
+from recbole_ext.quiet import quiet_gensim
 
 TOP_WORDS = 5
 NEAREST_TOPICS = 5
@@ -28,7 +28,7 @@ def text_vectors(
     documents = list(user_documents(texts, histories, seed))
     if not documents:
         return [[] for _ in texts]
-    with _quiet_gensim():
+    with quiet_gensim():
         dictionary = Dictionary(documents)
         bags = [dictionary.doc2bow(document) for document in documents]
         lda = LdaModel(bags, topics, dictionary, chunksize=256, eval_every=None, random_state=seed)
@@ -56,14 +56,3 @@ def user_documents(
 
 def mean_of_nearest(centres: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return centres[cdist([vector], centres)[0].argsort(kind="stable")[:NEAREST_TOPICS]].mean(axis=0)
-
-
-@contextmanager
-def _quiet_gensim() -> Iterator[None]:
-    logger = logging.getLogger("gensim")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

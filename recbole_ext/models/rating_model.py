@@ -49,6 +49,11 @@ class RatingModel(VersionedModel):
     def ids(self, rows: Interaction) -> tuple[Tensor, Tensor]:
         return rows[self.USER_ID], rows[self.ITEM_ID]
 
+    def standardisation(self, rows: Interaction, wanted: bool) -> tuple[float, float]:
+        """What to take off the ratings, and what to divide them by."""
+        ratings = rows[self.RATING].double()
+        return (ratings.mean().item(), ratings.std(correction=0).item() or 1.0) if wanted else (0.0, 1.0)
+
     @contextmanager
     def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
         """The trainer takes an epoch's steps inside this block."""

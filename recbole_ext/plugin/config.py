@@ -12,12 +12,14 @@ from recbole_ext.errors import SettingError, suggest
 from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
 from recbole_ext.plugin import checks, next_item_task, rating_task, registry, shipped
 from recbole_ext.plugin.patching import Function, around
+from recbole_ext.settings import is_unset
 
 from recbole.config import Config
 from recbole.utils import ModelType
 
 # RecBole would evaluate these as Python, so that the folder 2024/11 became a number.
 _TEXT_KEYS = {"model", "dataset", "protocol", "preset", "data_path", "checkpoint_dir", "results_dir"}
+_TEXT_KEYS |= {"text_field", "word_vectors"}
 
 
 def install() -> None:
@@ -150,12 +152,8 @@ def _model_defaults(model: type, all_positions: bool) -> dict[str, Any]:
     )
 
 
-def _is_unset(name: object) -> bool:
-    return str(name).lower() in ("none", "~", "")
-
-
 def _choose_protocol(name: Any) -> str | None:
-    if _is_unset(name):
+    if is_unset(name):
         return None
     if name not in shipped.names("protocol"):
         raise SettingError(f"There is no protocol named {name!r}. {suggest(name, shipped.names('protocol'))}")
@@ -163,7 +161,7 @@ def _choose_protocol(name: Any) -> str | None:
 
 
 def _read_preset(name: Any, model: str, dataset: str) -> dict[str, Any]:
-    if _is_unset(name):
+    if is_unset(name):
         return {}
     offered = [preset for preset in shipped.names("preset") if shipped.read("preset", preset, model)]
     if name not in offered:

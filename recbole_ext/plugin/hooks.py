@@ -21,8 +21,10 @@ from recbole_ext.data.ranking_loader import RankingLoader
 from recbole_ext.data.rated_history_dataset import RatedHistoryDataset
 from recbole_ext.data.rating_dataset import RatingDataset
 from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
+from recbole_ext.data.review_dataset import ReviewDataset
 from recbole_ext.data.window_loader import WindowLoader
 from recbole_ext.errors import DataError
+from recbole_ext.models.context_aware.harmf import HARMF
 from recbole_ext.models.popularity import CountedPop
 from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
@@ -95,6 +97,8 @@ def _blank(asked: type, special: type) -> Any:
 
 
 def _dataset_for(config: Config) -> type | None:
+    if issubclass(config.model_class, HARMF):
+        return ReviewDataset
     if splits_ratings(config):
         return RatedHistoryDataset if is_sequential(config) else RatingDataset
     return NextItemDataset if ranks_next_item(config) or config["all_positions"] else None

@@ -5,7 +5,7 @@ from typing import Any
 from recbole_ext.errors import SettingError
 from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.plugin import checks, registry, task_rules
-from recbole_ext.protocols import TEMPORAL, is_sequential
+from recbole_ext.protocols import COLD_ITEM, TEMPORAL, is_sequential
 
 from recbole.evaluator import metric_types
 from recbole.utils import EvaluatorType
@@ -36,8 +36,18 @@ def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, An
     warnings = task_rules.apply(settings, user, list(dict.fromkeys(switched_off)))
     warnings += _choose_metrics(settings, user, model)
     warnings += task_rules.check_split(settings, defaults)
+    if settings["protocol"] == COLD_ITEM:
+        _check_item_split(settings["eval_args"])
     _choose_columns(settings, user, model)
     return warnings
+
+
+def _check_item_split(eval_args: dict[str, Any]) -> None:
+    if "RS" not in eval_args["split"] or eval_args["order"] != "RO" or eval_args["group_by"] == "user":
+        raise SettingError(
+            f"The protocol {COLD_ITEM!r} splits the items at random, so eval_args can change only their "
+            "shares, as in {'split': {'RS': [0.8, 0.1, 0.1]}}. Leave out the rest."
+        )
 
 
 def _check_model(settings: dict[str, Any], model: type) -> None:

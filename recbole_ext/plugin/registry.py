@@ -8,6 +8,7 @@ from pathlib import Path
 
 from recbole_ext.models.context_aware.bias import Bias
 from recbole_ext.models.context_aware.factorisation import LFM, PMF, BiasedMF
+from recbole_ext.models.context_aware.harmf import DRMF, HARMF, ConvMF
 from recbole_ext.models.context_aware.tammf import TAMMF
 from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.models.sequential.am_lst import AM_LST, RA_LST
@@ -19,7 +20,8 @@ from recbole.utils import ModelType
 RECBOLE_FOLDER = Path(recbole.__file__).parent
 
 MODELS = {
-    model.__name__: model for model in (ITFR, TiSASRec, IAFR, AM_LST, RA_LST, LFM, TAMMF, Bias, PMF, BiasedMF)
+    model.__name__: model
+    for model in (ITFR, TiSASRec, IAFR, AM_LST, RA_LST, LFM, TAMMF, Bias, PMF, BiasedMF, HARMF, ConvMF, DRMF)
 }
 
 FAMILIES = {ModelType.SEQUENTIAL: "sequential", ModelType.CONTEXT: "context_aware"}

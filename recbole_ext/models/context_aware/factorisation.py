@@ -48,10 +48,7 @@ class BiasedMF(RatingModel):
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
         super().__init__(config, dataset)
         settings = self.settings
-        ratings = dataset.inter_feat[self.RATING].double()
-        self.mean, self.deviation = 0.0, 1.0
-        if settings.standardise:
-            self.mean, self.deviation = ratings.mean().item(), ratings.std(correction=0).item() or 1.0
+        self.mean, self.deviation = self.standardisation(dataset.inter_feat, settings.standardise)
         self.graph = RatingGraph(self.ids(dataset.inter_feat), (self.n_users, self.n_items))
         self.user_factors, self.item_factors = (
             Factors(self.graph, side, settings.embedding_size, settings.init_std, settings.implicit_feedback)

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from recbole_ext.data.exact_dataset import spans
 from recbole_ext.data.history_dataset import EVENT, HistoryDataset
 from recbole_ext.errors import DataError
 from recbole_ext.layers.history_gru import Events, log_gap
 from recbole_ext.models.context_aware.factorisation import LFM
 from recbole_ext.models.sequential.fusion_rows import FusionRows, held_out_share
 from recbole_ext.models.sequential.short_term import ShortTerm, rating_of
+from recbole_ext.ragged import spans
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from recbole_ext.data.exact_dataset import spans, take
+from recbole_ext.data.exact_dataset import take
 from recbole_ext.data.history_dataset import EVENT, HistoryDataset
+from recbole_ext.ragged import spans
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

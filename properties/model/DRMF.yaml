@@ -1,0 +1,2 @@
+# The settings are in HARMF.yaml. Those of its attention have no effect.
+text_sides: both

@@ -1,0 +1,39 @@
+protocol: rating
+
+# The text
+text_field: review              # A field of the interactions, or else of the item file.
+max_words: 64                   # A review's first words count. An item's text is cut into passages of this length.
+max_reviews: 12                 # A user's or an item's latest reviews count, or the first passages of its text.
+word_vectors: ~                 # A GloVe or word2vec file, or a gensim-data name. ~ trains Word2Vec on the text.
+word_size: 50                   # For Word2Vec. With word_vectors, the size is theirs.
+
+# The paper's parts
+text_size: 50                   # Width of a review's vector and of an entity's, over both directions of a GRU.
+embedding_size: 16              # Latent factors.
+dropout_prob: 0.5               # On the word level's output.
+lambda_u: auto                  # How firmly a user's vector is held to its text. auto: by cross-validation.
+lambda_v: auto                  # The same for items.
+init_std: 0.1                   # Standard deviation of the first vectors.
+als_sweeps: 4                   # Solves of each side after an epoch's gradient steps.
+
+# Ablations
+text_sides: both                # both, user or item.
+attention_sides: both           # both, user, item or neither.
+attention_levels: both          # both, word, review or neither.
+shuffle_text: False             # Deal the texts out at random, to see what they add.
+
+# Additions
+standardise: True               # Fit ratings less their mean, over their standard deviation.
+biases: True                    # A bias for each user and each item, which the text predicts too.
+user_shrinkage: auto            # lambda_u for the biases.
+item_shrinkage: auto            # lambda_v for the biases.
+hidden_share: 0.3               # Encoders learn to predict this share of rows from the rest. 0: they fit U and V.
+text_regression: True           # For an item field: a kernel regression on its text is added to the prior.
+refit_for_new_items: True       # For an item with no ratings, users are solved as if no item had any.
+averaging_epochs: 1.0           # Read with the encoders' moving average over this span. 0 switches it off.
+
+learning_rate: 0.0005
+train_batch_size: 64            # Users or items in a gradient step.
+epochs: 50
+stopping_step: 3
+show_progress: False

@@ -1,0 +1,12 @@
+# Rating prediction for new items: the items are split at random, each with all of its ratings.
+eval_args:
+  split: {RS: [0.7, 0.1, 0.2]}  # Shares of the items.
+  order: RO
+  group_by: none
+  mode: labeled
+metrics: [RMSE, MAE]
+valid_metric: RMSE
+eval_batch_size: 32768
+filter_inter_by_user_or_item: False   # Or a model that loads the item file could get other rows.
+time_unit: auto                 # d, s, ms, us or ns. auto chooses by the size of the timestamps, never d.
+encoding: utf-8-sig             # UTF-8, with or without a byte-order mark.

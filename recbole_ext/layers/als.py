@@ -1,0 +1,106 @@
+"""Alternating least squares with Gaussian priors. A table's column 0 has the biases, and the rest vectors."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
+from recbole_ext.ragged import firsts_of, spans
+
+# An entity's rows are padded to whole blocks, so that one batched product serves any mix of lengths.
+_BLOCK = 16
+_NUMBERS_AT_ONCE = 2**21
+
+
+class Ratings(nn.Module):
+    """The rows to fit. Each user's and each item's keep the order in which they are given."""
+
+    ids: Tensor
+    targets: Tensor
+    order: Tensor
+    all_counts: Tensor
+    all_firsts: Tensor
+
+    def __init__(self, ids: Pair, targets: Tensor, sizes: tuple[int, int], biases: bool) -> None:
+        super().__init__()
+        self.sizes, self.biases = sizes, biases
+        counts = [torch.bincount(ids[side], minlength=sizes[side]) for side in SIDES]
+        buffers = {
+            "ids": torch.stack(ids),
+            "targets": targets,
+            "order": torch.stack(ids).argsort(dim=1, stable=True),
+            "all_counts": torch.cat(counts),
+            "all_firsts": torch.cat([firsts_of(side) for side in counts]),
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer, persistent=False)
+
+    def counts(self, side: int) -> Tensor:
+        return self.all_counts.split(self.sizes)[side]
+
+    def rows_of(self, side: int, entities: Tensor) -> Pair:
+        """Pairs of a place in `entities` and one of that entity's rows."""
+        owners, places = spans(self.all_firsts.split(self.sizes)[side][entities], self.counts(side)[entities])
+        return owners, self.order[side, places]
+
+    def design(self, side: int, rows: Tensor, other_table: Tensor) -> Pair:
+        """For each row, x and y of the linear model  y = x . (the entity's row of its table)."""
+        features = other_table.index_select(0, self.ids[1 - side, rows])
+        targets = self.targets[rows] - features[:, 0] * self.biases
+        features[:, 0] = float(self.biases)
+        return features, targets
+
+    def predict(self, tables: Sequence[Tensor], ids: Pair) -> Tensor:
+        user, item = (tables[side].index_select(0, ids[side]) for side in SIDES)
+        return (user[:, 0] + item[:, 0]) * self.biases + (user[:, 1:] * item[:, 1:]).sum(dim=1)
+
+    def level_tables(self, size: int) -> list[Tensor]:
+        """Tables of equal rows, which predict the mean target."""
+        mean = self.targets.mean()
+        level = (mean.abs() / max(size, 1)).sqrt()
+        rows = (nn.functional.pad(value.expand(size), (1, 0)) for value in (level, level.copysign(mean)))
+        return [row.expand(count, -1) for row, count in zip(rows, self.sizes, strict=True)]
+
+    def first_tables(self, size: int, std: float) -> list[Tensor]:
+        return [table + std * torch.randn(table.shape).to(table.device) for table in self.level_tables(size)]
+
+    @torch.no_grad()
+    def solve(self, side: int, other_table: Tensor, means: Tensor, weights: Tensor) -> Tensor:
+        """The best table of one side, given the other's."""
+        blocks = self.counts(side) // _BLOCK + 1
+        chunk = blocks.cumsum(0) * max(len(weights), _BLOCK) ** 2 // _NUMBERS_AT_ONCE
+        sizes = chunk.unique_consecutive(return_counts=True)[1].tolist()
+        solved = []
+        for entities in torch.arange(len(chunk), device=chunk.device).split(sizes):
+            owners, rows = self.rows_of(side, entities)
+            solved.append(ridge(owners, *self.design(side, rows, other_table), means[entities], weights))
+        return torch.cat(solved)
+
+    def sweep(self, tables: Sequence[Tensor], means: Sequence[Tensor], weights: Tensor, times: int) -> None:
+        """Solve each side in turn, in place."""
+        for side in [USER, ITEM] * times:
+            tables[side].copy_(self.solve(side, tables[1 - side], means[side], weights[side]))
+
+
+def ridge(owners: Tensor, features: Tensor, targets: Tensor, means: Tensor, weights: Tensor) -> Tensor:
+    """For each owner, the w that minimises  sum (y - x . w)^2 + sum weights * (w - mean)^2.
+
+    `owners` is sorted, and numbers the rows of `means`. The result has a gradient in `means`.
+    """
+    counts = torch.bincount(owners, minlength=len(means))
+    blocks = -(-counts // _BLOCK)
+    width = features.shape[1] + 1
+    padded = features.new_zeros(int(blocks.sum()) * _BLOCK, width)
+    padded.index_copy_(
+        0, spans(firsts_of(blocks) * _BLOCK, counts)[1], torch.column_stack([features, targets])
+    )
+    padded = padded.view(-1, _BLOCK, width)
+    moments = padded.new_zeros(len(means), width, width)
+    moments.index_add_(0, torch.repeat_interleave(blocks), padded.mT @ padded)
+    return torch.linalg.solve(moments[:, :-1, :-1] + weights.diag(), moments[:, -1, :-1] + weights * means)
+
+
+def column_weights(lambdas: Sequence[float], size: int) -> Tensor:
+    """From the lambdas of user biases, item biases, user vectors and item vectors, a row for each side."""
+    return torch.tensor([[lambdas[side]] + [lambdas[2 + side]] * size for side in SIDES], dtype=torch.float)

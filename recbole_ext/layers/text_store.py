@@ -1,0 +1,73 @@
+"""Documents as word numbers, end to end, and the words' vectors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from recbole_ext.layers.rating_graph import Pair
+from recbole_ext.ragged import firsts_of, spans
+
+
+class TextStore(nn.Module):
+    """All of it goes into a checkpoint, which so depends on neither the vectors' file nor the tokeniser."""
+
+    words: Tensor
+    lengths: Tensor
+    firsts: Tensor
+    document_of_row: Tensor
+    passages: Tensor
+    first_passage: Tensor
+    vectors: Tensor
+
+    def __init__(self, words: Tensor, lengths: Tensor, document_of_row: Tensor, passages: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("words", words)
+        self.register_buffer("lengths", lengths)
+        self.register_buffer("firsts", firsts_of(lengths))
+        self.register_buffer("document_of_row", document_of_row)
+        self.register_buffer("passages", passages)
+        self.register_buffer("first_passage", firsts_of(passages))
+        self.register_buffer("vectors", torch.empty(0))
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        for name, buffer in list(self.named_buffers()):
+            if prefix + name in state:
+                setattr(self, name, buffer.new_empty(state[prefix + name].shape))
+        super()._load_from_state_dict(state, prefix, *args)
+
+    @property
+    def describes_items(self) -> bool:
+        return len(self.passages) > 0
+
+    def embed(self, documents: Tensor) -> Pair:
+        """The vectors of these documents' words, end to end, and the documents' lengths."""
+        lengths = self.lengths[documents]
+        return self.vectors.index_select(0, self.words[spans(self.firsts[documents], lengths)[1]]), lengths
+
+    def passages_of(self, items: Tensor) -> Pair:
+        """Pairs of a place in `items` and one of that item's documents."""
+        return spans(self.first_passage[items], self.passages[items])
+
+    def latest(self, owners: Tensor, documents: Tensor, limit: int) -> Tensor:
+        """The places of each owner's last `limit` documents that have words. `owners` is sorted."""
+        places = self.lengths[documents].nonzero().squeeze(1)
+        counts = torch.bincount(owners[places])
+        kept = counts.clamp(max=limit)
+        return places[spans(counts.cumsum(0) - kept, kept)[1]]
+
+    def counts_by_item(self) -> sparse.csr_matrix:
+        """How often each item's description has each word."""
+        items = torch.repeat_interleave(self.passages).repeat_interleave(self.lengths).cpu()
+        entries = torch.ones(len(items)).numpy(), (items.numpy(), self.words.cpu().numpy())
+        return sparse.csr_matrix(entries, shape=(len(self.passages), len(self.vectors)))
+
+    def training_documents(self) -> list[np.ndarray]:
+        """The words of each training review, or of each passage of a rated item."""
+        documents = self.document_of_row.unique()
+        if self.describes_items:
+            documents = self.passages_of(torch.searchsorted(self.first_passage, documents))[1]
+        texts = np.split(self.words.cpu().numpy(), self.firsts[1:].tolist())
+        return [texts[document] for document in documents.tolist()]
