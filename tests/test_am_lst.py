@@ -278,6 +278,15 @@ def test_the_ranking_finds_what_comes_next_and_looks_as_far_ahead_as_the_split_d
     assert far > near + 0.15 > 0.4
 
 
+def test_the_fusion_is_fitted_between_the_warm_up_and_its_last_epoch(toy):
+    run, changed = prepare("AM_LST", warm_up_epochs=2, fusion_epochs=2, **SMALL), []
+    for epoch in range(5):
+        before = run.model.fusions[0].query.clone()
+        run.trainer._train_epoch(run.train, epoch)
+        changed.append(not torch.equal(before, run.model.fusions[0].query))
+    assert changed == [False, False, True, True, False]
+
+
 @pytest.mark.parametrize("lengths", [[1, 2, 2], [1, 2, 2, 3], [1, 2, 20, 50_000]], ids=str)
 def test_histories_of_any_length_work(lengths):
     random = np.random.default_rng(0)

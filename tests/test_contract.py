@@ -34,7 +34,7 @@ VARIANTS = {
     "TAMMF-temporal": ("TAMMF", {"protocol": "rating-temporal", "replay": "random", "replay_interval": 2}),
     "ITFR-paper": ("ITFR", {"preset": "paper", "protocol": "next-item-100", "batch_windows": 16}),
     "ITFR-windows": ("ITFR", {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 5, "loss_type": "sampled"}),
-    "AM_LST-paper": ("AM_LST", {"preset": "paper"}),
+    "AM_LST-paper": ("AM_LST", {"preset": "paper", "warm_up_epochs": 1}),
     "AM_LST-next": ("AM_LST", {"protocol": "next-item", "bptt_steps": 4, "loss_type": "sampled"}),
     "HARMF-paper": ("HARMF", {"preset": "paper", **SMALL_READERS}),
     "HARMF-titles": ("HARMF", {"text_field": "title", "max_words": 3, **SMALL_READERS}),

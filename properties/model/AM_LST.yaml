@@ -10,7 +10,8 @@ sampled_negatives: 2048         # Draws that a batch shares, under the sampled s
 # The fusion
 attention: True                 # False mixes the scores with the same weights for every pair.
 attention_size: 64              # Width of the vector x_k that a score is embedded as.
-fusion_epochs: 8                # So long, users' latest training rows fit the fusion. Then they join the branches.
+warm_up_epochs: 0               # So long, only the branches train.
+fusion_epochs: 8                # So long after that, users' latest training rows fit the fusion. Then they join the branches.
 
 # Additions
 separate_read_outs: True        # One fusion for ratings and one for ranking. The GRU also predicts ratings.

@@ -88,6 +88,9 @@ models:
     hidden_size: 64
     attention_size: 64
 
+    # Left open by the paper
+    warm_up_epochs: 4           # With no mean, LFM starts so far off that the attention would leave it for good.
+
     # Additions
     separate_read_outs: False
     read_details: False

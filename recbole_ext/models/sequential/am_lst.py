@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
@@ -34,6 +34,7 @@ class AM_LSTSettings(LFMSettings, ShortTermSettings):
     attention: bool
     attention_size: PositiveInt
     attention_context: bool
+    warm_up_epochs: NonNegativeInt
     fusion_epochs: PositiveInt
 
 
@@ -114,8 +115,9 @@ class AM_LST(RatingModel, SequentialRecommender):
     def stages(self, epoch: int, batches: LaneLoader, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
         """The factorisation, the GRU, and then each fusion, on the branches as they will predict."""
         dataset, held, branches = batches.dataset, self.fusion_rows, self.branches
-        fits_fusion = epoch < self.settings.fusion_epochs and len(held.users)
-        ends = held.ends if fits_fusion else held.training_ends
+        fusion_epoch = epoch - self.settings.warm_up_epochs
+        holds_rows = fusion_epoch < self.settings.fusion_epochs and len(held.users)
+        ends = held.ends if holds_rows else held.training_ends
         rows: Any = held.rows_before(dataset, ends)
         yield from branches.long_term.stages(
             epoch, RatingTrainLoader(batches.config, rows, None, True), optimizer
@@ -127,7 +129,7 @@ class AM_LST(RatingModel, SequentialRecommender):
             yield batches, self.calculate_loss
         self._item_table = None
 
-        if fits_fusion:
+        if holds_rows and fusion_epoch >= 0:
             for number, stage in enumerate((self._rating_stage, self._ranking_stage)[: len(self.fusions)]):
                 self.eval()
                 with self._averaged(1 + number, optimizer, _FUSION_STEPS):
