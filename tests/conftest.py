@@ -2,6 +2,7 @@ import logging
 import sys
 
 import pytest
+import torch
 from support import made_up_items, planted_ratings, write_dataset
 
 
@@ -10,6 +11,9 @@ def isolated_run(tmp_path, monkeypatch):
     """RecBole writes into the working folder, reads sys.argv, and leaves log handlers behind."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["test"])
+    # On small data threads gain nothing, and they would fight with those of other test processes.
+    torch.set_num_threads(1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     # RecBole measures the CPU load for a whole second after each run.
     monkeypatch.setattr("psutil.cpu_percent", lambda interval: 0.0)
     handlers = logging.getLogger().handlers[:]
