@@ -121,7 +121,9 @@ models:
     text_regression: False
     refit_for_new_items: False
     averaging_epochs: 0.0
-  ConvMF: *harmf
+  ConvMF:
+    <<: *harmf
+    lambda_u: 0.1               # Its users have no text, so this pulls them towards zero.
   DRMF: *harmf
   PMF:                          # As HARMF's paper has it: no mean, and a fixed L2 rate.
     embedding_size: 50
