@@ -11,10 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from recbole_ext.sources import amazon, beauty, filmtrust, plots
+from recbole_ext.sources import amazon, beauty, filmtrust, plots, ratings
 
 FOLDER = Path(__file__).resolve().parent
 DATASETS = ("ml-100k", "ml-1m", "filmtrust")
+_BARE_RATINGS = {
+    "douban-book": ("douban/book.tsv.gz", "\t"),
+    "douban-music": ("douban/music.tsv.gz", "\t"),
+    "amazon-baby": ("amazon-baby-toys/baby.csv.gz", ","),
+    "amazon-toys": ("amazon-baby-toys/toys.csv.gz", ","),
+}
 
 
 class Cost(NamedTuple):
@@ -70,6 +76,9 @@ def stage(data: Path, dataset: str, work: Path) -> None:
         amazon.convert(data / dataset / "reviews_Musical_Instruments_5.json.gz", target.parent)
     elif dataset == "ml-100k-plots":
         plots.convert(data / dataset / "plots.csv.gz", target.parent)
+    elif dataset in _BARE_RATINGS:
+        path, separator = _BARE_RATINGS[dataset]
+        ratings.convert(data / path, separator, target.parent)
     elif dataset != "ml-100k":
         shutil.copytree(data / dataset, target.parent, copy_function=shutil.copyfile)
 

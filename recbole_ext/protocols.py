@@ -6,7 +6,8 @@ from recbole.utils import ModelType
 
 TEMPORAL = "rating-temporal"
 COLD_ITEM = "cold-item"
-RATING = ("rating", TEMPORAL, COLD_ITEM)
+COLD_USER = "cold-user"
+RATING = ("rating", TEMPORAL, COLD_ITEM, COLD_USER)
 
 # The number of negatives that a target is ranked against. None stands for every unseen item.
 NEXT_ITEM = {"next-item": None, "next-item-100": 100}

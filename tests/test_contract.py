@@ -21,6 +21,7 @@ from support import (
     write_parts,
 )
 
+from recbole_ext.models.cross_domain.base import CrossDomainModel
 from recbole_ext.plugin.registry import MODELS, predicts_ratings
 
 from recbole.quick_start import objective_function
@@ -28,6 +29,9 @@ from recbole.trainer import HyperTuning, Trainer
 from recbole.utils.case_study import full_sort_topk
 
 SMALL_READERS = {"text_size": 6, "word_size": 4, "embedding_size": 2, "lambda_u": 4, "lambda_v": 4}
+TWO_DOMAINS = [name for name, model in MODELS.items() if issubclass(model, CrossDomainModel)]
+NEEDED = {name: {"source_dataset": "other"} if name in TWO_DOMAINS else {} for name in MODELS}
+GIVEN_LAMBDAS = {"source_dataset": "other", "source_lambdas": [2] * 4, "target_lambdas": [2] * 4}
 # Settings that take a model down other paths than its defaults do.
 VARIANTS = {
     "TAMMF-paper": ("TAMMF", {"preset": "paper", "replay_interval": 2}),
@@ -38,11 +42,13 @@ VARIANTS = {
     "AM_LST-next": ("AM_LST", {"protocol": "next-item", "bptt_steps": 4, "loss_type": "sampled"}),
     "HARMF-paper": ("HARMF", {"preset": "paper", **SMALL_READERS}),
     "HARMF-titles": ("HARMF", {"text_field": "title", "max_words": 3, **SMALL_READERS}),
+    "NMACDR-paper": ("NMACDR", {"preset": "paper", **GIVEN_LAMBDAS}),
     "SASRec-all": ("SASRec", {"protocol": "next-item", "all_positions": True, "averaging_epochs": 1}),
     "GRU4Rec-all": ("GRU4Rec", {"all_positions": True, "loss_type": "BPR"}),
 }
-CASES = {name: (name, {}) for name in MODELS} | VARIANTS
+CASES = {name: (name, NEEDED[name]) for name in MODELS} | VARIANTS
 CASES |= {name: (name, SMALL_READERS) for name in ("ConvMF", "DRMF")}
+CASES |= {name: (name, GIVEN_LAMBDAS) for name in ("EMCDR", "PTUPCDR")}
 RATING_MODELS = [name for name, model in MODELS.items() if predicts_ratings(model)]
 
 
@@ -65,7 +71,14 @@ pytestmark = pytest.mark.usefixtures("items")
 @pytest.fixture
 def toy(toy):
     write_dataset(toy := with_reviews(toy))
+    write_dataset(planted_ratings(seed=1), "other")
     return toy
+
+
+def cut_in_three(rows, model):
+    """Between users, for a model that is tested on cold ones."""
+    rows = rows.sort_values("user_id", kind="stable") if model in TWO_DOMAINS else rows
+    return rows[:480], rows[480:540], rows[540:]
 
 
 def same_state(first, second):
@@ -139,7 +152,7 @@ for path in sys.argv[1:]:
 
 @rating_cases
 def test_junk_in_held_out_rows_changes_nothing_learnt(toy, model, settings):
-    train, valid, test = toy[:480], toy[480:540], toy[540:]
+    train, valid, test = cut_in_three(toy, model)
 
     def junk(rows):
         return rows.assign(rating=99.0, timestamp=rows.timestamp * 1000, review="junk word1")
@@ -162,18 +175,21 @@ def test_junk_in_held_out_rows_changes_nothing_learnt(toy, model, settings):
 
 @rating_cases
 def test_a_test_rating_reaches_no_prediction(toy, model, settings):
+    train, valid, test = cut_in_three(toy, model)
+
     def predicted(test):
-        write_parts(toy[:480], toy[480:540], test)
+        write_parts(train, valid, test)
         run = fit(model, epochs=2, **PRESPLIT, **settings)
         return predictions(run.model, run.test)
 
-    assert torch.equal(predicted(toy[540:]), predicted(toy[540:].assign(rating=99.0, review="junk word1")))
+    assert torch.equal(predicted(test), predicted(test.assign(rating=99.0, review="junk word1")))
 
 
 @rating_cases
 def test_users_and_items_with_no_training_rows_get_finite_predictions(toy, model, settings):
-    cold = pd.DataFrame({"user_id": ["new", "u1", "new"], "item_id": ["i1", "new", "new"]})
-    write_parts(toy[:540], toy[540:], cold.assign(rating=3.0, timestamp=toy.timestamp.max()))
+    train, valid, test = cut_in_three(toy, model)
+    cold = pd.DataFrame({"user_id": ["new", test.user_id.iloc[0], "new"], "item_id": ["i1", "new", "new"]})
+    write_parts(train, valid, cold.assign(rating=3.0, timestamp=toy.timestamp.max()))
     run = fit(model, epochs=2, **PRESPLIT, **settings)
     assert predictions(run.model, run.test).isfinite().tolist() == [True] * 3
 
@@ -219,7 +235,8 @@ def test_equal_times_short_histories_and_unseen_items_get_finite_scores(toy, mod
 @pytest.mark.parametrize("model", RATING_MODELS)
 def test_equal_ratings_at_one_moment_are_predicted_exactly(model):
     write_dataset(with_reviews(planted_ratings()).assign(rating=4.0, timestamp=0))
-    summary, _ = run_with_results(model, epochs=3)
+    write_dataset(planted_ratings().assign(rating=2.0), "other")
+    summary, _ = run_with_results(model, epochs=3, **NEEDED[model])
     assert summary["test"]["rmse"] == 0
 
 
@@ -238,7 +255,8 @@ def test_full_sort_topk_leaves_out_seen_items(toy, model, settings, users):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_hyper_tuning_takes_the_name(toy, model):
-    Path("fixed.yaml").write_text(f"model: {model}\ndataset: toy\nepochs: 1\n")
+    source = "source_dataset: other\n" * (model in TWO_DOMAINS)
+    Path("fixed.yaml").write_text(f"model: {model}\ndataset: toy\nepochs: 1\n" + source)
     tuning = HyperTuning(
         objective_function, params_dict={"choice": {"seed": [1, 2]}}, fixed_config_file_list=["fixed.yaml"]
     )

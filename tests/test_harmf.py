@@ -270,7 +270,7 @@ def test_cold_item_refuses_another_kind_of_split(toy, change):
 
 def test_cold_item_refuses_files_that_share_an_item(toy):
     write_parts(toy[:480], toy[480:540], toy[540:])
-    with pytest.raises(DataError, match="in both the training file and the test file"):
+    with pytest.raises(DataError, match="in both the training file and a later file"):
         prepare("Bias", protocol="cold-item", **PRESPLIT)
 
 

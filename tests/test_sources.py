@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from recbole_ext import DataError
-from recbole_ext.sources import amazon, beauty, filmtrust, plots
+from recbole_ext.sources import amazon, beauty, filmtrust, plots, ratings
 
 SOURCE, TARGET = Path("ratings.txt"), Path("filmtrust/filmtrust.inter")
 
@@ -52,3 +52,14 @@ def test_plots_join_the_bundled_ratings():
     plots.convert(Path("plots.csv"), Path("films"))
     assert Path("films/films.item").read_text() == "item_id:token\tplot:token_seq\n1\ta boy, a toy\n"
     assert len(Path("films/films.inter").read_text().splitlines()) == 100_001
+
+
+def test_bare_ratings_keep_their_ids_and_refuse_a_header():
+    SOURCE.write_text("NA,007,4,1390953600\n")
+    ratings.convert(SOURCE, ",", Path("shop"))
+    header = "user_id:token\titem_id:token\trating:float\ttimestamp:float\n"
+    assert Path("shop/shop.inter").read_text() == header + "NA\t007\t4\t1390953600\n"
+    for text in ("user,item,rating\n1,2,3\n", "1\t2\t3\n"):
+        SOURCE.write_text(text)
+        with pytest.raises(DataError, match=r"Cannot read ratings\.txt .* no header"):
+            ratings.convert(SOURCE, ",", Path("shop"))

@@ -134,6 +134,37 @@ models:
     prior_weight: 0.0
     averaging_epochs: 0.0
 
+  CMF: &cmf
+    embedding_size: 10
+
+    # Additions
+    standardise: False
+    biases: False
+  EMCDR: &emcdr
+    <<: *cmf
+    learning_rate: 0.01
+    weight_decay: 0.0
+
+    # Left open by the paper
+    stopping_step: 10           # At this rate, validation scores jump from epoch to epoch.
+
+    # Additions
+    rating_habits: False
+    linear_start: False
+    averaging_epochs: 0.0
+  PTUPCDR: &ptupcdr
+    <<: *emcdr
+    hidden_size: 50
+
+    # Additions
+    read_ratings: False
+    mark_borrowed: False
+    leave_one_out: False
+    absolute_error_weight: 0.0
+  NMACDR:
+    <<: *ptupcdr
+    neighbour_search: lsh
+
 # ITFR's other data set has longer windows.
 datasets:
   ml-1m:

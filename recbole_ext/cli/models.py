@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from recbole_ext.errors import SettingError
+from recbole_ext.models.cross_domain.base import CrossDomainModel
 from recbole_ext.plugin import registry, shipped
 
 
@@ -16,7 +17,8 @@ def handle(options: Namespace, settings: list[str]) -> None:
     if settings:
         raise SettingError(f"`recbole-ext models` takes no arguments, but was given {settings[0]!r}.")
     for name, model in registry.MODELS.items():
-        family = registry.FAMILIES[model.type].replace("_", "-")
-        print(f"{name:10}{family:15}{(model.__doc__ or '').partition(chr(10))[0]}")
+        two_domains = issubclass(model, CrossDomainModel)
+        family = "cross-domain" if two_domains else registry.FAMILIES[model.type].replace("_", "-")
+        print(f"{name:14}{family:15}{(model.__doc__ or '').partition(chr(10))[0]}")
     print(f"\nProtocols: {', '.join(shipped.names('protocol'))}\n")
     print(textwrap.fill(f"RecBole's own models: {', '.join(registry.recbole_model_names())}", width=100))

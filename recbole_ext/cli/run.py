@@ -38,15 +38,18 @@ def handle(options: Namespace, settings: list[str]) -> None:
     if (options.nproc > 1 or options.world_size > 0) and not torch.cuda.is_available():
         raise SettingError("RecBole needs GPUs for several processes. Leave out --nproc and --world_size.")
     files = options.config_files.split()
-    named = {key for path in files for key in read_user_file(path)}
     config_dict = _parse_settings(settings)
+    named = {*config_dict, *(key for path in files for key in read_user_file(path))}
 
     # RecBole's Config reads sys.argv as well, and would complain of the flags above.
     arguments, sys.argv = sys.argv, sys.argv[:1]
     try:
         result = quick_start.run(
             options.model or (None if "model" in named else "BPR"),
-            options.dataset or (None if "dataset" in named else "ml-100k"),
+            options.dataset
+            or (
+                None if named & {"dataset", "target_domain", "source_domain", "source_dataset"} else "ml-100k"
+            ),
             config_file_list=files,
             config_dict=config_dict,
             nproc=options.nproc,

@@ -10,10 +10,18 @@ import pandas as pd
 from recbole_ext.errors import DataError, suggest
 from recbole_ext.protocols import is_sequential, reads_ratings
 
+import recbole
 from recbole.config import Config
 from recbole.utils import FeatureType, ModelType
 
 _LONGEST_HEADER = 100_000
+
+
+def folder_of(dataset: str, data_path: str) -> Path:
+    """Where RecBole looks for a data set."""
+    return Path(
+        Path(recbole.__file__).with_name("dataset_example") if dataset == "ml-100k" else data_path, dataset
+    )
 
 
 def interaction_files(config: Config) -> list[Path]:

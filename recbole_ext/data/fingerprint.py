@@ -32,9 +32,10 @@ def data_identity(parts: Sequence[Dataset]) -> str:
     numbering = (
         _hash_ids(parts[0].field2id_token[field]) for field in (parts[0].uid_field, parts[0].iid_field)
     )
-    return sha256(
-        split_fingerprint(parts).encode() + b"".join(ids.tobytes() for ids in numbering)
-    ).hexdigest()[:16]
+    digest = sha256(split_fingerprint(parts).encode() + b"".join(ids.tobytes() for ids in numbering))
+    if source := getattr(parts[0], "source", None):
+        digest.update(data_identity([source]).encode())
+    return digest.hexdigest()[:16]
 
 
 def check_same_data(saved: Config, identity: str) -> None:

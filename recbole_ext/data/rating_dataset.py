@@ -55,13 +55,14 @@ class RatingDataset(ExactDataset):
             return super().split_by_ratio(ratios, group_by)
         self._drop_unused_col()
         of_row = self.inter_feat[self.iid_field]
-        items = of_row.unique()
-        # RecBole's numbers depend on the order of the rows, and on which files a model loads.
-        items = items[self.id2token(self.iid_field, items.numpy()).argsort()]
-        items = items[self._seeded_order(len(items))]
-        cuts = self._calcu_split_ids(len(items), [ratio / sum(ratios) for ratio in ratios])
-        parts = items.tensor_split([int(cut) for cut in cuts])
+        parts = self._split_ids(self.iid_field, of_row.unique(), ratios)
         return [self.copy(take(self.inter_feat, torch.isin(of_row, part))) for part in parts]
+
+    def _split_ids(self, field: str, ids: torch.Tensor, ratios: list[float]) -> tuple[torch.Tensor, ...]:
+        # RecBole's numbers depend on the order of the rows, and on which files a model loads.
+        ids = ids[self.id2token(field, ids.numpy()).argsort()]
+        cuts = self._calcu_split_ids(len(ids), [ratio / sum(ratios) for ratio in ratios])
+        return ids[self._seeded_order(len(ids))].tensor_split([int(cut) for cut in cuts])
 
     def build(self) -> list["RatingDataset"]:
         parts = super().build()
@@ -80,7 +81,7 @@ class RatingDataset(ExactDataset):
         test.earlier_parts = (train.inter_feat, valid.inter_feat)
         self._warn_of_repeats(train, test)
         if self.config["protocol"] == COLD_ITEM:
-            self._refuse_warm_items(train, test)
+            self._refuse_warm("item", self.iid_field, train, test)
         return [train, valid, test]
 
     def _warn_of_repeats(self, train: Dataset, test: Dataset) -> None:
@@ -94,10 +95,11 @@ class RatingDataset(ExactDataset):
                 "Set rm_dup_inter to first or last to keep one row for each pair."
             )
 
-    def _refuse_warm_items(self, train: Dataset, test: Dataset) -> None:
-        items = test.inter_feat[self.iid_field]
-        for item in items[torch.isin(items, train.inter_feat[self.iid_field])][:1].tolist():
+    def _refuse_warm(self, kind: str, field: str, train: Dataset, held_out: Dataset) -> None:
+        ids = held_out.inter_feat[field]
+        for warm in ids[torch.isin(ids, train.inter_feat[field])][:1].tolist():
             raise DataError(
-                f"The item {str(self.id2token(self.iid_field, item))!r} is in both the training file and the "
-                f"test file of benchmark_filename, so this is no {COLD_ITEM} split. Use --protocol=rating."
+                f"The {kind} {str(self.id2token(field, warm))!r} is in both the training file and a later "
+                f"file of benchmark_filename, so this is no {self.config['protocol']} split. "
+                "Use --protocol=rating."
             )

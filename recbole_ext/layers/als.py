@@ -68,14 +68,35 @@ class Ratings(nn.Module):
     @torch.no_grad()
     def solve(self, side: int, other_table: Tensor, means: Tensor, weights: Tensor) -> Tensor:
         """The best table of one side, given the other's."""
-        blocks = self.counts(side) // _BLOCK + 1
-        chunk = blocks.cumsum(0) * max(len(weights), _BLOCK) ** 2 // _NUMBERS_AT_ONCE
-        sizes = chunk.unique_consecutive(return_counts=True)[1].tolist()
         solved = []
-        for entities in torch.arange(len(chunk), device=chunk.device).split(sizes):
+        for entities in self._chunks(side, len(weights)):
             owners, rows = self.rows_of(side, entities)
             solved.append(ridge(owners, *self.design(side, rows, other_table), means[entities], weights))
         return torch.cat(solved)
+
+    @torch.no_grad()
+    def left_out(self, side: int, tables: Sequence[Tensor], weights: Tensor) -> Tensor:
+        """For each row, its entity's solution without that row. `side` must have been solved last."""
+        solutions = tables[side].index_select(0, self.ids[side])
+        for entities in self._chunks(side, len(weights)):
+            owners, rows = self.rows_of(side, entities)
+            features, targets = self.design(side, rows, tables[1 - side])
+            grams = moments(owners, features, len(entities)).double() + weights.diag()
+            inverses, at_once = grams.inverse(), _NUMBERS_AT_ONCE // len(weights) ** 2 + 1
+            for owner, row, x, y in zip(
+                *(part.split(at_once) for part in (owners, rows, features, targets)), strict=True
+            ):
+                # Sherman and Morrison's update.
+                gain = (inverses[owner] * x.unsqueeze(1)).sum(dim=2)
+                error = (y - (x * solutions[row]).sum(dim=1)) / (1 - (gain * x).sum(dim=1))
+                solutions[row] -= (gain * error.unsqueeze(1)).float()
+        return solutions
+
+    def _chunks(self, side: int, width: int) -> tuple[Tensor, ...]:
+        blocks = self.counts(side) // _BLOCK + 1
+        chunk = blocks.cumsum(0) * max(width, _BLOCK) ** 2 // _NUMBERS_AT_ONCE
+        sizes = chunk.unique_consecutive(return_counts=True)[1].tolist()
+        return torch.arange(len(chunk), device=chunk.device).split(sizes)
 
     def sweep(self, tables: Sequence[Tensor], means: Sequence[Tensor], weights: Tensor, times: int) -> None:
         """Solve each side in turn, in place."""
@@ -88,17 +109,20 @@ def ridge(owners: Tensor, features: Tensor, targets: Tensor, means: Tensor, weig
 
     `owners` is sorted, and numbers the rows of `means`. The result has a gradient in `means`.
     """
-    counts = torch.bincount(owners, minlength=len(means))
-    blocks = -(-counts // _BLOCK)
-    width = features.shape[1] + 1
-    padded = features.new_zeros(int(blocks.sum()) * _BLOCK, width)
-    padded.index_copy_(
-        0, spans(firsts_of(blocks) * _BLOCK, counts)[1], torch.column_stack([features, targets])
-    )
+    sums = moments(owners, torch.column_stack([features, targets]), len(means))
+    return torch.linalg.solve(sums[:, :-1, :-1] + weights.diag(), sums[:, -1, :-1] + weights * means)
+
+
+def moments(owners: Tensor, rows: Tensor, count: int) -> Tensor:
+    """For each of `count` owners, the sum of its rows' outer products. `owners` is sorted."""
+    counts = torch.bincount(owners, minlength=count)
+    blocks, width = -(-counts // _BLOCK), rows.shape[1]
+    padded = rows.new_zeros(int(blocks.sum()) * _BLOCK, width)
+    padded.index_copy_(0, spans(firsts_of(blocks) * _BLOCK, counts)[1], rows)
     padded = padded.view(-1, _BLOCK, width)
-    moments = padded.new_zeros(len(means), width, width)
-    moments.index_add_(0, torch.repeat_interleave(blocks), padded.mT @ padded)
-    return torch.linalg.solve(moments[:, :-1, :-1] + weights.diag(), moments[:, -1, :-1] + weights * means)
+    return padded.new_zeros(count, width, width).index_add_(
+        0, torch.repeat_interleave(blocks), padded.mT @ padded
+    )
 
 
 def column_weights(lambdas: Sequence[float], size: int) -> Tensor:

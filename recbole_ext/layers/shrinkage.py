@@ -17,23 +17,30 @@ _NOTICEABLE = 1e-4
 Lambdas = tuple[float, ...]
 
 
-def choose_lambdas(ratings: Ratings, given: Sequence[float | None], size: int, init_std: float) -> Lambdas:
-    """Fill in those of `given` that are None. Their order is that of `column_weights`."""
+def choose_lambdas(
+    ratings: Ratings, given: Sequence[float | None], size: int, init_std: float, towards_zero: bool = False
+) -> Lambdas:
+    """Fill in those of `given` that are None. Their order is that of `column_weights`.
+
+    The priors pull towards tables that predict the mean, unless `towards_zero`.
+    """
     lambdas = tuple(value or guess for value, guess in zip(given, _FIRST_GUESSES, strict=True))
     free = [place for place, value in enumerate(given) if value is None]
     if not free or len(ratings.targets) < _FOLDS:
         return lambdas
     if ratings.biases:
-        error = _cross_validation(ratings, 0, init_std)
+        error = _cross_validation(ratings, 0, init_std, towards_zero)
         for place in {0, 1}.intersection(free):
             lambdas = _walk(lambdas, {place}, error)
     # Either side's vectors can be scaled against the other's, so only the product of these two counts.
     if places := {2, 3}.intersection(free):
-        lambdas = _walk(lambdas, places, _cross_validation(ratings, size, init_std))
+        lambdas = _walk(lambdas, places, _cross_validation(ratings, size, init_std, towards_zero))
     return lambdas
 
 
-def _cross_validation(ratings: Ratings, size: int, init_std: float) -> Callable[[Lambdas], float]:
+def _cross_validation(
+    ratings: Ratings, size: int, init_std: float, towards_zero: bool
+) -> Callable[[Lambdas], float]:
     """Each fold gets its own copy of the users and items, so that one factorisation fits them all."""
     count, device = len(ratings.targets), ratings.targets.device
     folds = min(_FOLDS, ceil(_FOLDS * _ROWS_TO_SCORE / count))
@@ -44,6 +51,8 @@ def _cross_validation(ratings: Ratings, size: int, init_std: float) -> Callable[
     sizes = folds * ratings.sizes[0], folds * ratings.sizes[1]
     fitted = Ratings((users[~held], items[~held]), targets[~held], sizes, ratings.biases)
     first, means = fitted.first_tables(size, init_std), fitted.level_tables(size)
+    if towards_zero:
+        means = [torch.zeros_like(table) for table in means]
 
     @cache
     def error(lambdas: Lambdas) -> float:

@@ -20,6 +20,7 @@ from recbole.evaluator.register import metric_information
 from recbole.model.sequential_recommender import SASRec
 
 _PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit", "all_positions", "text_field"}
+_PLUGIN_KEYS |= {"source_dataset", "source_domain", "target_domain", "held_out_share"}
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
 _TOP_K_INPUTS = {"rec.topk", "rec.items"}
 _CONFIG_LOOKUP = re.compile(r"""config(?:_dict)?\[\s*["'](\w+)["']""")

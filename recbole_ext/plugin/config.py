@@ -10,7 +10,7 @@ import yaml
 from recbole_ext import protocols
 from recbole_ext.errors import SettingError, suggest
 from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
-from recbole_ext.plugin import checks, next_item_task, rating_task, registry, shipped
+from recbole_ext.plugin import checks, domains, next_item_task, rating_task, registry, shipped
 from recbole_ext.plugin.patching import Function, around
 from recbole_ext.settings import is_unset
 
@@ -19,7 +19,7 @@ from recbole.utils import ModelType
 
 # RecBole would evaluate these as Python, so that the folder 2024/11 became a number.
 _TEXT_KEYS = {"model", "dataset", "protocol", "preset", "data_path", "checkpoint_dir", "results_dir"}
-_TEXT_KEYS |= {"text_field", "word_vectors"}
+_TEXT_KEYS |= {"text_field", "word_vectors", "source_dataset"}
 
 
 def install() -> None:
@@ -70,6 +70,7 @@ def read_user_file(path: str) -> dict[str, Any]:
 def _find_model_and_dataset(original: Function, config: Config, model: Any, dataset: Any) -> Any:
     model = config.external_config_dict.get("model") if model is None else model
     dataset = config.external_config_dict.get("dataset") if dataset is None else dataset
+    dataset = domains.name_of_target(dataset, _user_settings(config))
     for key, value in (("model", model), ("dataset", dataset)):
         if value is None or value == "":
             raise SettingError(f"No {key} is named. Pass --{key}=NAME, or put `{key}:` in a config file.")
@@ -83,13 +84,13 @@ def _find_model_and_dataset(original: Function, config: Config, model: Any, data
         raise SettingError(f"There is no model named {model!r}. {hint}") from None
 
 
+def _user_settings(config: Config) -> dict[str, Any]:
+    files = (layer for _, layer in config.user_files)
+    return shipped.merge(*files, config.variable_config_dict, config.cmd_config_dict)
+
+
 def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
-    user_layers = [
-        *config.user_files,
-        ("config_dict", config.variable_config_dict),
-        ("the command line", config.cmd_config_dict),
-    ]
-    user = shipped.merge(*(layer for _, layer in user_layers))
+    user = _user_settings(config)
     origins = {key: path for path, layer in config.user_files for key in layer}
     for key in (*config.variable_config_dict, *config.cmd_config_dict):
         origins.pop(key, None)
@@ -120,6 +121,10 @@ def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
     if protocol is not None:
         settings["protocol"] = protocol
     checks.check_values(settings, defaults, model, origins)
+    if protocol == protocols.COLD_USER:
+        config.warnings += domains.resolve(settings, user, config.dataset)
+    else:
+        config.warnings += domains.warn_of_unused(user)
     if "all_positions" in settings:
         settings["all_positions"] = all_positions
     if protocol in protocols.RATING:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from recbole_ext.data import atomic
+from recbole_ext.data.cross_domain_dataset import CrossDomainDataset, Domain
 from recbole_ext.data.exact_dataset import take
 from recbole_ext.data.fingerprint import split_fingerprint
 from recbole_ext.data.held_out_loader import HeldOutLoader
@@ -31,7 +32,7 @@ from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
 from recbole_ext.models.sequential.am_lst import AM_LST
 from recbole_ext.plugin.patching import Function, around
 from recbole_ext.plugin.registry import predicts_ratings
-from recbole_ext.protocols import TEMPORAL, is_sequential, ranks_next_item, splits_ratings
+from recbole_ext.protocols import COLD_USER, TEMPORAL, is_sequential, ranks_next_item, splits_ratings
 from recbole_ext.training.divergence import diverged
 from recbole_ext.training.rating_trainer import RatingTrainer
 from recbole_ext.training.results import RunRecorder
@@ -97,7 +98,12 @@ def _blank(asked: type, special: type) -> Any:
 
 
 def _dataset_for(config: Config) -> type | None:
-    if issubclass(config.model_class, HARMF):
+    reads_text = issubclass(config.model_class, HARMF)
+    if config["protocol"] == COLD_USER:
+        if getattr(config, "is_source", False):
+            return Domain
+        return _combine(ReviewDataset, CrossDomainDataset) if reads_text else CrossDomainDataset
+    if reads_text:
         return ReviewDataset
     if splits_ratings(config):
         return RatedHistoryDataset if is_sequential(config) else RatingDataset

@@ -3,9 +3,10 @@
 from typing import Any
 
 from recbole_ext.errors import SettingError
+from recbole_ext.models.cross_domain.base import CrossDomainModel
 from recbole_ext.models.rating_model import RatingModel
-from recbole_ext.plugin import checks, registry, task_rules
-from recbole_ext.protocols import COLD_ITEM, TEMPORAL, is_sequential
+from recbole_ext.plugin import checks, domains, registry, task_rules
+from recbole_ext.protocols import COLD_ITEM, COLD_USER, TEMPORAL, is_sequential
 
 from recbole.evaluator import metric_types
 from recbole.utils import EvaluatorType
@@ -36,29 +37,38 @@ def adapt(settings: dict[str, Any], user: dict[str, Any], defaults: dict[str, An
     warnings = task_rules.apply(settings, user, list(dict.fromkeys(switched_off)))
     warnings += _choose_metrics(settings, user, model)
     warnings += task_rules.check_split(settings, defaults)
-    if settings["protocol"] == COLD_ITEM:
-        _check_item_split(settings["eval_args"])
+    if settings["protocol"] in (COLD_ITEM, COLD_USER):
+        _check_cold_split(settings["eval_args"], settings["protocol"])
+    if settings["protocol"] == COLD_USER:
+        domains.hold_out_share(settings, user)
     _choose_columns(settings, user, model)
     return warnings
 
 
-def _check_item_split(eval_args: dict[str, Any]) -> None:
+def _check_cold_split(eval_args: dict[str, Any], protocol: str) -> None:
     if "RS" not in eval_args["split"] or eval_args["order"] != "RO" or eval_args["group_by"] == "user":
         raise SettingError(
-            f"The protocol {COLD_ITEM!r} splits the items at random, so eval_args can change only their "
-            "shares, as in {'split': {'RS': [0.8, 0.1, 0.1]}}. Leave out the rest."
+            f"The protocol {protocol!r} splits the {protocol.removeprefix('cold-')}s at random, so eval_args "
+            "can change only their shares, as in {'split': {'RS': [0.8, 0.1, 0.1]}}. Leave out the rest."
         )
 
 
 def _check_model(settings: dict[str, Any], model: type) -> None:
     temporal, name = settings["protocol"] == TEMPORAL, model.__name__
+    if issubclass(model, CrossDomainModel) and settings["protocol"] != COLD_USER:
+        raise SettingError(f"{name} reads two domains, so it runs only under --protocol={COLD_USER}.")
     if registry.predicts_ratings(model):
         if is_sequential(settings) and not temporal:
             raise SettingError(
                 f"{name} reads histories, so it needs a split by time. Use --protocol={TEMPORAL}."
             )
     elif not (temporal and registry.ranks_items(model)):
-        able = [other for other in registry.MODELS.values() if not registry.ranks_items(other)]
+        able = [
+            other
+            for other in registry.MODELS.values()
+            if not registry.ranks_items(other)
+            and (settings["protocol"] == COLD_USER or not issubclass(other, CrossDomainModel))
+        ]
         ranking = f"use --protocol={TEMPORAL} to score its rankings, " * registry.ranks_items(model)
         raise SettingError(
             f"{name} cannot predict ratings, as the protocol {settings['protocol']!r} asks. "

@@ -10,6 +10,10 @@ from recbole_ext.models.context_aware.bias import Bias
 from recbole_ext.models.context_aware.factorisation import LFM, PMF, BiasedMF
 from recbole_ext.models.context_aware.harmf import DRMF, HARMF, ConvMF
 from recbole_ext.models.context_aware.tammf import TAMMF
+from recbole_ext.models.cross_domain.bias_transfer import BiasTransfer
+from recbole_ext.models.cross_domain.cmf import CMF
+from recbole_ext.models.cross_domain.emcdr import EMCDR
+from recbole_ext.models.cross_domain.nmacdr import NMACDR, PTUPCDR
 from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.models.sequential.am_lst import AM_LST, RA_LST
 from recbole_ext.models.sequential.itfr import IAFR, ITFR, TiSASRec
@@ -21,7 +25,13 @@ RECBOLE_FOLDER = Path(recbole.__file__).parent
 
 MODELS = {
     model.__name__: model
-    for model in (ITFR, TiSASRec, IAFR, AM_LST, RA_LST, LFM, TAMMF, Bias, PMF, BiasedMF, HARMF, ConvMF, DRMF)
+    for model in (
+        *(ITFR, TiSASRec, IAFR),
+        *(AM_LST, RA_LST, LFM),
+        *(TAMMF, Bias, PMF, BiasedMF),
+        *(HARMF, ConvMF, DRMF),
+        *(NMACDR, BiasTransfer, CMF, EMCDR, PTUPCDR),
+    )
 }
 
 FAMILIES = {ModelType.SEQUENTIAL: "sequential", ModelType.CONTEXT: "context_aware"}

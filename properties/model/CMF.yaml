@@ -1,0 +1,6 @@
+protocol: cold-user
+embedding_size: 10              # At most 64.
+lambdas: auto                   # L2 of [user biases, item biases, user vectors, item vectors]. auto: by cross-validation.
+standardise: True               # Fit each domain's ratings less their mean, over their standard deviation.
+biases: True                    # A bias for each item, and one for each user in both domains.
+epochs: 1                       # The model is solved at once.

@@ -1,0 +1,32 @@
+protocol: cold-user
+
+# The paper's parts
+embedding_size: 10              # d, in both domains. At most 64.
+source_lambdas: auto            # L2 of [user biases, item biases, user vectors, item vectors]. auto: by cross-validation.
+target_lambdas: auto
+n_neighbours: 10                # k. 0 is the ablation without neighbours.
+neighbour_search: auto          # lsh or exact. auto: exact up to 200,000 source users.
+history_length: 30              # m. A longer history keeps its latest items.
+liked_only: False               # Keep a user's own items only if rated above the middle of the source's scale.
+encoder: multi_head             # mean is the ablation without multi-head attention. attention is PTUPCDR's.
+n_heads: 2
+inner_size: 32                  # Width of the encoder's feed-forward network.
+hidden_size: 50                 # Width of the meta network.
+
+# Additions
+standardise: True               # Fit each domain's ratings less their mean, over their standard deviation.
+biases: True                    # Users and items have biases, which cross the bridge with the vectors.
+rating_habits: True             # So do four summaries of how the user rates.
+read_ratings: True              # The encoder sees the user's source ratings.
+mark_borrowed: True             # It sees which items are the neighbours'.
+leave_one_out: True             # A rating is fitted with its item as it would be without that rating.
+absolute_error_weight: 0.8      # Weight of the absolute error beside the squared. 0 trades MAE for a little RMSE.
+linear_start: True              # The first epoch solves one bridge for all users. The meta network adds to it, from zero.
+averaging_epochs: 1.0           # Predict with the networks' moving average over this span. 0 switches it off.
+
+learning_rate: 0.001
+weight_decay: 0.003
+train_batch_size: auto          # Ratings in a step, on average. auto: 32 steps an epoch.
+epochs: 100
+stopping_step: 4
+show_progress: False

@@ -1,0 +1,138 @@
+"""A target domain's ratings, with those of a source domain whose users have the same raw ids."""
+
+from copy import copy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from recbole_ext.data import atomic
+from recbole_ext.data.exact_dataset import take
+from recbole_ext.data.rating_dataset import RatingDataset
+from recbole_ext.errors import DataError
+
+from recbole.config import Config
+
+_DEMONSTRATION_GENRE = "Drama"
+_IDS_SHOWN = 3
+
+
+class Domain(RatingDataset):
+    """One domain's rows, after its own filters."""
+
+    is_target = False
+
+    def _load_inter_feat(self, token: str, dataset_path: str) -> None:
+        super()._load_inter_feat(token, dataset_path)
+        if self.config["source_domain"]["dataset"] is None:
+            columns = [f"{self.iid_field}:token", "class:token_seq"]
+            films = atomic.read_table(Path(dataset_path) / f"{token}.item", self.config, columns, set())
+            of_genre = films[columns[0]][films[columns[1]].str.contains(_DEMONSTRATION_GENRE)]
+            kept = self.inter_feat[self.iid_field].isin(of_genre) == self.is_target
+            self.inter_feat = self.inter_feat[kept].reset_index(drop=True)
+
+    def raw_ids(self, field: str) -> np.ndarray:
+        """Of each row."""
+        return self.field2id_token[field][np.asarray(self.inter_feat[field])]
+
+    def summary(self) -> str:
+        ratings = self.inter_feat[self.rating_field]
+        users, items = (self.inter_feat[field].nunique() for field in (self.uid_field, self.iid_field))
+        return (
+            f"{self.dataset_name}: {users:,} users, {items:,} items, "
+            f"{len(ratings):,} ratings from {ratings.min():g} to {ratings.max():g}"
+        )
+
+
+class CrossDomainDataset(Domain):
+    """The rows are the target's. The users are those of both domains.
+
+    `source` numbers its own items, and `source_users` has the user of each of its rows in our numbering.
+    """
+
+    is_target = True
+    source: Domain
+    source_users: torch.Tensor
+
+    def _remap_ID_all(self) -> None:
+        super()._remap_ID_all()
+        self.source = Domain(_source_config(self.config))
+        users = pd.Index(self.field2id_token[self.uid_field].tolist())
+        of_source_row = self.source.raw_ids(self.source.uid_field)
+        users = users.append(pd.Index(pd.unique(of_source_row)).difference(users, sort=False))
+        self.field2id_token[self.uid_field] = np.array(users.tolist())
+        self.field2token_id[self.uid_field] = {user: number for number, user in enumerate(users)}
+        self.source_users = torch.from_numpy(users.get_indexer(of_source_row))
+        self._report_overlap()
+        self._refuse_common_rows()
+        self.source._change_feat_format()
+
+    def _shared_users(self) -> torch.Tensor:
+        rows = torch.tensor(np.asarray(self.inter_feat[self.uid_field]))
+        return rows[torch.isin(rows, self.source_users)].unique()
+
+    def _report_overlap(self) -> None:
+        shared = len(self._shared_users())
+        if not shared:
+            source, target = (
+                ", ".join(map(repr, pd.unique(side.raw_ids(side.uid_field))[:_IDS_SHOWN].tolist()))
+                for side in (self.source, self)
+            )
+            raise DataError(
+                f"No user is in both domains. The source {self.source.dataset_name} has ids like {source}, "
+                f"and the target {self.dataset_name} like {target}. Users are matched by their exact id, "
+                "after each domain's filters: make the ids agree, or check USER_ID_FIELD."
+            )
+        if self.config["source_domain"]["dataset"] is None:
+            self.logger.warning(
+                f"No source domain is named, so this is only a demonstration: the {_DEMONSTRATION_GENRE} "
+                f"films of {self.dataset_name} are the target, and all its other films are the source."
+            )
+        self.logger.info(f"Source domain {self.source.summary()}")
+        self.logger.info(f"Target domain {self.summary()}")
+        self.logger.info(f"Users in both domains: {shared:,}")
+
+    def _refuse_common_rows(self) -> None:
+        """One file may hold both domains, but then an id is the same item in both."""
+        if Path(self.dataset_path).samefile(self.source.dataset_path):
+            source, target = (set(side.raw_ids(side.iid_field)) for side in (self.source, self))
+            if common := source & target:
+                raise DataError(
+                    f"Both domains are read from {self.dataset_path}, and {len(common)} items are in both, "
+                    "so the source would give the held-out ratings away. Name another source, or keep the "
+                    "items apart with val_interval in source_domain and target_domain."
+                )
+
+    def split_by_ratio(self, ratios: list[float], group_by: str | None = None) -> list[RatingDataset]:
+        self._drop_unused_col()
+        shared = self._shared_users()
+        _, valid, test = groups = self._split_ids(self.uid_field, shared, ratios)
+        if any(ratio and not len(group) for ratio, group in zip(ratios, groups, strict=True)):
+            raise DataError(
+                f"Users in both {self.source.dataset_name} and {self.dataset_name}: {len(shared)}. "
+                "That is too few to split into training, validation and test users. "
+                "Add shared users, or loosen the filters."
+            )
+        in_valid, in_test = (torch.isin(self.inter_feat[self.uid_field], users) for users in (valid, test))
+        return [self.copy(take(self.inter_feat, rows)) for rows in (~in_valid & ~in_test, in_valid, in_test)]
+
+    def build(self) -> list[RatingDataset]:
+        train, *held_out = parts = super().build()
+        for part in held_out:
+            self._refuse_warm("user", self.uid_field, train, part)
+        if not torch.isin(train.inter_feat[self.uid_field], self.source_users).any():
+            raise DataError(
+                f"No user of the training file of {self.dataset_name} is in {self.source.dataset_name}, so "
+                "nothing links the domains. Move some shared users to that file."
+            )
+        return parts
+
+
+def _source_config(config: Config) -> Config:
+    source = copy(config)
+    source.is_source = True
+    source.final_config_dict = {**config.final_config_dict, **config["source_domain"]}
+    source["dataset"] = source["dataset"] or config["dataset"]
+    source["data_path"] = str(atomic.folder_of(source["dataset"], source["data_path"]))
+    return source

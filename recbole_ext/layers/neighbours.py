@@ -1,0 +1,81 @@
+"""Nearest neighbours by cosine, with no table of all pairs.
+
+A search gives each query the numbers of k other vectors, nearest first, and -1 where there are fewer.
+A zero vector has no neighbours and is nobody's.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from datasketch import LeanMinHash, MinHashLSHForest
+from torch import Tensor
+
+_SIMILARITIES_AT_ONCE = 2**22
+_TREES = 12
+_BITS_BEYOND_LOG_SIZE = 18
+_CANDIDATES_A_NEIGHBOUR, _FEWEST_CANDIDATES = 100, 1000
+
+Search = Callable[[Tensor, Tensor, int], Tensor]
+
+
+def exact_neighbours(vectors: Tensor, queries: Tensor, k: int) -> Tensor:
+    return _among_non_zero(_compare_with_all, vectors, queries, k)
+
+
+def lsh_neighbours(vectors: Tensor, queries: Tensor, k: int, seed: int) -> Tensor:
+    return _among_non_zero(partial(_ask_forest, seed=seed), vectors, queries, k)
+
+
+def _among_non_zero(search: Search, vectors: Tensor, queries: Tensor, k: int) -> Tensor:
+    # Squares of strongly shrunken vectors would underflow in single precision.
+    lengths = vectors.double().norm(dim=1)
+    known, asked = lengths.nonzero().squeeze(1), lengths[queries] > 0
+    neighbours = queries.new_full((len(queries), k), -1)
+    k = min(k, len(known) - 1)
+    if k > 0 and asked.any():
+        units = (vectors[known] / lengths[known, None]).float()
+        found = search(units, torch.searchsorted(known, queries[asked]), k)
+        neighbours[asked, :k] = known[found].masked_fill(found < 0, -1)
+    return neighbours
+
+
+def _compare_with_all(units: Tensor, queries: Tensor, k: int) -> Tensor:
+    found = queries.new_empty(len(queries), k)
+    at_once = _SIMILARITIES_AT_ONCE // len(units) + 1
+    for some, places in zip(queries.split(at_once), found.split(at_once), strict=True):
+        similarities = (units[some] @ units.T).scatter_(1, some.unsqueeze(1), -torch.inf)
+        places.copy_(similarities.topk(k).indices)
+    return found
+
+
+def _ask_forest(units: Tensor, queries: Tensor, k: int, seed: int) -> Tensor:
+    """datasketch has no cosine index, but its forest takes any hash values that near things tend to share.
+
+    Here they say on which side of random hyperplanes a vector lies.
+    """
+    vectors = units.cpu().numpy()
+    bits = _TREES * (len(vectors).bit_length() + _BITS_BEYOND_LOG_SIZE)
+    random = np.random.default_rng(seed)
+    planes = random.standard_normal((vectors.shape[1], bits), np.float32)
+    # Learnt vectors crowd into narrow cones, which planes through the origin would seldom cut.
+    offsets = (vectors[random.integers(len(vectors), size=bits)] * planes.T).sum(axis=1)
+
+    def signature(number: int) -> LeanMinHash:
+        return LeanMinHash(seed=0, hashvalues=vectors[number] @ planes > offsets, scheme="affine32")
+
+    forest = MinHashLSHForest(num_perm=bits, l=_TREES)
+    for number in range(len(vectors)):
+        forest.add(number, signature(number))
+    forest.index()
+
+    found = np.full((len(queries), k), -1)
+    wanted = max(_CANDIDATES_A_NEIGHBOUR * k, _FEWEST_CANDIDATES)
+    for places, query in zip(found, queries.tolist(), strict=True):
+        # The forest's answer is in no order.
+        candidates = np.sort(forest.query(signature(query), wanted))
+        candidates = candidates[candidates != query]
+        nearest = candidates[np.argsort(-vectors[candidates] @ vectors[query], kind="stable")[:k]]
+        places[: len(nearest)] = nearest
+    return torch.from_numpy(found).to(queries.device)

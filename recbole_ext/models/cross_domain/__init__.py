@@ -1,0 +1,1 @@
+"""Models that predict a user's ratings in one domain from those in another."""

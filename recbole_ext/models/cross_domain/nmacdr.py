@@ -1,0 +1,161 @@
+"""NMACDR, from Sun and Wang's paper on neighbour enhancement and multi-head attention, and its parent."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator
+from torch import Tensor, nn
+
+from recbole_ext.data.cross_domain_dataset import CrossDomainDataset
+from recbole_ext.layers.bridge import shared_bridge, two_layers
+from recbole_ext.layers.enhancement import enhance, latest
+from recbole_ext.layers.list_encoders import AttentionEncoder, MeanEncoder, MultiHeadEncoder
+from recbole_ext.layers.neighbours import exact_neighbours, lsh_neighbours
+from recbole_ext.layers.rating_graph import ITEM, USER, Pair
+from recbole_ext.models.cross_domain.mapping import USERS_AT_ONCE, MappingModel, MappingSettings
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+# Up to this many source users, `auto` searches exactly, which is faster there.
+_MOST_USERS_FOR_EXACT_SEARCH = 200_000
+
+
+class NMACDRSettings(MappingSettings):
+    n_neighbours: Annotated[int, Field(ge=0, le=1000)]
+    neighbour_search: Literal["auto", "lsh", "exact"]
+    history_length: Annotated[int, Field(ge=1, le=1000)]
+    liked_only: bool
+    encoder: Literal["multi_head", "attention", "mean"]
+    n_heads: PositiveInt
+    inner_size: PositiveInt
+    read_ratings: bool
+    mark_borrowed: bool
+    leave_one_out: bool
+    absolute_error_weight: NonNegativeFloat
+
+    @field_validator("n_heads")
+    @classmethod
+    def _divides_the_width(cls, heads: int, others: ValidationInfo) -> int:
+        size = others.data.get("embedding_size", heads)
+        if others.data.get("encoder") == "multi_head" and size % heads:
+            raise ValueError(f"a divisor of embedding_size, which is {size}")
+        return heads
+
+
+class NMACDR(MappingModel):
+    """A bridge between domains for each user, made from a history that the user's neighbours fill up.
+
+        T = encoder(Z)        W_u = meta(T)        r = (W_u u_s) . v_t
+
+    Z has the source vectors of the user's items, and then of those that the neighbours lend.
+    """
+
+    settings_class = NMACDRSettings
+    settings: NMACDRSettings
+    histories: Tensor
+    own_ratings: Tensor
+    is_own: Tensor
+
+    def __init__(self, config: Config, dataset: CrossDomainDataset) -> None:
+        super().__init__(config, dataset)
+        settings, size, self.seed = self.settings, self.settings.embedding_size, config["seed"]
+        (users, items), ratings = self.source_rows.ids, self.source_rows.targets
+        if settings.liked_only:
+            # The margin keeps a rating at the middle of the scale out, however it was rounded.
+            liked = ratings > torch.lerp(*ratings.aminmax(), 0.501)
+            users, items, ratings = users[liked], items[liked], ratings[liked]
+        own_items, own_ratings = (
+            latest(users, values, self.n_users, settings.history_length) for values in (items.int(), ratings)
+        )
+        self.register_buffer("histories", own_items)
+        self.register_buffer("own_ratings", own_ratings, persistent=False)
+        self.register_buffer("is_own", own_items > 0, persistent=False)
+
+        self.details = nn.Linear(3, size, bias=False)
+        self.encoder: nn.Module = MeanEncoder()
+        if settings.encoder == "multi_head":
+            self.encoder = MultiHeadEncoder(size, settings.n_heads, settings.inner_size)
+        elif settings.encoder == "attention":
+            self.encoder = AttentionEncoder(size)
+        self.register_buffer("linear", torch.zeros(size + 2 * settings.biases, self.source_vectors.shape[1]))
+        self.meta = two_layers(
+            (size, settings.hidden_size, self.linear.numel()), nn.ReLU(), settings.linear_start
+        )
+
+    def embed(self, users: Tensor) -> Tensor:
+        """Z."""
+        items, settings = self.source.tables[ITEM][self.histories[users]], self.settings
+        details = (
+            items[..., 0] * settings.biases,
+            self.own_ratings[users] * settings.read_ratings,
+            ~self.is_own[users] * float(settings.mark_borrowed),
+        )
+        return items[..., 1:] + self.details(torch.stack(details, dim=2))
+
+    def forward(self, users: Tensor) -> Tensor:
+        """W_u u_s."""
+        preferences = self.encoder(self.embed(users), self.histories[users] > 0)
+        bridges = self.linear + self.meta(preferences).view(-1, *self.linear.shape)
+        return (bridges * self.source_vectors[users].unsqueeze(1)).sum(dim=2)
+
+    def score(self, bridged: Tensor, items: Tensor) -> Tensor:
+        """`items` are rows of the target's table."""
+        return items[:, 0] * self.settings.biases + (bridged * self.with_constant(items)).sum(dim=1)
+
+    def transfer(self, ids: Pair) -> Tensor:
+        users, places = ids[USER].unique(return_inverse=True)
+        bridged = torch.cat([self(some) for some in users.split(USERS_AT_ONCE)])
+        return self.score(bridged[places], self.target.tables[ITEM][ids[ITEM]])
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        """On all the target ratings of the users that the batch names."""
+        users = interaction[self.USER_ID].unique()
+        owners, rows = self.target_rows.rows_of(USER, users)
+        predictions = self.score(self(users).index_select(0, owners), self._items_of_rows[rows])
+        errors = predictions - self.target_rows.targets[rows]
+        return (errors.square() + self.settings.absolute_error_weight * errors.abs()).mean()
+
+    @cached_property
+    def _items_of_rows(self) -> Tensor:
+        return self.target.items_of_rows(self.settings.leave_one_out)
+
+    def start(self) -> None:
+        super().start()
+        vars(self).pop("_items_of_rows", None)
+        if self.settings.n_neighbours:
+            self._borrow_from_neighbours()
+        if self.settings.linear_start:
+            self._solve_shared_bridge()
+
+    def _solve_shared_bridge(self) -> None:
+        users, settings = self.shared_users(), self.settings
+        owners, rows = self.target_rows.rows_of(USER, users)
+        items = self._items_of_rows[rows]
+        unexplained = self.target_rows.targets[rows] - items[:, 0] * settings.biases
+        # Biases carry over surely, habits perhaps, and vectors only where the data are dense.
+        groups, biases = torch.full_like(self.linear, 2, dtype=torch.long), 2 * settings.biases
+        groups[:biases, :biases], groups[:biases, biases + settings.embedding_size :] = 0, 1
+        inputs = self.source_vectors[users], owners, self.with_constant(items), unexplained
+        self.linear.copy_(shared_bridge(*inputs, groups, settings.absolute_error_weight))
+
+    def _borrow_from_neighbours(self) -> None:
+        in_source = self.source_rows.counts(USER) > 0
+        # Users of the source alone are included: they are the ones to recommend to.
+        short = (in_source & ~self.is_own[:, -1]).nonzero().squeeze(1)
+        vectors, k, search = (
+            self.source.tables[USER][:, 1:],
+            self.settings.n_neighbours,
+            self.settings.neighbour_search,
+        )
+        if search == "exact" or (search == "auto" and in_source.sum() <= _MOST_USERS_FOR_EXACT_SEARCH):
+            neighbours = exact_neighbours(vectors, short, k)
+        else:
+            neighbours = lsh_neighbours(vectors, short, k, self.seed)
+        users, items = self.source_rows.ids
+        self.histories.copy_(enhance(self.histories, short, neighbours, (users, items)))
+
+
+class PTUPCDR(NMACDR):
+    """A bridge for each user, made by simple attention over the items that the user liked."""
