@@ -30,8 +30,12 @@ from recbole.utils.case_study import full_sort_topk
 
 SMALL_READERS = {"text_size": 6, "word_size": 4, "embedding_size": 2, "lambda_u": 4, "lambda_v": 4}
 TWO_DOMAINS = [name for name, model in MODELS.items() if issubclass(model, CrossDomainModel)]
-NEEDED = {name: {"source_dataset": "other"} if name in TWO_DOMAINS else {} for name in MODELS}
-GIVEN_LAMBDAS = {"source_dataset": "other", "source_lambdas": [2] * 4, "target_lambdas": [2] * 4}
+SOURCE = {"source_dataset": "other"}
+GIVEN_LAMBDAS = {**SOURCE, "source_lambdas": [2] * 4, "target_lambdas": [2] * 4}
+NEEDED = {name: SOURCE if name in TWO_DOMAINS else {} for name in MODELS}
+# Choosing lambdas is slow, so NMACDR does it for all.
+NEEDED |= {"EMCDR": GIVEN_LAMBDAS, "PTUPCDR": GIVEN_LAMBDAS, "CMF": {**SOURCE, "lambdas": [2] * 4}}
+NEEDED["BiasTransfer"] = {**SOURCE, "source_lambdas": [2, 2], "target_lambdas": [2, 2]}
 # Settings that take a model down other paths than its defaults do.
 VARIANTS = {
     "TAMMF-paper": ("TAMMF", {"preset": "paper", "replay_interval": 2}),
@@ -48,7 +52,6 @@ VARIANTS = {
 }
 CASES = {name: (name, NEEDED[name]) for name in MODELS} | VARIANTS
 CASES |= {name: (name, SMALL_READERS) for name in ("ConvMF", "DRMF")}
-CASES |= {name: (name, GIVEN_LAMBDAS) for name in ("EMCDR", "PTUPCDR")}
 RATING_MODELS = [name for name, model in MODELS.items() if predicts_ratings(model)]
 
 

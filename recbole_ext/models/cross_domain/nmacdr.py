@@ -123,7 +123,7 @@ class NMACDR(MappingModel):
 
     def start(self) -> None:
         super().start()
-        vars(self).pop("_items_of_rows", None)
+        self.__dict__.pop("_items_of_rows", None)
         if self.settings.n_neighbours:
             self._borrow_from_neighbours()
         if self.settings.linear_start:
