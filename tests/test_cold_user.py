@@ -9,6 +9,7 @@ from support import (
     PRESPLIT,
     REPOSITORY,
     fit,
+    made_up_items,
     planted_ratings,
     prepare,
     raw_pairs,
@@ -120,9 +121,13 @@ def test_ml_100k_alone_is_split_by_genre_and_says_so(caplog):
     assert run.best_score < fit("Bias", "ml-100k", protocol="cold-user").best_score - 0.01
 
 
-def test_a_checkpoint_is_refused_once_the_source_has_changed(domains):
+@pytest.mark.parametrize(
+    "change",
+    [lambda rows: rows[:-1], lambda rows: rows.assign(rating=3), lambda rows: rows.assign(timestamp=0)],
+)
+def test_a_checkpoint_is_refused_once_the_source_has_changed(domains, change):
     path = fit("BiasTransfer", **SOURCE).trainer.saved_model_file
-    write_dataset(domains[1][:-1], "other")
+    write_dataset(change(domains[1]), "other")
     with pytest.raises(DataError, match="trained on another split"):
         load_data_and_model(path)
 
@@ -179,5 +184,47 @@ def test_bad_settings_are_refused(settings, message):
 def test_settings_with_no_effect_get_a_warning(caplog):
     prepare("CMF", source_domain={"dataset": "other", "user_inter_num": 5})
     assert "user_inter_num is ignored in source_domain. Did you mean user_inter_num_interval" in caplog.text
-    prepare("Bias", source_dataset="other")
+    prepare("Bias", protocol="rating", source_dataset="other")
     assert "source_dataset is read only under --protocol=cold-user" in caplog.text
+
+
+def test_a_source_makes_it_the_default_and_no_block_is_half_read():
+    assert (
+        prepare("Bias", source_domain={"dataset": "other", "data_path": Path("dataset")}).config["protocol"]
+        == "cold-user"
+    )
+    with pytest.raises(SettingError, match="target_domain is read only under"):
+        prepare("BPR", target_domain={"dataset": "toy"})
+
+
+def test_the_source_reads_an_item_file_only_for_its_filters(domains):
+    write_dataset(items := made_up_items(), suffix="item")
+    prices = {"load_col": {"item": ["item_id", "price"]}, **SOURCE}
+    assert len(fit("FM", epochs=1, numerical_features=["price"], **prices).dataset.source) == 425
+    write_dataset(items, "other", "item")
+    run = prepare("CMF", val_interval={"price": "[0.3,inf)"}, filter_inter_by_user_or_item=True, **prices)
+    assert len(run.dataset.source) == domains[1].item_id.isin(items.item_id[items.price >= 0.3]).sum()
+
+
+@pytest.mark.parametrize("role", ["source", "target"])
+def test_filters_that_empty_a_domain_name_it(role):
+    with pytest.raises(DataError, match=f"leave nothing of the {role} domain"):
+        prepare("CMF", **SOURCE, **{f"{role}_domain": {"user_inter_num_interval": "[99,inf)"}})
+
+
+def test_removing_repeats_keeps_the_sources_order(domains):
+    write_dataset(domains[1].assign(timestamp=domains[1].index % 2), "other")
+    plain, cleaned = (prepare("CMF", rm_dup_inter=keep, **SOURCE).dataset.source for keep in (None, "first"))
+    assert raw_pairs(cleaned) == raw_pairs(plain)
+
+
+def test_files_whose_held_out_users_are_strangers_or_repeated_get_a_warning(domains, caplog):
+    rows = domains[0]
+    write_parts(
+        rows[~rows.user_id.isin(["u1", "u85"])],
+        rows[rows.user_id == "u1"],
+        rows[rows.user_id.isin(["u1", "u85"])],
+    )
+    prepare("CMF", **SOURCE, **PRESPLIT)
+    assert "Held-out users who have no rating in other: 1." in caplog.messages
+    assert "Test users who are also in the validation file: 1." in caplog.messages

@@ -90,6 +90,7 @@ def test_a_taste_that_all_share_is_carried_over_by_every_model_with_vectors():
     write_two_crowds(flipped=False)
     errors = [held_out_rmse(model, epochs=1, **SMALL) for model in ("NMACDR", "EMCDR")]
     errors.append(held_out_rmse("EMCDR", epochs=10, linear_start=False, learning_rate=0.01, **SMALL))
+    errors.append(held_out_rmse("NMACDR", epochs=1, **SMALL | {"embedding_size": 64}))
     errors.append(held_out_rmse("CMF", lambdas=[2] * 4, **SOURCE))
     assert max(errors) < 0.5 * held_out_rmse("BiasTransfer", **SOURCE)
 

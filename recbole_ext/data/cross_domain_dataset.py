@@ -32,6 +32,19 @@ class Domain(RatingDataset):
             kept = self.inter_feat[self.iid_field].isin(of_genre) == self.is_target
             self.inter_feat = self.inter_feat[kept].reset_index(drop=True)
 
+    def _remove_duplication(self) -> None:
+        super()._remove_duplication()
+        # RecBole has sorted by time, which leaves ties in any order.
+        self.inter_feat = self.inter_feat.sort_index()
+
+    def _reset_index(self) -> None:
+        if any(getattr(self, name).empty for name in self.feat_name_list):
+            role = "target" if self.is_target else "source"
+            raise DataError(
+                f"The filters leave nothing of the {role} domain {self.dataset_name}. Loosen them."
+            )
+        super()._reset_index()
+
     def raw_ids(self, field: str) -> np.ndarray:
         """Of each row."""
         return self.field2id_token[field][np.asarray(self.inter_feat[field])]
@@ -126,6 +139,13 @@ class CrossDomainDataset(Domain):
                 f"No user of the training file of {self.dataset_name} is in {self.source.dataset_name}, so "
                 "nothing links the domains. Move some shared users to that file."
             )
+        valid, test = (part.inter_feat[self.uid_field].unique() for part in held_out)
+        if unknown := int((~torch.isin(torch.cat([valid, test]), self.source_users)).sum()):
+            self.logger.warning(
+                f"Held-out users who have no rating in {self.source.dataset_name}: {unknown}."
+            )
+        if twice := int(torch.isin(test, valid).sum()):
+            self.logger.warning(f"Test users who are also in the validation file: {twice}.")
         return parts
 
 

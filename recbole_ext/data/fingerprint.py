@@ -34,7 +34,11 @@ def data_identity(parts: Sequence[Dataset]) -> str:
     )
     digest = sha256(split_fingerprint(parts).encode() + b"".join(ids.tobytes() for ids in numbering))
     if source := getattr(parts[0], "source", None):
+        # A model reads its histories from the source's rows, so their values and their order count too.
         digest.update(data_identity([source]).encode())
+        for field in (source.uid_field, source.iid_field, *source.exact_fields):
+            if field in source.inter_feat:
+                digest.update(source.inter_feat[field].numpy().tobytes())
     return digest.hexdigest()[:16]
 
 

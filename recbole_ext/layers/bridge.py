@@ -11,6 +11,7 @@ _STRENGTHS = [8.0**power for power in range(5, -1, -1)]
 _REWEIGHTINGS = 5
 _SMALLEST_ERROR = 0.05
 _USERS_AT_ONCE = 1024
+_MOST_AXES = 16
 
 
 def two_layers(sizes: tuple[int, int, int], activation: nn.Module, start_at_zero: bool) -> nn.Module:
@@ -19,6 +20,11 @@ def two_layers(sizes: tuple[int, int, int], activation: nn.Module, start_at_zero
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
     return nn.Sequential(nn.Linear(*sizes[:2]), activation, last)
+
+
+def main_axes(vectors: Tensor) -> Tensor:
+    """Columns to project onto, because the cost of a shared bridge grows with the sixth power of the size."""
+    return torch.linalg.eigh(vectors.double().T @ vectors.double()).eigenvectors[:, -_MOST_AXES:].float()
 
 
 def shared_bridge(

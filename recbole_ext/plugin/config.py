@@ -98,7 +98,10 @@ def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
     model = config.model_class
     all_positions = next_item_task.trains_on_all_positions(user, model)
     own_defaults = _model_defaults(model, all_positions)
-    protocol = _choose_protocol(user.get("protocol", own_defaults.get("protocol")))
+    usual = own_defaults.get("protocol")
+    if usual == "rating" and domains.names_a_source(user):
+        usual = protocols.COLD_USER
+    protocol = _choose_protocol(user.get("protocol", usual))
     # Values that suit a model of RecBole's on all positions would not suit it on RecBole's own path.
     section = f"{config.model} on all positions" if all_positions and model in ALL_POSITIONS else config.model
     preset = _read_preset(user.get("preset"), section, config.dataset)
@@ -124,7 +127,7 @@ def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
     if protocol == protocols.COLD_USER:
         config.warnings += domains.resolve(settings, user, config.dataset)
     else:
-        config.warnings += domains.warn_of_unused(user)
+        config.warnings += domains.check_unused(user)
     if "all_positions" in settings:
         settings["all_positions"] = all_positions
     if protocol in protocols.RATING:

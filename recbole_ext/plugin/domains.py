@@ -1,5 +1,6 @@
 """The settings of two domains, in RecBole-CDR's blocks."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -32,8 +33,18 @@ def name_of_target(dataset: Any, user: dict[str, Any]) -> Any:
     return _one_name("dataset", dataset, "target_domain", user)
 
 
-def warn_of_unused(user: dict[str, Any]) -> list[str]:
-    keys = (*_BLOCKS, "source_dataset", "held_out_share")
+def names_a_source(user: dict[str, Any]) -> bool:
+    return bool(user.get("source_domain")) or not is_unset(user.get("source_dataset"))
+
+
+def check_unused(user: dict[str, Any]) -> list[str]:
+    """For a run on one domain. Returns warnings."""
+    if user.get("target_domain"):
+        raise SettingError(
+            f"target_domain is read only under --protocol={COLD_USER}. "
+            "Set that, or move its settings out of the block."
+        )
+    keys = ("source_domain", "source_dataset", "held_out_share")
     return [f"{key} is read only under --protocol={COLD_USER}." for key in keys if user.get(key)]
 
 
@@ -51,10 +62,12 @@ def resolve(settings: dict[str, Any], user: dict[str, Any], target: str) -> list
     known, warnings, own = ("dataset", *_DOMAIN_KEYS), [], {}
     for name in _BLOCKS:
         block = _block(user, name)
-        warnings += [
-            f"{key} is ignored in {name}. {suggest(key, known)}".strip() for key in block if key not in known
-        ]
+        for key in sorted(block.keys() - known, key=str):
+            hint = "" if key in settings else suggest(key, known)
+            warnings.append(f"{key} is ignored in {name}. {hint}".strip())
         own[name] = {key: block[key] for key in _DOMAIN_KEYS if key in block}
+        if isinstance(own[name].get("data_path"), Path):
+            own[name]["data_path"] = str(own[name]["data_path"])
         checks.RunSettings.read({**settings, **own[name]}, dict.fromkeys(own[name], name))
 
     described = {key: settings.get(key) for key in _DOMAIN_KEYS} | own["source_domain"]
@@ -62,8 +75,8 @@ def resolve(settings: dict[str, Any], user: dict[str, Any], target: str) -> list
         if not described[key]:
             raise SettingError(f"{key} is empty for source_domain. Name the field.")
     described["load_col"] = _source_columns(described, own["source_domain"].get("load_col"))
-    name_of_source = None if source is None else str(source)
-    settings["source_domain"] = {"dataset": name_of_source, **described, **dict.fromkeys(_NOT_FOR_THE_SOURCE)}
+    described |= {"numerical_features": [], **dict.fromkeys(_NOT_FOR_THE_SOURCE)}
+    settings["source_domain"] = {"dataset": None if source is None else str(source), **described}
     settings.update(own["target_domain"])
     user.update(own["target_domain"])
     return warnings
@@ -84,11 +97,16 @@ def hold_out_share(settings: dict[str, Any], user: dict[str, Any]) -> None:
 
 def _source_columns(described: dict[str, Any], asked: dict[str, Any] | None) -> dict[str, Any]:
     """What the models and the filters need, and what the block itself asks for."""
-    asked = dict(asked or {})
+    if asked is None:
+        # The run's own load_col may name what only the target has.
+        files = (described["load_col"] or {}).items()
+        filtered = set(described["val_interval"] or {})
+        asked = {name: fields for name, fields in files if name != "inter" and filtered & set(fields or [])}
+    asked = dict(asked)
     if asked.get("inter") != "*":
         elsewhere = {field for name in asked if name != "inter" for field in asked[name] or []}
-        filtered = [field for field in described["val_interval"] or {} if field not in elsewhere]
-        fields = [*(described[key] for key in _FIELDS), *(asked.get("inter") or []), *filtered]
+        of_rows = [field for field in described["val_interval"] or {} if field not in elsewhere]
+        fields = [*(described[key] for key in _FIELDS), *(asked.get("inter") or []), *of_rows]
         asked["inter"] = list(dict.fromkeys(filter(None, fields)))
     return asked
 

@@ -16,7 +16,7 @@ from recbole_ext.models.rating_model import RatingModel
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 
-# A bridge has as many weights as this size squared, and is solved in closed form.
+# A bridge has this size squared in weights, for each user of a batch.
 Size = Annotated[int, Field(ge=1, le=64)]
 FourLambdas = Annotated[list[PositiveFloat], Field(min_length=4, max_length=4)] | Literal["auto"]
 

@@ -8,8 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field
 from torch import Tensor, nn
 
 from recbole_ext.data.cross_domain_dataset import CrossDomainDataset
-from recbole_ext.layers.bridge import shared_bridge, two_layers
+from recbole_ext.layers.bridge import main_axes, shared_bridge, two_layers
 from recbole_ext.layers.enhancement import enhance, latest
+from recbole_ext.layers.habits import HABITS
 from recbole_ext.layers.list_encoders import AttentionEncoder, MeanEncoder, MultiHeadEncoder
 from recbole_ext.layers.neighbours import exact_neighbours, lsh_neighbours
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
@@ -134,11 +135,25 @@ class NMACDR(MappingModel):
         owners, rows = self.target_rows.rows_of(USER, users)
         items = self._items_of_rows[rows]
         unexplained = self.target_rows.targets[rows] - items[:, 0] * settings.biases
+        biases, habits = 2 * settings.biases, HABITS * settings.rating_habits
+        of_users, of_items = (
+            torch.block_diag(
+                items.new_ones(biases).diag(), main_axes(table[:, 1:]), items.new_ones(last).diag()
+            )
+            for table, last in ((self.source.tables[USER], habits), (self.target.tables[ITEM], 0))
+        )
         # Biases carry over surely, habits perhaps, and vectors only where the data are dense.
-        groups, biases = torch.full_like(self.linear, 2, dtype=torch.long), 2 * settings.biases
-        groups[:biases, :biases], groups[:biases, biases + settings.embedding_size :] = 0, 1
-        inputs = self.source_vectors[users], owners, self.with_constant(items), unexplained
-        self.linear.copy_(shared_bridge(*inputs, groups, settings.absolute_error_weight))
+        groups = users.new_full((of_items.shape[1], of_users.shape[1]), 2)
+        groups[:biases, :biases], groups[:biases, groups.shape[1] - habits :] = 0, 1
+        inputs = (
+            self.source_vectors[users] @ of_users,
+            owners,
+            self.with_constant(items) @ of_items,
+            unexplained,
+        )
+        self.linear.copy_(
+            of_items @ shared_bridge(*inputs, groups, settings.absolute_error_weight) @ of_users.T
+        )
 
     def _borrow_from_neighbours(self) -> None:
         in_source = self.source_rows.counts(USER) > 0
