@@ -5,7 +5,7 @@ embedding_size: 10              # d, in both domains. At most 64.
 source_lambdas: auto            # L2 of [user biases, item biases, user vectors, item vectors]. auto: by cross-validation.
 target_lambdas: auto
 n_neighbours: 10                # k. 0 is the ablation without neighbours.
-neighbour_search: auto          # lsh or exact. auto: exact up to 200,000 source users.
+neighbour_search: auto          # lsh or exact. auto: exact up to a million source users.
 history_length: 30              # m. A longer history keeps its latest items.
 liked_only: False               # Keep a user's own items only if rated above the middle of the source's scale.
 encoder: multi_head             # mean is the ablation without multi-head attention. attention is PTUPCDR's.

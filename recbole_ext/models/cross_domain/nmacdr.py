@@ -20,7 +20,7 @@ from recbole.config import Config
 from recbole.data.interaction import Interaction
 
 # Up to this many source users, `auto` searches exactly, which is faster there.
-_MOST_USERS_FOR_EXACT_SEARCH = 200_000
+_MOST_USERS_FOR_EXACT_SEARCH = 1_000_000
 
 
 class NMACDRSettings(MappingSettings):
