@@ -7,9 +7,10 @@ from typing import Any
 
 import peers
 import torch
-from pipeline import Run, export_split, prepare
+from pipeline import export_split, prepare
 
-from recbole_ext.data.fingerprint import split_fingerprint
+from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.training.run import Run
 
 _FEW_RATINGS = 5
 _KEPT = ("rmse", "mae", "ndcg@10")
@@ -27,7 +28,7 @@ def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float]]:
         scores["rmse, few ratings"] = of_users_with_few_ratings(run)
     elif settings["model"] == "AM_LST":
         scores |= of_branches(run)
-    return split_fingerprint([loader._dataset for loader in run[1:]]), scores
+    return split_fingerprint(run.parts), scores
 
 
 @torch.no_grad()

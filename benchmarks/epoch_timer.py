@@ -12,7 +12,8 @@ from pipeline import prepare
 
 def time_epoch(steps: int | None = None, **settings: Any) -> dict[str, float]:
     """A whole epoch, or one extrapolated from `steps` batches."""
-    trainer, train, _, _ = prepare(**{"protocol": "next-item", **settings})
+    run = prepare(**{"protocol": "next-item", **settings})
+    trainer, train = run.trainer, run.train
     batches = train
     if steps:
         warm_up, *batches = islice(train, steps + 1)

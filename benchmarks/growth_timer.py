@@ -30,10 +30,10 @@ def some_of(batches: Any) -> Iterator[Any]:
 
 Trainer._train_epoch = lambda trainer, batches, *args: _whole_pass(trainer, some_of(batches), *args)
 settings, start = json.loads(sys.argv[1]), perf_counter()
-trainer, train, valid, _ = prepare(**settings)
+run = prepare(**settings)
 seconds = {"Loading": perf_counter() - start}
 for epoch in range(settings["epochs"]):
     start, before = perf_counter(), sum(left_out_seconds)
-    trainer._train_epoch(train, epoch)
+    run.trainer._train_epoch(run.train, epoch)
     seconds[("First epoch", "Second epoch")[epoch]] = perf_counter() - start + sum(left_out_seconds) - before
 Path("figures.json").write_text(json.dumps(seconds))

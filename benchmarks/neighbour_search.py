@@ -10,7 +10,7 @@ from common import FOLDER, parser_with_data, print_header, print_row, run_python
 from experiments import EXPERIMENTS
 from pipeline import prepare
 
-from recbole_ext.layers.neighbours import exact_neighbours, lsh_neighbours
+from recbole_ext.models.nmacdr.neighbours import exact_neighbours, lsh_neighbours
 
 NEIGHBOURS, QUERIES = 10, 10_000
 

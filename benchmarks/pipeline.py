@@ -1,41 +1,26 @@
-"""RecBole's pipeline up to the trainer, for benchmarks that steer the training themselves."""
+"""Prepared runs, for benchmarks that steer the training themselves."""
 
-import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from recbole_ext.data.fingerprint import split_fingerprint
+from recbole_ext.configuration.given import config_for
+from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.training.run import Run
 
-from recbole.config import Config
-from recbole.data import create_dataset, data_preparation
-from recbole.utils import get_model, get_trainer, init_seed
+from recbole.data import create_dataset
 
 _COLUMNS = {"user_id": "user", "item_id": "item", "rating": "rating", "timestamp": "time"}
 
 
-class Run(NamedTuple):
-    trainer: Any
-    train: Any
-    valid: Any
-    test: Any
-
-
 def prepare(model: str, dataset: str, **settings: Any) -> Run:
-    del sys.argv[1:]  # RecBole's Config would read them.
-    config = Config(model, dataset, config_dict={"show_progress": False, **settings})
-    init_seed(config["seed"], True)
-    train, valid, test = data_preparation(config, create_dataset(config))
-    init_seed(config["seed"], True)
-    network = get_model(model)(config, train.dataset).to(config["device"])
-    return Run(get_trainer(config["MODEL_TYPE"], model)(config, network), train, valid, test)
+    return Run.prepare(config_for({"model": model, "dataset": dataset, "show_progress": False, **settings}))
 
 
 def export_split(settings: dict[str, Any], work: Path) -> str:
     """Write the three parts for the peers, and return the split's fingerprint."""
-    del sys.argv[1:]
-    config = Config(config_dict={**settings, "model": "Bias", "data_path": str(work / "dataset")})
+    config = config_for({**settings, "model": "Bias", "data_path": str(work / "dataset")})
     parts = create_dataset(config).build()
     tables = [
         pd.DataFrame(

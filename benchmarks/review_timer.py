@@ -72,7 +72,8 @@ def time_padded(trainer: Any, train: Any) -> dict[str, float]:
 
 
 def main(padding: bool = False, **settings: Any) -> None:
-    trainer, train, _, _ = prepare("HARMF", **settings)
+    run = prepare("HARMF", **settings)
+    trainer, train = run.trainer, run.train
     Path("epoch.json").write_text(json.dumps((time_padded if padding else time_epochs)(trainer, train)))
 
 

@@ -8,7 +8,7 @@ from time import perf_counter
 
 import torch
 
-from recbole_ext.layers.neighbours import Search, exact_neighbours, lsh_neighbours
+from recbole_ext.models.nmacdr.neighbours import Search, exact_neighbours, lsh_neighbours
 
 SEARCHES: dict[str, Search] = {"exact": exact_neighbours, "lsh": partial(lsh_neighbours, seed=0)}
 

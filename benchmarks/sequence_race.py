@@ -26,7 +26,8 @@ FAST: dict[str, dict[str, Any]] = {
 def progress(limit: float, steps: int | None = None, **settings: Any) -> Iterator[tuple[float, float]]:
     """Seconds, without validation, and the score after each epoch or each `steps` batches."""
     start = perf_counter()
-    trainer, train, valid, _ = prepare(dataset="ml-100k", protocol="next-item", **settings)
+    run = prepare(dataset="ml-100k", protocol="next-item", **settings)
+    trainer, train, valid = run.trainer, run.train, run.valid
     seconds = perf_counter() - start
     batches = (batch for _ in count() for batch in train)
     for number in count():

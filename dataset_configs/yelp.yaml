@@ -1,2 +1,5 @@
 # The Yelp Open Dataset, from HARMF's paper. It has repeated pairs: see rm_dup_inter.
 time_unit: s
+
+models:
+  HARMF, paper: {dropout_prob: 0.5}

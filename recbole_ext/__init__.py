@@ -1,7 +1,11 @@
 """Importing this package makes RecBole run on current libraries, and adds models and protocols to it."""
 
-from recbole_ext import plugin
+import sys
 
+from recbole_ext import plugin
+from recbole_ext.moved import MovedModules
+
+sys.meta_path.append(MovedModules())
 plugin.install()
 
 # These import RecBole's models, which must wait for the shims.

@@ -1,21 +1,18 @@
-"""Made-up data, and RecBole's pipeline taken apart so that tests can look inside."""
+"""Made-up data, and runs that tests can look inside."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import torch
 
-import recbole_ext  # noqa: F401
+from recbole_ext.training.run import Run
 
 from recbole.config import Config
-from recbole.data import create_dataset, data_preparation
 from recbole.quick_start import run_recbole
-from recbole.utils import get_model, get_trainer, init_seed
 
 REPOSITORY = Path(__file__).parent.parent
 START = 1_700_000_000
@@ -109,16 +106,7 @@ def write_parts(train, valid, test, name="toy"):
 
 
 def prepare(model="TAMMF", dataset="toy", **settings):
-    config = Config(model=model, dataset=dataset, config_dict={"show_progress": False, **settings})
-    init_seed(config["seed"], True)
-    whole = create_dataset(config)
-    train, valid, test = data_preparation(config, whole)
-    init_seed(config["seed"], True)
-    network = get_model(model)(config, train.dataset).to(config["device"])
-    trainer = get_trainer(config["MODEL_TYPE"], model)(config, network)
-    return SimpleNamespace(
-        config=config, dataset=whole, train=train, valid=valid, test=test, model=network, trainer=trainer
-    )
+    return Run.prepare(Config(model, dataset, config_dict={"show_progress": False, **settings}))
 
 
 def fit(model="TAMMF", dataset="toy", **settings):

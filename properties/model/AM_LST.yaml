@@ -1,4 +1,4 @@
-# The long-term branch and the optimiser are set in LFM.yaml and BiasedMF.yaml.
+# The long-term branch and the optimiser are set in LFM.yaml, BiasedMF.yaml and RatingModel.yaml.
 stopping_step: 5
 
 # The short-term branch
@@ -21,3 +21,27 @@ attention_context: True         # The attention also sees the history's length a
 horizon: auto                   # Targets lie up to this share of a history ahead. auto: as far as test rows do.
 mask_seen: True                 # Leave a history's latest earlier items out of the softmax.
 hidden_dropout_prob: auto       # auto: from 0.5 at 10 training rows an item down to 0.1 at 550.
+
+presets:
+  paper:
+    hidden_size: 64
+    attention_size: 64
+
+    # Left open by the paper
+    warm_up_epochs: 4           # With no mean, LFM starts so far off that the attention would leave it for good.
+
+    # Additions
+    separate_read_outs: False
+    read_details: False
+    attention_context: False
+    horizon: 0.0
+    mask_seen: False
+    hidden_dropout_prob: 0.0
+
+search_space:
+  learning_rate: {low: 0.001, high: 0.02, log: True}
+  embedding_size: [8, 16, 32, 64]
+  prior_weight: {low: 0.2, high: 1.0}
+  hidden_size: [32, 64, 128]
+  hidden_dropout_prob: {low: 0.1, high: 0.6}
+  rating_loss_weight: {low: 0.5, high: 16.0, log: True}

@@ -4,3 +4,14 @@ lambdas: auto                   # L2 of [user biases, item biases, user vectors,
 standardise: True               # Fit each domain's ratings less their mean, over their standard deviation.
 biases: True                    # A bias for each item, and one for each user in both domains.
 epochs: 1                       # The model is solved at once.
+
+presets:
+  paper:
+    embedding_size: 10
+
+    # Additions
+    standardise: False
+    biases: False
+
+search_space:
+  embedding_size: [2, 4, 10, 20]

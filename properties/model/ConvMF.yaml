@@ -1,3 +1,7 @@
 # The other settings are in HARMF.yaml.
 text_sides: item
 learning_rate: 0.0002           # Its features are larger than a GRU's, so the same step goes further.
+
+presets:
+  paper:
+    lambda_u: 0.1               # Its users have no text, so this pulls them towards zero.

@@ -14,7 +14,25 @@ averaging_epochs: 1.0
 
 learning_rate: 0.001
 weight_decay: 0.0001
-train_batch_size: auto
-epochs: 100
-stopping_step: 4
-show_progress: False
+
+presets:
+  paper:
+    embedding_size: 10
+    learning_rate: 0.01
+    weight_decay: 0.0
+
+    # Left open by the paper
+    stopping_step: 10           # At this rate, validation scores jump from epoch to epoch.
+
+    # Additions
+    standardise: False
+    biases: False
+    rating_habits: False
+    linear_start: False
+    averaging_epochs: 0.0
+
+search_space:
+  embedding_size: [2, 4, 10, 20]
+  learning_rate: {low: 0.0002, high: 0.01, log: True}
+  weight_decay: {low: 0.00001, high: 0.03, log: True}
+  hidden_size: [20, 50, 100]

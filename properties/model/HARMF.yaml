@@ -1,5 +1,3 @@
-protocol: rating
-
 # The text
 text_field: review              # A field of the interactions, or else of the item file.
 max_words: 64                   # A review's first words count. An item's text is cut into passages of this length.
@@ -36,4 +34,32 @@ learning_rate: 0.0005
 train_batch_size: 64            # Users or items in a gradient step.
 epochs: 50
 stopping_step: 3
-show_progress: False
+
+presets:
+  paper:
+    text_size: 50
+    embedding_size: 50
+    word_size: 128
+    train_batch_size: 64
+    dropout_prob: 0.6           # These three are the paper's for Instant Video.
+    lambda_u: 10.0
+    lambda_v: 100.0
+
+    # Left open by the paper
+    als_sweeps: 1
+    learning_rate: 0.001
+    weight_decay: 0.000001      # In the place of lambda_W.
+
+    # Additions
+    standardise: False
+    biases: False
+    hidden_share: 0.0
+    text_regression: False
+    refit_for_new_items: False
+    averaging_epochs: 0.0
+
+search_space:
+  learning_rate: {low: 0.0001, high: 0.003, log: True}
+  embedding_size: [4, 8, 16, 32]
+  dropout_prob: {low: 0.2, high: 0.7}
+  hidden_share: {low: 0.1, high: 0.6}

@@ -1,10 +1,4 @@
-# Training. AllPositions.yaml explains these, and has the rest.
-train_batch_size: auto          # Targets in a batch. auto: 128 batches an epoch, of 64 to 2,048 targets.
-learning_rate: 0.002
-stopping_step: 5
-loss_type: auto
-mask_seen: auto
-averaging_epochs: 1.0
+# The training settings are in WindowModel.yaml.
 
 # The paper's parts. The window n is RecBole's MAX_ITEM_LIST_LENGTH.
 branches: both                  # both, time or attributes.
@@ -24,3 +18,37 @@ intervals: log                  # log: floor(log2(1 + seconds)). personal: the p
 distance_bias: True             # A learnt attention bias for each distance between two positions.
 word_embeddings: True           # A text also counts as the mean of learnt embeddings of its words.
 attribute_scores: True          # A candidate's vector is its embedding plus its attributes' vectors.
+
+presets:
+  paper:
+    loss_type: BCE
+    embedding_l2: 0.00005
+    batch_windows: 128
+    learner: adam
+    learning_rate: 0.001
+    hidden_size: 50
+    inner_size: 50
+    n_layers: 2
+    n_heads: 1
+    MAX_ITEM_LIST_LENGTH: 50
+    intervals: personal
+    max_interval: 512
+
+    # Left open by the paper
+    hidden_dropout_prob: 0.2
+    epochs: 300
+    stopping_step: 20
+
+    # Additions
+    mask_seen: False
+    averaging_epochs: 0.0
+    distance_bias: False
+    word_embeddings: False
+    attribute_scores: False
+
+search_space:
+  learning_rate: {low: 0.0005, high: 0.008, log: True}
+  hidden_size: [32, 64, 128]
+  n_layers: [1, 2, 3]
+  n_heads: [1, 2]
+  hidden_dropout_prob: {low: 0.1, high: 0.6}

@@ -27,6 +27,33 @@ averaging_epochs: 1.0           # Predict with the networks' moving average over
 learning_rate: 0.001
 weight_decay: 0.003
 train_batch_size: auto          # Ratings in a step, on average. auto: 32 steps an epoch.
-epochs: 100
-stopping_step: 4
-show_progress: False
+
+presets:
+  paper:
+    embedding_size: 10
+    learning_rate: 0.01
+    weight_decay: 0.0
+    hidden_size: 50
+    neighbour_search: lsh
+
+    # Left open by the paper
+    stopping_step: 10           # At this rate, validation scores jump from epoch to epoch.
+
+    # Additions
+    standardise: False
+    biases: False
+    rating_habits: False
+    linear_start: False
+    averaging_epochs: 0.0
+    read_ratings: False
+    mark_borrowed: False
+    leave_one_out: False
+    absolute_error_weight: 0.0
+
+search_space:
+  embedding_size: [2, 4, 10, 20]
+  learning_rate: {low: 0.0002, high: 0.01, log: True}
+  weight_decay: {low: 0.00001, high: 0.03, log: True}
+  hidden_size: [20, 50, 100]
+  history_length: [10, 20, 30, 60]
+  n_neighbours: [0, 5, 10, 30]

@@ -3,3 +3,10 @@ n_neighbours: 0
 liked_only: True
 encoder: attention
 history_length: 20
+
+search_space:
+  embedding_size: [2, 4, 10, 20]
+  learning_rate: {low: 0.0002, high: 0.01, log: True}
+  weight_decay: {low: 0.00001, high: 0.03, log: True}
+  hidden_size: [20, 50, 100]
+  history_length: [10, 20, 30, 60]

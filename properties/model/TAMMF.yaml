@@ -23,3 +23,48 @@ empty_slot: True                # Let the attention weights sum to less than 1.
 rating_residuals: True          # Add how far above or below expectation the user rated the attended items.
 skip_connection: True           # Add p_u to h_u, and q_i to h_i.
 attention_l2: 30.0              # L2 penalty on W, beside the sum of squared errors.
+
+presets:
+  paper:
+    tasks: both
+    time_decay: True
+    curve_k: 1.84
+    curve_c: 1.25
+    embedding_size: 128
+    init_std: 0.1               # A variance of 0.01.
+    learner: adam
+    learning_rate: 0.0005
+    train_batch_size: 128
+    epochs: 200
+    dropout_prob: 0.15          # The paper keeps 0.8 to 0.9.
+    replay: periodic
+    replay_interval: 5
+
+    # Left open by the paper
+    user_neighbours: 64
+    item_neighbours: 64
+    attention_size: 32
+    decay_weight: 0.5
+    replay_pool_size: 5
+    replay_weight: 0.1
+    stopping_step: 10
+
+    # Additions
+    standardise: False
+    biases: False
+    implicit_feedback: False
+    prior_weight: 0.0
+    averaging_epochs: 0.0
+    recency_logit: False
+    empty_slot: False
+    rating_residuals: False
+    skip_connection: False
+    attention_l2: 0.0
+
+search_space:
+  learning_rate: {low: 0.001, high: 0.02, log: True}
+  embedding_size: [8, 16, 32, 64]
+  prior_weight: {low: 0.2, high: 1.0}
+  user_neighbours: [8, 16, 32]
+  attention_l2: {low: 3.0, high: 300.0, log: True}
+  decay_weight: {low: 0.0, high: 1.0}

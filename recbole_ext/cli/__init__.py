@@ -8,7 +8,7 @@ from pathlib import Path
 
 from recbole_ext.cli import compare, convert, fetch, models, recommend, run, tune
 from recbole_ext.errors import RecboleExtError
-from recbole_ext.plugin.registry import RECBOLE_FOLDER
+from recbole_ext.models.registry import RECBOLE_FOLDER
 from recbole_ext.version import VERSION
 
 

@@ -4,9 +4,9 @@ import textwrap
 from argparse import Namespace
 from typing import Any
 
+from recbole_ext import shipped
 from recbole_ext.cli.arguments import refuse_extras
-from recbole_ext.models.cross_domain.base import CrossDomainModel
-from recbole_ext.plugin import registry, shipped
+from recbole_ext.models import registry
 
 
 def add_to(commands: Any) -> None:
@@ -16,8 +16,7 @@ def add_to(commands: Any) -> None:
 def handle(options: Namespace, settings: list[str]) -> None:
     refuse_extras(options, settings)
     for name, model in registry.MODELS.items():
-        two_domains = issubclass(model, CrossDomainModel)
-        family = "cross-domain" if two_domains else registry.FAMILIES[model.type].replace("_", "-")
+        family = "cross-domain" if model.needs_source else registry.FAMILIES[model.type].replace("_", "-")
         print(f"{name:14}{family:15}{(model.__doc__ or '').partition(chr(10))[0]}")
     print(f"\nProtocols: {', '.join(shipped.names('protocol'))}\n")
     print(textwrap.fill(f"RecBole's own models: {', '.join(registry.recbole_model_names())}", width=100))

@@ -1,16 +1,19 @@
 """`recbole-ext run`: train and test one model."""
 
 import os
-import sys
 from argparse import Namespace
+from logging import getLogger
+from multiprocessing import get_context
 from typing import Any
 
 from recbole_ext.cli.arguments import parse_settings
+from recbole_ext.configuration.given import config_for, read_user_file
 from recbole_ext.errors import SettingError
-from recbole_ext.plugin.config import read_user_file
-from recbole_ext.plugin.processes import is_under_torchrun
+from recbole_ext.training.processes import is_under_torchrun, spawn
+from recbole_ext.training.run import Run
 
-from recbole import quick_start
+from recbole.data.transform import construct_transform
+from recbole.utils import get_flops, init_logger
 
 
 def add_to(commands: Any) -> None:
@@ -42,25 +45,49 @@ def handle(options: Namespace, settings: list[str]) -> None:
     config_dict = parse_settings(settings)
     named = {*config_dict, *(key for path in files for key in read_user_file(path))}
 
-    # RecBole's Config reads sys.argv as well, and would complain of the flags above.
-    arguments, sys.argv = sys.argv, sys.argv[:1]
-    try:
-        result = quick_start.run(
-            options.model or (None if "model" in named else "BPR"),
-            options.dataset
-            or (
-                None if named & {"dataset", "target_domain", "source_domain", "source_dataset"} else "ml-100k"
-            ),
-            config_file_list=files,
-            config_dict=config_dict,
-            nproc=options.nproc,
-            world_size=options.world_size,
-            ip=options.ip,
-            port=options.port,
-            group_offset=options.group_offset,
-        )
-    finally:
-        sys.argv = arguments
-    for part, key in (("valid", "best_valid_result"), ("test", "test_result")):
-        if result and result[key] and not (is_under_torchrun() and int(os.environ["RANK"])):
-            print(f"{part:7}" + "  ".join(f"{metric} {score}" for metric, score in result[key].items()))
+    if options.model or "model" not in named:
+        config_dict["model"] = options.model or "BPR"
+    if options.dataset or not named & {"dataset", "target_domain", "source_domain", "source_dataset"}:
+        config_dict["dataset"] = options.dataset or "ml-100k"
+
+    if options.nproc == 1 and options.world_size <= 0:
+        scores = train_and_test(config_dict, files)
+    else:
+        group = {
+            "nproc": options.nproc,
+            "ip": options.ip,
+            "port": options.port,
+            "offset": options.group_offset,
+        }
+        group["world_size"] = options.nproc if options.world_size == -1 else options.world_size
+        queue = get_context("spawn").SimpleQueue()
+        spawn(_as_one_of_several, (config_dict | group, files, queue), options.nproc)
+        scores = queue.get()
+    for part, result in scores.items():
+        if result and not (is_under_torchrun() and int(os.environ["RANK"])):
+            print(f"{part:7}" + "  ".join(f"{metric} {score}" for metric, score in result.items()))
+
+
+def _as_one_of_several(rank: int, settings: dict[str, Any], files: list[str], queue: Any) -> None:
+    scores = train_and_test(settings | {"local_rank": rank}, files)
+    if rank == 0:
+        queue.put(scores)
+
+
+def train_and_test(settings: dict[str, Any], files: list[str]) -> dict[str, dict[str, float] | None]:
+    config, log = config_for(settings, files), getLogger()
+    init_logger(config)
+    log.info(config)
+    run = Run.prepare(config)
+    log.info(run.dataset)
+    log.info(run.model)
+    # The count may draw random numbers, and the scores must be those of `run_recbole`.
+    log.info(
+        f"FLOPs: {get_flops(run.model, run.dataset, config['device'], log, construct_transform(config))}"
+    )
+    run.fit(show_progress=config["show_progress"])
+    run.evaluate(show_progress=config["show_progress"])
+    run.save()
+    log.info(f"best valid: {run.valid_result}")
+    log.info(f"test result: {run.test_result}")
+    return {"valid": run.valid_result, "test": run.test_result}

@@ -2,43 +2,22 @@
 
 import logging
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from recbole_ext import protocols
+from recbole_ext import shipped
+from recbole_ext.configuration.given import config_for, read_user_file
+from recbole_ext.configuration.layering import OF_THE_TASK
 from recbole_ext.errors import SettingError
-from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
-from recbole_ext.plugin import shipped
-from recbole_ext.plugin.config import read_user_file
-from recbole_ext.plugin.processes import is_under_torchrun
+from recbole_ext.models.all_positions import ALL_POSITIONS
+from recbole_ext.protocols.registry import protocol_named
 from recbole_ext.settings import is_unset
+from recbole_ext.training.processes import is_under_torchrun
 
 from recbole.config import Config
-from recbole.utils import dataset_arguments, evaluation_arguments
-
-_BASELINES = {
-    "rating": ["Bias"],
-    protocols.COLD_ITEM: ["Bias"],
-    protocols.TEMPORAL: ["Bias", "Pop"],
-    protocols.COLD_USER: ["BiasTransfer"],
-    **{protocol: ["Pop"] for protocol in protocols.NEXT_ITEM},
-}
-# These say what the data are and how they are scored, whichever model's file has them.
-OF_THE_TASK = {
-    *dataset_arguments,
-    *evaluation_arguments,
-    "dataset",
-    "data_path",
-    "encoding",
-    "time_unit",
-    "seed",
-}
-OF_THE_TASK |= {"source_dataset", "source_domain", "target_domain", "held_out_share"}
-OF_THE_TASK -= {"MAX_ITEM_LIST_LENGTH", "all_positions"}
 
 
 @dataclass(frozen=True)
@@ -52,13 +31,9 @@ class Entry:
         return replace(self, settings=self.settings | settings)
 
     def config(self) -> Config:
-        # RecBole's Config would read the command line, and its warnings are given again by each run.
-        arguments, sys.argv = sys.argv, sys.argv[:1]
-        try:
-            with _without_warnings():
-                return Config(config_dict=dict(self.settings))
-        finally:
-            sys.argv = arguments
+        # Its warnings are given again by each run.
+        with _without_warnings():
+            return config_for(self.settings)
 
 
 def entries_for(
@@ -96,13 +71,13 @@ def with_baselines(entries: list[Entry]) -> list[Entry]:
         if all(entry.settings.get(key) == value for entry in entries)
     }
     given = {entry.label: entry for entry in entries}
-    baselines = []
-    for name in _BASELINES[first["protocol"]]:
+    baselines: list[Entry] = []
+    for name in protocol_named(first["protocol"]).baselines:
         baseline = Entry(name, {**task, "model": name})
         if name in given and _resolves(given[name]):
             baseline = given[name]
-        elif name == "Pop" and first["protocol"] == protocols.TEMPORAL:
-            # It only ranks, so it can neither stop on an error of ratings nor report one.
+        elif baselines:
+            # The second only ranks, so it can neither stop on an error of ratings nor report one.
             baseline.settings.pop("valid_metric", None)
             if not _resolves(baseline):
                 continue
@@ -176,7 +151,7 @@ def _common_protocol(entries: list[Entry]) -> str:
         for entry in entries:
             with suppress(ValueError):
                 usual.append(entry.config()["protocol"] or "next-item")
-        candidates = list(dict.fromkeys([*usual, "next-item", "rating", protocols.TEMPORAL]))
+        candidates = list(dict.fromkeys([*usual, "next-item", "rating", "rating-temporal"]))
     able = {}
     for protocol in candidates:
         able[protocol] = sum(_resolves(entry.with_settings(protocol=protocol)) for entry in entries)

@@ -7,8 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.data.cross_domain_dataset import source_config
-from recbole_ext.plain import plain
+from recbole_ext.json_values import jsonable
+from recbole_ext.models.base import Model
+from recbole_ext.protocols.registry import protocol_of
 from recbole_ext.version import VERSION
 
 from recbole.config import Config
@@ -17,18 +18,18 @@ _WITHOUT_EFFECT = {"data_path", "checkpoint_dir", "results_dir", "show_progress"
 
 
 def run_key(config: Config, *more: Any) -> str:
-    """Of the resolved settings, the content of the data files, and the versions of the code."""
-    settings = _effective(plain(config.final_config_dict))
+    """A hash of the resolved settings, the content of the data files, and the versions of the code."""
+    settings = _effective(jsonable(config.final_config_dict))
     files: list[Path] = []
-    for domain in [config, *([source_config(config)] if config["protocol"] == "cold-user" else [])]:
+    for domain in protocol_of(config).domain_configs(config):
         folder, name = Path(domain["data_path"]), f"{domain['dataset']}."
         files += sorted(path for path in folder.glob("*") if path.name.startswith(name) and path.is_file())
-    if config["word_vectors"] and (vectors := Path(config["word_vectors"]).expanduser()).is_file():
-        files.append(vectors)
+    if issubclass(config.model_class, Model):
+        files += filter(Path.is_file, config.model_class.input_files(config))
     content = [
         (path.name, _hash(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns)) for path in files
     ]
-    described = [settings, content, VERSION, version("recbole"), plain(more)]
+    described = [settings, content, VERSION, version("recbole"), jsonable(more)]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:12]
 
 

@@ -14,9 +14,9 @@ import pandas as pd
 from recbole_ext.errors import DataError, RecboleExtError
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.experiments.identity import run_key
-from recbole_ext.experiments.training_run import prepared, workspace
+from recbole_ext.experiments.workspace import prepared, workspace
 from recbole_ext.files import filling
-from recbole_ext.plain import plain
+from recbole_ext.json_values import jsonable
 
 FORMAT_VERSION = 1
 
@@ -46,7 +46,7 @@ def carry_out(task: Task) -> Outcome:
         try:
             results = folder / "results"
             details = _train_and_test(task, folder, results) | {"warnings": log.warnings}
-            (results / "details.json").write_text(json.dumps(plain(details)), "utf-8")
+            (results / "details.json").write_text(json.dumps(jsonable(details)), "utf-8")
             files = {path.relative_to(results).as_posix(): path.read_bytes() for path in results.rglob("*.*")}
             return Outcome(files | {"log.txt": _uncoloured(log.lines)})
         except Exception as error:
@@ -62,16 +62,17 @@ def _train_and_test(task: Task, folder: Path, results: Path) -> dict[str, Any]:
             "A worker needs the same packages, and the same files at the same data_path."
         )
     curve: list[tuple[int, float]] = []
-    with prepared(task.entry, folder, results) as (config, trainer, train, valid, test):
-        trainer.fit(train, valid, callback_fn=lambda epoch, score: curve.append((epoch + 1, score)))
-        trainer.evaluate(test)
-    data = train._dataset
+    with prepared(task.entry, folder, results) as run:
+        run.fit(callback_fn=lambda epoch, score: curve.append((epoch + 1, score)))
+        run.evaluate()
+        run.save()
+    data = run.parts[0]
     # A cold user's activity is in the source domain.
     users = getattr(data, "source_users", getattr(data, "split_rows", data.inter_feat)[data.uid_field])
     counts = users.bincount(minlength=data.user_num)[1:].tolist()
     return {
         "format_version": FORMAT_VERSION,
-        "valid_metric": config["valid_metric"].lower(),
+        "valid_metric": run.config["valid_metric"].lower(),
         "curve": curve,
         "activity": dict(zip(data.field2id_token[data.uid_field][1:].tolist(), counts, strict=True)),
     }
@@ -117,7 +118,7 @@ class KeptRun:
 
     @property
     def ratings(self) -> bytes | None:
-        """Of the test rows, which the fingerprint knows only by their ids."""
+        """The ratings of the test rows, which the fingerprint knows only by their ids."""
         if not (self.folder / "predictions.tsv").is_file():
             return None
         return (

@@ -4,10 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
+from recbole_ext import shipped
+from recbole_ext.configuration.given import read_user_file
+from recbole_ext.configuration.layering import OF_THE_TASK
 from recbole_ext.errors import SettingError
-from recbole_ext.experiments.entries import OF_THE_TASK, Entry
-from recbole_ext.plugin import shipped
-from recbole_ext.plugin.config import read_user_file
+from recbole_ext.experiments.entries import Entry
+from recbole_ext.models import properties
 
 Space = dict[str, Any]
 
@@ -16,10 +18,14 @@ def space_for(entry: Entry, given: Space | str | Path | None) -> Space:
     """A setting that the user has fixed is taken out of a shipped space."""
     config = entry.config()
     if given is None:
-        space = shipped.read("search", "spaces", config["model"])
+        space = properties.search_space(config.model_class) or shipped.section(
+            "search", "spaces", config["model"]
+        )
         if not space and config["model"] != "Pop":
             space = {
-                key: value for key, value in shipped.read("search", "spaces", "any").items() if key in config
+                key: value
+                for key, value in shipped.section("search", "spaces", "any").items()
+                if key in config
             }
         space = {key: value for key, value in space.items() if key not in entry.settings}
     else:

@@ -13,15 +13,15 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 from pydantic import PositiveInt
 
+from recbole_ext.configuration.given import as_read
 from recbole_ext.errors import SettingError, TrainingError
 from recbole_ext.experiments.entries import Entry, entries_for
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.spaces import Space, space_for, suggest_from
-from recbole_ext.experiments.training_run import prepared, workspace
+from recbole_ext.experiments.workspace import prepared, workspace
 from recbole_ext.files import make_writable, write_text
+from recbole_ext.json_values import jsonable
 from recbole_ext.pages.tables import as_csv
-from recbole_ext.plain import plain
-from recbole_ext.plugin.config import as_read
 from recbole_ext.settings import Settings
 
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
@@ -94,7 +94,8 @@ def tune(
     best = study.best_trial.user_attrs["settings"]
     heading = f"# The best of {len(finished)} trials, with a validation {metric} of {study.best_value}.\n"
     write_text(
-        folder / "best.yaml", heading + yaml.safe_dump(plain(as_read(entry.settings) | best), sort_keys=False)
+        folder / "best.yaml",
+        heading + yaml.safe_dump(jsonable(as_read(entry.settings) | best), sort_keys=False),
     )
     return Tuning(folder / "best.yaml", best, metric, study.best_value, table)
 
@@ -141,11 +142,11 @@ def _validation_score(entry: Entry, trial: optuna.Trial, may_prune: bool) -> flo
         if may_prune and trial.should_prune():
             raise optuna.TrialPruned
 
-    with workspace() as (folder, log), prepared(entry, folder, None) as (config, trainer, train, valid, _):
-        if not valid or config["eval_step"] < 1:
+    with workspace() as (folder, log), prepared(entry, folder, None) as run:
+        if not run.valid or run.config["eval_step"] < 1:
             raise SettingError(
                 "Tuning needs validation rows, and an eval_step of 1 or more. Change those settings."
             )
         for warning in () if may_prune else log.warnings:
             print(f"warning: {warning}", file=sys.stderr)
-        return float(trainer.fit(train, valid, saved=False, callback_fn=report)[0])
+        return float(run.fit(saved=False, callback_fn=report)[0])

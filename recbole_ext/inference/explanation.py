@@ -1,16 +1,15 @@
 """A model's attention weights for one user and one item."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 
 from recbole_ext.errors import SettingError
 from recbole_ext.files import write_text
-from recbole_ext.layers.forgetting import retention
 from recbole_ext.pages import html
 from recbole_ext.pages.tables import as_csv, as_latex, as_text, latex, shown
 
@@ -26,7 +25,7 @@ class Explanation:
     score: float
     tables: dict[str, pd.DataFrame]
     notes: list[str]
-    _curve: tuple[float, float] | None = None
+    _draw: Callable[[Any], None] | None = None
 
     def __str__(self) -> str:
         tables = (f"{name.capitalize()}\n{as_text(_shortened(table))}" for name, table in self._shown.items())
@@ -52,7 +51,7 @@ class Explanation:
         largest = pd.Series(
             [table.filter(regex="weight$").max().max() for table in self._shown.values()]
         ).max()
-        curve = html.picture(self._draw_curve, 3) if self._curve else None
+        curve = html.picture(self._draw, 3) if self._draw else None
         return html.render(
             "explanation.html",
             title=self._heading,
@@ -89,24 +88,6 @@ class Explanation:
     @property
     def _shown(self) -> dict[str, pd.DataFrame]:
         return {name: table for name, table in self.tables.items() if name != "words"}
-
-    def _draw_curve(self, axes: Any) -> None:
-        assert self._curve is not None
-        minutes = torch.logspace(0, 7, 200)
-        axes.plot(minutes, retention((minutes - 1) * 60, *self._curve), color="grey")
-        for (name, table), marker in zip(self.tables.items(), "os", strict=False):
-            places = 1 + table["days_before"].abs() * 1440, table["retention"]
-            axes.scatter(*places, 15 + 900 * table["weight"], marker=marker, alpha=0.55, label=name)
-        axes.set(
-            xscale="log",
-            xlabel="Time from the prediction. Larger marks have more weight.",
-            ylabel="Retention",
-        )
-        axes.set_xticks([1, 60, 1440, 43_200, 525_600], ["at once", "an hour", "a day", "a month", "a year"])
-        axes.set_ylim(0, 1.15)
-        axes.minorticks_off()
-        for handle in axes.legend(frameon=False).legend_handles:
-            handle.set_sizes([30])
 
 
 def _shortened(table: pd.DataFrame) -> pd.DataFrame:

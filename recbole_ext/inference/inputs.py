@@ -1,7 +1,6 @@
 """From a caller's ids and frames to tensors."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,50 +8,20 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_ext.data.stored_dataset import StoredDataset
+from recbole_ext.data.datasets.stored import StoredDataset
+from recbole_ext.data.ids import Ids
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import OPTION_OF, plain, wanted_names
+from recbole_ext.sources.columns import OPTION_OF, column_key, wanted_names
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadValue
 from recbole_ext.sources.times import Times
-from recbole_ext.sources.values import as_id, as_rating, as_text, on_one_line
+from recbole_ext.sources.values import as_rating, as_text, on_one_line
+from recbole_ext.time_units import EARLIEST, LATEST
 
 from recbole.data.interaction import Interaction
 
-_LISTED = 5
-# Times since 1970 lie between these, in seconds.
-_EARLIEST, _LATEST = 1e8, 1e11
-
 # The column by which a history's events are to be sorted.
 ORDER = "order_in_history"
-
-
-class Ids:
-    """RecBole's numbers of the users or of the items. `196` and `"196"` are one id."""
-
-    def __init__(self, raw: np.ndarray, kind: str, remedy: str, titles: list[str] | None = None) -> None:
-        self.raw, self._kind, self._remedy = raw, kind, remedy
-        self.titles = None if titles is None else np.array(titles, dtype=object)
-        self._index = pd.Index(raw[1:], dtype=object)
-
-    def numbers(self, values: Iterable[Any]) -> Tensor:
-        try:
-            ids = list(map(as_id, values))
-        except BadValue as problem:
-            raise DataError(f"The id of a {self._kind} {problem}.") from None
-        numbers = 1 + self._index.get_indexer(pd.Index(ids, dtype=object))
-        if unknown := list(dict.fromkeys(ids[place] for place in np.flatnonzero(numbers == 0))):
-            more = f" and {len(unknown) - _LISTED:,} more" * (len(unknown) > _LISTED)
-            raise DataError(
-                f"Unknown {self._kind}: {', '.join(map(repr, unknown[:_LISTED]))}{more}. "
-                f"The model knows ids like {self.raw[1]!r}. {self._remedy}"
-            )
-        return torch.from_numpy(numbers)
-
-    def columns(self, numbers: Tensor, name: str = "item_id") -> dict[str, np.ndarray]:
-        """The ids, and their titles if there are any."""
-        titles = {} if self.titles is None else {"title": self.titles[numbers.numpy()]}
-        return {name: self.raw[numbers.numpy()], **titles}
 
 
 def columns_of(frame: Any, dataset: StoredDataset, needed: list[str]) -> dict[str, pd.Series]:
@@ -68,17 +37,17 @@ def columns_of(frame: Any, dataset: StoredDataset, needed: list[str]) -> dict[st
         dataset.time_field,
         dataset.config["text_field"],
     )
-    places = {plain(name): place for place, name in reversed(list(enumerate(frame.columns)))}
+    places = {column_key(name): place for place, name in reversed(list(enumerate(frame.columns)))}
     columns = {}
     for field, known in zip(OPTION_OF, own, strict=True):
-        names = [plain(field), *[plain(known)] * bool(known), *wanted_names(field, None)]
+        names = [column_key(field), *[column_key(known)] * bool(known), *wanted_names(field, None)]
         if (name := next((name for name in names if name in places), None)) is not None:
             columns[field] = frame.iloc[:, places[name]]
         elif field in needed:
             raise DataError(
                 f"The column {field} is missing. There are: {', '.join(map(str, frame.columns))}."
             )
-    if {"date", "time"} <= places.keys() and plain(columns["timestamp"].name) == "date":
+    if {"date", "time"} <= places.keys() and column_key(columns["timestamp"].name) == "date":
         columns["timestamp"] = (
             columns["timestamp"].astype(str) + " " + frame.iloc[:, places["time"]].astype(str)
         )
@@ -91,10 +60,8 @@ def ticks_of(times: pd.Series, dataset: StoredDataset) -> Tensor:
     numbers = pd.to_numeric(times.map(as_text), errors="coerce") if times.dtype.kind in "OM" else times
     if numbers.notna().all():
         ticks = numbers.to_numpy("float64")
-        is_dated = dataset.has_times and dataset.events[dataset.time_field].min() * tick > _EARLIEST
-        for odd in ticks[~(np.abs(ticks) * tick < _LATEST) | (bool(is_dated) & (ticks * tick < _EARLIEST))][
-            :1
-        ]:
+        is_dated = dataset.has_times and dataset.events[dataset.time_field].min() * tick > EARLIEST
+        for odd in ticks[~(np.abs(ticks) * tick < LATEST) | (bool(is_dated) & (ticks * tick < EARLIEST))][:1]:
             raise DataError(
                 f"The time {odd:.0f} is not in the unit of the training data. Write it like 2021-03-14."
             )

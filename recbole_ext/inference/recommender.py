@@ -10,41 +10,18 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_ext.data.exact_dataset import take
-from recbole_ext.data.stored_dataset import PART, TEST
+from recbole_ext.data.datasets.stored import PART, TEST
+from recbole_ext.data.rows import take
 from recbole_ext.errors import DataError, SettingError
-from recbole_ext.inference import cross_domain, factorised, reviews, sequential
 from recbole_ext.inference.explanation import Explanation
 from recbole_ext.inference.inputs import ORDER, columns_of, history_of, ticks_of
-from recbole_ext.inference.scorer import Scorer
-from recbole_ext.models.context_aware.bias import Bias
-from recbole_ext.models.context_aware.factorisation import BiasedMF
-from recbole_ext.models.context_aware.harmf import HARMF
-from recbole_ext.models.context_aware.tammf import TAMMF
-from recbole_ext.models.cross_domain.base import CrossDomainModel
-from recbole_ext.models.cross_domain.nmacdr import NMACDR
-from recbole_ext.models.rating_model import RatingModel
-from recbole_ext.models.sequential.am_lst import AM_LST
-from recbole_ext.models.sequential.itfr import ITFR
-from recbole_ext.models.window_model import WindowModel
-from recbole_ext.protocols import splits_ratings
+from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.ragged import spans
 from recbole_ext.sources.values import as_text, is_list
 from recbole_ext.training import saved_model
 
 from recbole.data.interaction import Interaction
 
-_SCORERS: dict[type, type[Scorer]] = {
-    Bias: factorised.BiasScorer,
-    BiasedMF: factorised.FactorScorer,
-    TAMMF: factorised.TAMMFScorer,
-    WindowModel: sequential.WindowScorer,
-    ITFR: sequential.ITFRScorer,
-    AM_LST: sequential.AM_LSTScorer,
-    HARMF: reviews.ReviewScorer,
-    CrossDomainModel: cross_domain.CrossDomainScorer,
-    NMACDR: cross_domain.NMACDRScorer,
-}
 _SCORES_AT_ONCE, _ROWS_AT_ONCE = 2**20, 4096
 
 
@@ -56,7 +33,7 @@ def load(path: str | Path) -> "Recommender":
 class Recommender:
     def __init__(self, folder: Path) -> None:
         self._model, self._data = model, data = saved_model.restore(folder)
-        self._scorer = next(_SCORERS[base] for base in type(model).__mro__ if base in _SCORERS)(model, data)
+        self._scorer = model.scorer_class(model, data)
         self._lock = Lock()
         self._users_of_events, self._items_of_events = (
             data.events[data.uid_field],
@@ -123,23 +100,20 @@ class Recommender:
         """The attention weights behind `predict` for this pair."""
         with self._lock:
             ((_, row),) = self._rows_for_pairs(pd.DataFrame({"user_id": [user], "item_id": [item]}))
-            tables, notes = self._scorer.weights(row)
+            weights = self._scorer.weights(row)
             score = self._predict(row).item()
-        about, settings = self._scorer.items.columns(row[self._data.iid_field]), self._model.settings
-        decays = isinstance(self._model, TAMMF) and settings.time_decay and self._data.has_times
+        about = self._scorer.items.columns(row[self._data.iid_field])
         return Explanation(
             self._data.config["model"],
             as_text(user),
             about["item_id"][0],
             about["title"][0] if "title" in about else None,
             score,
-            tables,
-            notes,
-            (settings.curve_k, settings.curve_c) if decays else None,
+            *weights,
         )
 
     def _predict(self, rows: Interaction) -> Tensor:
-        if isinstance(self._model, RatingModel):
+        if isinstance(self._model, RatingBase):
             return self._model.scale.clip(self._model.predict_ratings(rows))
         return self._model.predict(rows)
 
@@ -157,9 +131,7 @@ class Recommender:
             times = ticks_of(columns["timestamp"], data)
         is_tested, events = self._find_in_test(self._keys(users, items), times)
         ends = data.starts[users + 1] if times is None else self._ends_at(users, times)
-        ends = torch.where(
-            is_tested, self._untested_ends[users] if splits_ratings(data.config) else events, ends
-        )
+        ends = torch.where(is_tested, events if data.tests_next_item else self._untested_ends[users], ends)
         for tested in (True, False):
             chosen = (is_tested == tested).nonzero().squeeze(1)
             for some in chosen.split(_ROWS_AT_ONCE) if len(chosen) else ():
@@ -215,7 +187,7 @@ class Recommender:
             yield self._best(scores, ids.raw[some.numpy()], k)
 
     def _for_newcomers(self, history: pd.DataFrame, k: int, exclude_seen: bool) -> Iterable[pd.DataFrame]:
-        scorer, reads_ratings = self._scorer, isinstance(self._model, RatingModel)
+        scorer, reads_ratings = self._scorer, isinstance(self._model, RatingBase)
         columns = columns_of(history, scorer.history_data, ["item_id", *["rating"] * reads_ratings])
         if history.empty:
             raise DataError("The history has no rows. Give at least one item.")
@@ -228,7 +200,7 @@ class Recommender:
         for owner, places in owners.groupby(owners.to_numpy(), sort=False).indices.items():
             places = places[everyones[ORDER][places].argsort(stable=True).numpy()]
             events, texts = take(everyones, torch.from_numpy(places)), [written[place] for place in places]
-            with scorer.guest(events, texts) as row:
+            with scorer.new_user(events, texts) as row:
                 scores = self._model.full_sort_predict(row).view(1, -1)
             if exclude_seen and scorer.history_items is scorer.items:
                 scores[0, events[self._data.iid_field]] = -torch.inf

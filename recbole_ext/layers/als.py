@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from recbole_ext import ranks
+from recbole_ext import distributed
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
 from recbole_ext.ragged import firsts_of, spans
 
@@ -47,14 +47,11 @@ class Ratings(nn.Module):
 
     def design(self, side: int, rows: Tensor, other_table: Tensor) -> Pair:
         """For each row, x and y of the linear model  y = x . (the entity's row of its table)."""
-        features = other_table.index_select(0, self.ids[1 - side, rows])
-        targets = self.targets[rows] - features[:, 0] * self.biases
-        features[:, 0] = float(self.biases)
-        return features, targets
+        return _design(other_table.index_select(0, self.ids[1 - side, rows]), self.targets[rows], self.biases)
 
     def predict(self, tables: Sequence[Tensor], ids: Pair) -> Tensor:
-        user, item = (tables[side].index_select(0, ids[side]) for side in SIDES)
-        return (user[:, 0] + item[:, 0]) * self.biases + (user[:, 1:] * item[:, 1:]).sum(dim=1)
+        users, items = (tables[side].index_select(0, ids[side]) for side in SIDES)
+        return rating_of(users, items, self.biases)
 
     def level_tables(self, size: int) -> list[Tensor]:
         """Tables of equal rows, which predict the mean target."""
@@ -81,7 +78,7 @@ class Ratings(nn.Module):
                 owners, rows = rows_of[id(entities)]
                 return ridge(owners, *self.design(side, rows, other_table), means[entities], weights)
 
-            return means.index_copy(0, everyone, ranks.concatenated(solve_for, rated))
+            return means.index_copy(0, everyone, distributed.map_chunks(solve_for, rated))
 
         return solve
 
@@ -114,6 +111,24 @@ class Ratings(nn.Module):
         solvers = [self._solver(side, means[side], weights[side]) for side in SIDES]
         for side in [USER, ITEM] * times:
             tables[side].copy_(solvers[side](tables[1 - side]))
+
+
+def rating_of(users: Tensor, items: Tensor, biases: bool = True) -> Tensor:
+    """The prediction for each pair of rows [bias, vector]."""
+    return (users[:, 0] + items[:, 0]) * biases + (users[:, 1:] * items[:, 1:]).sum(dim=1)
+
+
+def _design(others: Tensor, targets: Tensor, biases: bool) -> Pair:
+    """`others` is a copy of the other side's rows, and becomes the features."""
+    targets = targets - others[:, 0] * biases
+    others[:, 0] = float(biases)
+    return others, targets
+
+
+def solve_user(items: Tensor, targets: Tensor, biases: bool, mean: Tensor, weights: Tensor) -> Tensor:
+    """The row [bias, vector] of one user that best fits `targets`, given the rated items' rows."""
+    design = _design(items.double(), targets.double(), biases)
+    return ridge(torch.zeros_like(targets).long(), *design, mean[None].double(), weights.double())[0].float()
 
 
 def ridge(owners: Tensor, features: Tensor, targets: Tensor, means: Tensor, weights: Tensor) -> Tensor:

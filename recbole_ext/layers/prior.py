@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from recbole_ext import ranks
+from recbole_ext import distributed
 from recbole_ext.layers.factors import Factors
 from recbole_ext.layers.rating_graph import SIDES, Pair, RatingGraph
 
@@ -61,8 +61,8 @@ class LearnedPrior(nn.Module):
     @torch.no_grad()
     def observe(self, errors: Tensor) -> None:
         """Count a batch's errors towards the next estimate of the noise."""
-        self.error_sum += ranks.total(errors.square().sum())
-        self.error_count += ranks.total(self.error_count.new_tensor(len(errors)))
+        self.error_sum += distributed.all_reduce(errors.square().sum())
+        self.error_count += distributed.all_reduce(self.error_count.new_tensor(len(errors)))
 
     def penalty(self, factors: Sequence[Factors], tables: Pair) -> Tensor:
         """To be added to the sum of squared errors over all training rows."""

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from recbole_ext.ragged import firsts_of
+
 USER, ITEM = SIDES = (0, 1)
 
 # One tensor for the users and one for the items, indexed by USER and ITEM.
@@ -21,7 +23,7 @@ class _Lists(nn.Module):
         super().__init__()
         counts = torch.bincount(owners, minlength=owner_count)
         self.register_buffer("others", others[owners.argsort(stable=True)], persistent=False)
-        self.register_buffer("starts", counts.cumsum(0) - counts, persistent=False)
+        self.register_buffer("starts", firsts_of(counts), persistent=False)
         self.register_buffer("counts", counts.float().unsqueeze(1), persistent=False)
 
     def total(self, table: Tensor) -> Tensor:

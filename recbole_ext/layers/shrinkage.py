@@ -6,7 +6,7 @@ from math import ceil
 
 import torch
 
-from recbole_ext import ranks
+from recbole_ext import distributed
 from recbole_ext.layers.als import Ratings, column_weights
 from recbole_ext.layers.rating_graph import USER
 
@@ -74,7 +74,7 @@ def _cross_validation(
         tables = [table.clone() for table in first]
         fitted.sweep(tables, means, column_weights(lambdas, size).to(device), _SWEEPS)
         errors = fitted.predict(tables, (users[held], items[held])) - targets[held]
-        return ranks.of_first(errors.square().mean().item())
+        return distributed.broadcast(errors.square().mean().item())
 
     return error
 

@@ -1,1 +1,1 @@
-"""RecBole models that assemble the layers."""
+"""The bases, the registry, the shared baselines, and a package for each paper."""

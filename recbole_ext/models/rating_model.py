@@ -1,40 +1,34 @@
 """Base classes of the models that predict ratings."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from recbole_ext.data.exact_dataset import take
-from recbole_ext.data.rating_dataset import RatingDataset
-from recbole_ext.data.rating_scale import RatingScale
-from recbole_ext.errors import DataError
-from recbole_ext.models.versioned import VersionedModel
-from recbole_ext.settings import Settings
+from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.datasets.rating_scale import RatingScale
+from recbole_ext.data.rows import take
+from recbole_ext.errors import DataError, SettingError
+from recbole_ext.models.base import Model
+from recbole_ext.models.serving import History
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
-from recbole.model.abstract_recommender import SequentialRecommender
-from recbole.utils import InputType, ModelType
+from recbole.model.abstract_recommender import ContextRecommender
+from recbole.utils import InputType
 
 _PAIRS_AT_ONCE = 32_768
 
-# Batches, and the loss to take a step on for each.
-Stage = tuple[Any, Callable[[Interaction], Tensor]]
 
-
-class RatingModel(VersionedModel):
+class RatingBase(Model):
     """Ratings are on the original scale. They are clipped to it only when they are scored,
     so that the best items in `full_sort_predict` do not tie."""
 
-    type = ModelType.CONTEXT
     input_type = InputType.POINTWISE
-    settings_class: ClassVar[Any] = Settings
 
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
-        super().__init__(*((config, dataset) if isinstance(self, SequentialRecommender) else ()))
+        super().__init__(config, self.shown_to_recbole(dataset))
         if not hasattr(dataset, "scale"):
             raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
         self.settings = self.settings_class.read(config.final_config_dict)
@@ -44,7 +38,9 @@ class RatingModel(VersionedModel):
         self.n_users: int = dataset.user_num
         self.n_items: int = dataset.item_num
         self.scale: RatingScale = dataset.scale
-        self.device = config["device"]
+
+    def shown_to_recbole(self, dataset: RatingDataset) -> Any:
+        return dataset
 
     def ids(self, rows: Interaction) -> tuple[Tensor, Tensor]:
         return rows[self.USER_ID], rows[self.ITEM_ID]
@@ -54,15 +50,11 @@ class RatingModel(VersionedModel):
         ratings = rows[self.RATING].double()
         return (ratings.mean().item(), ratings.std(correction=0).item() or 1.0) if wanted else (0.0, 1.0)
 
-    @contextmanager
-    def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
-        """The trainer takes an epoch's steps inside this block."""
-        yield
-
-    def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
-        """An epoch's passes. The trainer finishes each before it asks for the next."""
-        with self.training_epoch(epoch, len(batches), optimizer):
-            yield batches, self.calculate_loss
+    def fold_in(self, history: History) -> None:
+        """Make user 0, whom no row has, stand for a new user with this history."""
+        raise SettingError(
+            f"{type(self).__name__} cannot score a new user. Name known users, or give it the method fold_in."
+        )
 
     def predict_ratings(self, interaction: Interaction) -> Tensor:
         """The same as `predict`, unless the model ranks by another score."""
@@ -77,6 +69,18 @@ class RatingModel(VersionedModel):
             rows[self.ITEM_ID] = pairs % self.n_items
             scores.append(self.predict(rows))
         return torch.cat(scores)
+
+
+class RatingModel(RatingBase, ContextRecommender):
+    """A context-aware model that predicts ratings."""
+
+    def __init__(self, config: Config, dataset: RatingDataset) -> None:
+        super().__init__(config, dataset)
+        del self.first_order_linear
+
+    def shown_to_recbole(self, dataset: RatingDataset) -> Any:
+        """RecBole would make an embedding for every field, and these models have their own for the ids."""
+        return SimpleNamespace(fields=lambda source: [])
 
 
 class SolvedRatingModel(RatingModel):

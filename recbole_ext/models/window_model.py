@@ -1,21 +1,25 @@
 """The base class of the models that train on all positions of a window."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from recbole_ext.data.history_dataset import HistoryDataset
-from recbole_ext.data.window_loader import TARGETS
+from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.loaders.window import TARGETS, WindowLoader
 from recbole_ext.errors import DataError
+from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
-from recbole_ext.models.versioned import VersionedModel
+from recbole_ext.models.base import Model, Stage
+from recbole_ext.models.serving import Scorer, WindowScorer
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import SequentialRecommender
+from recbole.utils import InputType
 
 _POSITIONS_AT_ONCE = 4096
 
@@ -30,14 +34,19 @@ class WindowSettings(Settings):
     averaging_epochs: NonNegativeFloat
 
 
-class WindowModel(VersionedModel, SequentialRecommender):
+class WindowModel(Model, SequentialRecommender):
     """A subclass gives `encode` and `item_vectors`. An item's score is its vector times the last state."""
 
     settings_class: ClassVar[Any] = WindowSettings
+    scorer_class: ClassVar[type[Scorer]] = WindowScorer
+    input_type = InputType.POINTWISE
     other_parameter_name = ("live_weights",)
 
+    def __init__(self, config: Config, dataset: HistoryDataset) -> None:
+        super().__init__(config, dataset)
+        self.prepare_training(config, dataset)
+
     def prepare_training(self, config: Config, dataset: HistoryDataset) -> None:
-        """Call this after RecBole's constructor."""
         if not hasattr(dataset, "seconds_per_tick"):
             raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
         self.settings = settings = self.settings_class.read(config.final_config_dict)
@@ -55,6 +64,14 @@ class WindowModel(VersionedModel, SequentialRecommender):
     def item_vectors(self, items: Tensor | None) -> Tensor:
         """What states are multiplied by. None asks for all items."""
         return self.item_embedding.weight if items is None else self.item_embedding(items)
+
+    def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
+        span = 0.0
+        if isinstance(batches, WindowLoader):
+            batches.set_epoch(epoch)
+            span = self.settings.averaging_epochs * len(batches)
+        with averaged(list(self.parameters()), self.live_weights, optimizer, span):
+            yield from super().stages(epoch, batches, optimizer)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         items = interaction[self.ITEM_SEQ]
@@ -101,6 +118,6 @@ class WindowModel(VersionedModel, SequentialRecommender):
         return self.last_states(interaction) @ self.once("items", lambda: self.item_vectors(None)).T
 
     def score_candidates(self, rows: Interaction, items: Tensor) -> Tensor:
-        """`items` is [row, candidate]."""
+        """The scores of `items`, which is [row, candidate]."""
         vectors = self.once("items", lambda: self.item_vectors(None))[items]
         return (vectors * self.last_states(rows).unsqueeze(1)).sum(dim=2)

@@ -6,10 +6,7 @@ from recbole_ext.plugin import compat
 def install() -> None:
     compat.install()
     # These import RecBole's models, which must wait for the shims.
-    from recbole_ext.plugin import checkpoints, config, hooks, processes, registry
+    from recbole_ext.plugin import config, hooks, processes, trainers
 
-    registry.install()
-    config.install()
-    hooks.install()
-    checkpoints.install()
-    processes.install()
+    for module in (config, hooks, trainers, processes):
+        module.install()

@@ -14,9 +14,9 @@ import pandas as pd
 import torch
 from scipy.sparse import dok_matrix
 
-from recbole_ext.data import atomic
-from recbole_ext.data.atomic_rows import read_table
-from recbole_ext.plugin.patching import Function, around, for_recbole_only
+from recbole_ext.data.files import atomic
+from recbole_ext.data.files.atomic_rows import read_table
+from recbole_ext.patching import Function, around, for_recbole_only
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset, SequentialDataset
@@ -25,7 +25,6 @@ from recbole.utils import FeatureSource, FeatureType
 
 _CHECKPOINT_READERS = [
     ("recbole.quick_start", "load_data_and_model"),
-    ("recbole.quick_start.quick_start", "load_data_and_model"),
     ("recbole.trainer:Trainer", "evaluate"),
     ("recbole.trainer:Trainer", "resume_checkpoint"),
     ("recbole.model.general_recommender.convncf:ConvNCF", "__init__"),
@@ -133,7 +132,8 @@ def _restore_pandas_fillna() -> None:
             if not atomic.reads_strictly(config):
                 frame = read_csv(path, **options)
             elif source == FeatureSource.INTERACTION:
-                frame = read_table(Path(path), config, options["usecols"], atomic.required_fields(config))
+                required = atomic.required_fields(config, getattr(dataset, "reads_ratings", False))
+                frame = read_table(Path(path), config, options["usecols"], required)
             else:
                 ids = {dataset.uid_field, dataset.iid_field}
                 frame = read_table(Path(path), config, options["usecols"], ids)

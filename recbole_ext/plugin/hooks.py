@@ -1,91 +1,74 @@
-"""Puts the plugin's data sets, loaders, trainer and result files into RecBole's own pipeline."""
+"""Puts the plugin's models, data sets, loaders and trainer into RecBole's own pipeline."""
 
+import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache, partial
+from functools import cache, reduce
 from logging import getLogger
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
 
-from recbole_ext import ranks
-from recbole_ext.data import atomic
-from recbole_ext.data.cross_domain_dataset import CrossDomainDataset, Domain
-from recbole_ext.data.exact_dataset import take
-from recbole_ext.data.fingerprint import split_fingerprint
-from recbole_ext.data.held_out_loader import HeldOutLoader
-from recbole_ext.data.history_dataset import HistoryDataset
-from recbole_ext.data.lane_loader import LaneLoader
-from recbole_ext.data.next_item_dataset import NextItemDataset
-from recbole_ext.data.next_item_loader import NextItemLoader
-from recbole_ext.data.ranking_loader import RankingLoader
-from recbole_ext.data.rated_history_dataset import RatedHistoryDataset
-from recbole_ext.data.rating_dataset import RatingDataset
-from recbole_ext.data.rating_loader import RatingEvalLoader, RatingTrainLoader
-from recbole_ext.data.repeats import repeat_warnings
-from recbole_ext.data.review_dataset import ReviewDataset
-from recbole_ext.data.window_loader import WindowLoader
-from recbole_ext.errors import DataError, SettingError
-from recbole_ext.models.context_aware.harmf import HARMF
+from recbole_ext.data.datasets.exact import ExactDataset
+from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.repeats import repeat_warnings
+from recbole_ext.data.files import atomic
+from recbole_ext.data.loaders.ranking import RankingLoader
+from recbole_ext.data.loaders.rating import RatingEvalLoader
+from recbole_ext.data.rows import take
+from recbole_ext.errors import DataError, SettingError, suggest
+from recbole_ext.models import registry
+from recbole_ext.models.all_positions import ALL_POSITIONS
 from recbole_ext.models.popularity import CountedPop
-from recbole_ext.models.rating_model import RatingModel
-from recbole_ext.models.sequential.all_positions import ALL_POSITIONS
-from recbole_ext.models.sequential.am_lst import AM_LST
-from recbole_ext.plugin.patching import Function, around, for_recbole_only
-from recbole_ext.plugin.registry import predicts_ratings
-from recbole_ext.protocols import COLD_USER, TEMPORAL, is_sequential, ranks_next_item, splits_ratings
-from recbole_ext.training.divergence import diverged
+from recbole_ext.patching import Function, around
+from recbole_ext.protocols.registry import protocol_of
+from recbole_ext.training.checkpoints import SafeTrainer
 from recbole_ext.training.rating_trainer import RatingTrainer
-from recbole_ext.training.results import RunRecorder
-from recbole_ext.training.sequence_trainer import SequenceTrainer
 
+from recbole import utils as recbole_utils
 from recbole.config import Config
 from recbole.data import utils as data_utils
 from recbole.data.dataset import Dataset
 from recbole.evaluator import Register
+from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.model.general_recommender.pop import Pop
 from recbole.trainer import Trainer
-from recbole.trainer.trainer import AbstractTrainer
 from recbole.utils import case_study, dataset_arguments
-from recbole.utils import utils as recbole_utils
 
 
 def install() -> None:
-    _specialise(Dataset, _dataset_for)
-    _specialise(Trainer, _trainer_for)
-    for plain, fast in ALL_POSITIONS.items():
-        _specialise(plain, partial(_on_all_positions, fast))
-    _specialise(Pop, lambda config: CountedPop if config["protocol"] else None)
+    _specialise(Dataset, lambda cls, config: protocol_of(config).dataset_classes(config))
+    _specialise(Trainer, lambda cls, config: [RatingTrainer if _is_ours(config) else SafeTrainer])
+    _specialise(AbstractRecommender, _variants_of)
+    around(recbole_utils, "get_model")(_find_model)
     around(data_utils, "get_dataloader")(_choose_loader)
-    around(data_utils, "create_samplers")(_log_before_training)
-    around(data_utils, "create_samplers")(_refuse_too_few_items)
-    around(data_utils, "create_samplers")(_sample_by_training_counts)
+    around(data_utils, "create_samplers")(_check_split)
     around(case_study, "full_sort_scores")(_leave_out_seen_items)
     around(Dataset, "_download")(_download)
     around(Dataset, "_load_inter_feat")(_check_files)
-    around(AbstractTrainer, "__init__")(_record_results)
-    Trainer._check_nan = _check_loss
     # RecBole reuses a cached data set when these settings agree.
     dataset_arguments.extend(["protocol", "all_positions"])
+    # Our models can be imported from where RecBole has its own.
+    for name, model in registry.MODELS.items():
+        path = f"recbole.model.{registry.FAMILIES[model.type]}_recommender.{name.lower()}"
+        setattr(sys.modules.setdefault(path, ModuleType(path)), name, model)
 
 
-def tensorboard_in(folder: Path) -> AbstractContextManager[None]:
-    """Inside the block, RecBole's trainers leave nothing in the working folder."""
-    return for_recbole_only(recbole_utils, "SummaryWriter", lambda writer, _: writer(folder / "tensorboard"))
-
-
-def _specialise(general: Any, choose: Callable[[Config], type | None]) -> None:
-    """Make `general(config, ...)` and its subclasses build on the class that the config calls for.
+def _specialise(general: Any, choose: Callable[[type, Config], list[type | None]]) -> None:
+    """Make `general(config, ...)` and its subclasses build on the classes that the config calls for.
 
     RecBole picks these classes by the model's name, but a protocol applies to any model. This also serves
     scripts that construct `Trainer` themselves.
     """
 
-    def new(cls: type, config: Config | None = None, *args: Any, **kwargs: Any) -> Any:
-        special = None if config is None else choose(config)
-        return object.__new__(_combine(cls, special) if special else cls)
+    def new(cls: type, config: Any = None, *args: Any, **kwargs: Any) -> Any:
+        specials = [] if config is None else filter(None, choose(cls, config))
+        built: Any = object.__new__(reduce(_combine, specials, cls))
+        if isinstance(built, ExactDataset) and config is not None:
+            built.protocol = protocol_of(config)
+        return built
 
     general.__new__ = staticmethod(new)
 
@@ -97,54 +80,44 @@ def _combine(asked: type, special: type) -> type:
     if issubclass(special, asked):
         return special
 
-    def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
+    def pickled(self: Any, protocol: int) -> tuple[Any, ...]:
         # Pickle would look the class up by name, and find `asked`.
         return _blank, (asked, special), self.__getstate__()
 
-    return type(asked.__name__, (asked, special), {"__module__": asked.__module__, "__reduce_ex__": reduce})
+    return type(asked.__name__, (asked, special), {"__module__": asked.__module__, "__reduce_ex__": pickled})
 
 
 def _blank(asked: type, special: type) -> Any:
     return object.__new__(_combine(asked, special))
 
 
-def _dataset_for(config: Config) -> type | None:
-    reads_text = issubclass(config.model_class, HARMF)
-    if config["protocol"] == COLD_USER:
-        if getattr(config, "is_source", False):
-            return Domain
-        return _combine(ReviewDataset, CrossDomainDataset) if reads_text else CrossDomainDataset
-    if reads_text:
-        return ReviewDataset
-    if splits_ratings(config):
-        return RatedHistoryDataset if is_sequential(config) else RatingDataset
-    return NextItemDataset if ranks_next_item(config) or config["all_positions"] else None
+def _is_ours(config: Config) -> bool:
+    return bool(config["protocol"] or config["all_positions"])
 
 
-def _trainer_for(config: Config) -> type | None:
-    if _scores_ratings(config) or issubclass(config.model_class, RatingModel):
-        return RatingTrainer
-    return SequenceTrainer if config["protocol"] or config["all_positions"] else None
+def _variants_of(model: type, config: Config) -> list[type | None]:
+    if issubclass(model, Pop):
+        return [CountedPop] if config["protocol"] else []
+    return [
+        fast for plain, fast in ALL_POSITIONS.items() if issubclass(model, plain) and config["all_positions"]
+    ]
 
 
-def _scores_ratings(config: Config) -> bool:
-    return splits_ratings(config) and predicts_ratings(config.model_class)
-
-
-def _on_all_positions(fast: type, config: Config) -> type | None:
-    return fast if config["all_positions"] else None
+def _find_model(original: Function, model_name: str) -> type:
+    try:
+        return registry.MODELS.get(model_name) or original(model_name)
+    except (ValueError, AttributeError, ImportError) as error:
+        known = [*registry.MODELS, *registry.recbole_model_names()]
+        if isinstance(error, ImportError) and model_name.lower() in map(str.lower, known):
+            raise SettingError(f"{model_name} needs the package {error.name}. Install it first.") from None
+        hint = suggest(model_name, known) or "`recbole-ext models` lists them."
+        raise SettingError(f"There is no model named {model_name!r}. {hint}") from None
 
 
 def _choose_loader(original: Function, config: Config, phase: str) -> Any:
-    if phase != "train":
-        if splits_ratings(config):
-            return RatingEvalLoader if _scores_ratings(config) else HeldOutLoader
-        return NextItemLoader if ranks_next_item(config) else original(config, phase)
-    if issubclass(config.model_class, AM_LST):
-        return LaneLoader
-    if _scores_ratings(config):
-        return RatingTrainLoader
-    return WindowLoader if config["all_positions"] else original(config, phase)
+    protocol, own = protocol_of(config), getattr(config.model_class, "loader_class", None)
+    chosen = (own or protocol.train_loader(config)) if phase == "train" else protocol.eval_loader(config)
+    return chosen or original(config, phase)
 
 
 def _leave_out_seen_items(
@@ -156,7 +129,7 @@ def _leave_out_seen_items(
     part = test_data.queries if isinstance(test_data, RankingLoader) else test_data.dataset
     if not isinstance(test_data, RankingLoader) and not isinstance(part, HistoryDataset):
         scores = original(uid_series, model, test_data, device)
-        if test_data.config["protocol"] == TEMPORAL:
+        if isinstance(test_data, RatingEvalLoader) and test_data.dataset.protocol.by_time:
             scores[:, test_data.rankings.outside_catalogue] = -torch.inf
         return scores
     users = torch.as_tensor(uid_series)
@@ -174,32 +147,23 @@ def _leave_out_seen_items(
     return scores.masked_fill(excluded.to(scores.device), -torch.inf)
 
 
-def _log_before_training(original: Function, config: Config, dataset: Dataset, built_datasets: Any) -> Any:
-    # When Config first gave these, the log file was not open yet.
-    for warning in [*getattr(config, "warnings", []), *repeat_warnings(built_datasets)]:
-        getLogger().warning(warning)
-    getLogger().info(f"Split fingerprint: {split_fingerprint(built_datasets)}")
-    return original(config, dataset, built_datasets)
-
-
-def _refuse_too_few_items(original: Function, config: Config, dataset: Dataset, parts: Any) -> Any:
-    """RecBole's own trainer would crash after an epoch."""
-    takes_top_k = Register(config).need("rec.topk") and _trainer_for(config) is None
-    if takes_top_k and max(config["topk"]) > dataset.item_num:
+def _check_split(original: Function, config: Config, dataset: Dataset, built_datasets: Any) -> Any:
+    if not _is_ours(config) and Register(config).need("rec.topk") and max(config["topk"]) > dataset.item_num:
+        # RecBole's own trainer would crash after an epoch.
         raise SettingError(
             f"topk is {config['topk']}, but {config['dataset']} has only {dataset.item_num - 1} items. "
             "Lower topk and valid_metric, or use --protocol=next-item."
         )
-    return original(config, dataset, parts)
-
-
-def _sample_by_training_counts(original: Function, config: Config, dataset: Dataset, parts: Any) -> Any:
-    """RecBole draws popular negatives by the counts of all parts."""
-    samplers = train, *_ = original(config, dataset, parts)
-    if config["protocol"] and train is not None and train.distribution == "popularity":
-        items = getattr(parts[0], "split_rows", parts[0].inter_feat)[dataset.iid_field].numpy()
-        train._get_candidates_list = items.tolist
-        train.set_distribution("popularity")
+    # When Config first gave these, the log file was not open yet.
+    for warning in [*getattr(config, "warnings", []), *repeat_warnings(built_datasets)]:
+        getLogger().warning(warning)
+    getLogger().info(f"Split fingerprint: {split_fingerprint(built_datasets)}")
+    samplers = sampler, *_ = original(config, dataset, built_datasets)
+    if config["protocol"] and sampler is not None and sampler.distribution == "popularity":
+        # RecBole draws popular negatives by the counts of all parts.
+        rows = getattr(built_datasets[0], "split_rows", built_datasets[0].inter_feat)
+        sampler._get_candidates_list = rows[dataset.iid_field].tolist
+        sampler.set_distribution("popularity")
     return samplers
 
 
@@ -217,16 +181,5 @@ def _download(original: Function, dataset: Dataset) -> None:
 def _check_files(original: Function, dataset: Dataset, *args: Any) -> None:
     # Someone else's subclass may read other files.
     if type(dataset).__module__.partition(".")[0] in ("recbole", "recbole_ext"):
-        atomic.check_interaction_files(dataset.config)
+        atomic.check_interaction_files(dataset.config, getattr(dataset, "reads_ratings", False))
     original(dataset, *args)
-
-
-def _record_results(original: Function, trainer: AbstractTrainer, config: Config, model: Any) -> None:
-    original(trainer, config, model)
-    if config["results_dir"] and ranks.is_first(config):
-        RunRecorder(trainer).attach()
-
-
-def _check_loss(trainer: Trainer, loss: torch.Tensor) -> None:
-    if torch.isnan(loss):
-        raise diverged(trainer, "The training loss is NaN")

@@ -35,24 +35,24 @@ _USUAL_NAMES = {
 }
 
 
-def plain(name: object) -> str:
+def column_key(name: object) -> str:
     """`User ID`, `userId` and `user_id:token` are one name."""
     return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", str(name))).casefold()
 
 
 def wanted_names(field: str, given: str | None) -> list[str]:
-    return _USUAL_NAMES[field] if given is None else [plain(given)]
+    return _USUAL_NAMES[field] if given is None else [column_key(given)]
 
 
 def item_key_names(options: ValueOptions) -> list[str]:
     if options.items_id_column:
-        return [plain(options.items_id_column)]
-    return [plain(options.item_column)] * bool(options.item_column) + [*_USUAL_NAMES["item_id"], "id"]
+        return [column_key(options.items_id_column)]
+    return [column_key(options.item_column)] * bool(options.item_column) + [*_USUAL_NAMES["item_id"], "id"]
 
 
 def pick(table: Table, names: Iterable[str], option: str) -> str | None:
     for name in names:
-        found = [column for column in table.columns if plain(column) == name]
+        found = [column for column in table.columns if column_key(column) == name]
         if len(found) > 1:
             raise DataError(
                 f"{table.name} has the columns {found[0]!r} and {found[1]!r}. Rename one, or choose with "
@@ -66,7 +66,7 @@ def pick(table: Table, names: Iterable[str], option: str) -> str | None:
 def choose_columns(table: Table, options: ValueOptions) -> dict[str, str]:
     """The column of each field that the table has."""
     chosen: dict[str, str] = {}
-    named = {plain(name) for option in OPTION_OF.values() if (name := getattr(options, option))}
+    named = {column_key(name) for option in OPTION_OF.values() if (name := getattr(options, option))}
     for field, option in OPTION_OF.items():
         given, is_id = getattr(options, option), field.endswith("_id")
         if given is not None and is_unset(given) and not is_id:

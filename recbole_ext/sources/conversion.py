@@ -11,7 +11,7 @@ import pandas as pd
 from recbole_ext import converted
 from recbole_ext.errors import DataError, SettingError
 from recbole_ext.files import filling
-from recbole_ext.sources.columns import choose_columns, plain
+from recbole_ext.sources.columns import choose_columns, column_key
 from recbole_ext.sources.frames import read_frame
 from recbole_ext.sources.inter_file import Tally, write_interactions
 from recbole_ext.sources.item_file import TEXT_FIELDS, write_items
@@ -92,10 +92,12 @@ def _write(
 ) -> Conversion:
     table, items = source.interactions, source.items
     columns = choose_columns(table, options)
-    if plain(columns.get("timestamp")).endswith("date"):
+    if column_key(columns.get("timestamp")).endswith("date"):
         table = with_time_of_day(table, columns["timestamp"])
     if renamed := [
-        f"{field} from {column!r}" for field, column in columns.items() if plain(field) != plain(column)
+        f"{field} from {column!r}"
+        for field, column in columns.items()
+        if column_key(field) != column_key(column)
     ]:
         table.notes.append(f"Read {', '.join(renamed)}.")
     if unread := [column for column in table.columns if column not in columns.values()]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import plain
+from recbole_ext.sources.columns import column_key
 from recbole_ext.sources.table import Reject, Rows, Table
 from recbole_ext.sources.text_file import LONGEST_LINE, File, lines_of
 
@@ -95,7 +95,7 @@ def read_delimited(
     ]
     if not tries:
         raise DataError(f"{file} is empty. It needs a line for each row.")
-    headers = [entry for entry in tries if all(set(map(plain, entry[2])) & set(names) for names in keys)]
+    headers = [entry for entry in tries if all(set(map(column_key, entry[2])) & set(names) for names in keys)]
     # A title such as "User and item ratings" would pass for a header of words.
     headers.sort(key=lambda entry: entry[1] == " ")
     if columns:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import OPTION_OF, item_key_names, missing_column, pick, plain
+from recbole_ext.sources.columns import OPTION_OF, column_key, item_key_names, missing_column, pick
 from recbole_ext.sources.json_lines import parse_literal
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadRows, BadValue, Table
@@ -106,7 +106,7 @@ def write_items(
 def _attributes(table: Table, key: str, decimal: str | None) -> list[_Attribute]:
     attributes: dict[str, _Attribute] = {}
     for column in table.columns:
-        if column == key or not plain(column):
+        if column == key or not column_key(column):
             continue
         words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r":(token|float)(_seq)?$", "", column))
         field = re.sub(r"[\W_]+", "_", words).strip("_").lower()

@@ -12,17 +12,15 @@ from typing import Any
 from dateutil import parser
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import plain
+from recbole_ext.sources.columns import column_key
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadValue, Reject, Rows, Table
 from recbole_ext.sources.values import as_number, as_text, refuse_rounded
+from recbole_ext.time_units import DAY, EARLIEST, LATEST, TICKS_A_SECOND, guess_unit
 
 _SAMPLE = 1000
 _LONGEST_TIME = 80
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-# In seconds, this is the year 5138. In milliseconds it is 1973.
-_LATEST = 1e11
-_DAY, _EXCEL_DAYS_BEFORE_1970 = 86_400, 25_569
+_EXCEL_DAYS_BEFORE_1970 = 25_569
 _EXCEL_DAYS_OF_OUR_TIME = 30_000, 60_000
 _COMPACT_DATE = re.compile(
     r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))" r"((?:[01]\d|2[0-3])(?:[0-5]\d){0,2})?"
@@ -77,7 +75,7 @@ class Times:
                 f"{self._where} has values like {typical}, which may be a spreadsheet's dates. "
                 "Pass --time_unit=excel if they are, or --time_unit=s if they are seconds."
             )
-        unit = next((unit for unit, ticks in _TICKS_A_SECOND.items() if typical < _LATEST * ticks), "ns")
+        unit = guess_unit(typical)
         if unit != "s":
             self.notes.append(f"Times were read in {unit}. --time_unit overrides that.")
         return unit
@@ -90,12 +88,12 @@ class Times:
 
     def _of_number(self, number: float) -> float:
         unit = self._unit
-        if unit in _TICKS_A_SECOND:
-            seconds = number / _TICKS_A_SECOND[unit]
+        if unit in TICKS_A_SECOND:
+            seconds = number / TICKS_A_SECOND[unit]
         else:
-            seconds = round((number - _EXCEL_DAYS_BEFORE_1970 * (unit == "excel")) * _DAY, 3)
-        too_early = unit != "s" and not self._options.time_unit and 0 < seconds < _LATEST / 1000
-        if too_early or not -_LATEST / 2 < seconds < _LATEST:
+            seconds = round((number - _EXCEL_DAYS_BEFORE_1970 * (unit == "excel")) * DAY, 3)
+        too_early = unit != "s" and not self._options.time_unit and 0 < seconds < EARLIEST
+        if too_early or not -LATEST / 2 < seconds < LATEST:
             raise BadValue(
                 f"is {number}, which is no likely time in {unit}. Use one unit, or give --time_unit"
             )
@@ -190,7 +188,7 @@ def _zone(name: str | None, offset: int | None) -> int:
 
 def with_time_of_day(table: Table, day: str) -> Table:
     """If a column `time` holds times of day, they are joined to the column `day`."""
-    clock = next((column for column in table.columns if plain(column) == "time" and column != day), None)
+    clock = next((column for column in table.columns if column_key(column) == "time" and column != day), None)
     if clock is None or not re.match(r"\d\d?:\d\d", str(next(filter(None, table.values(clock)), ""))):
         return table
 

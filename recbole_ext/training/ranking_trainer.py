@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from recbole_ext.data.next_item_loader import CANDIDATES
-from recbole_ext.data.ranking_loader import RankingLoader
-from recbole_ext.training.divergence import diverged
+from recbole_ext.data.loaders.next_item import CANDIDATES
+from recbole_ext.data.loaders.ranking import RankingLoader
 from recbole_ext.training.repeatable_trainer import RepeatableTrainer
 
 from recbole.data.interaction import Interaction
@@ -32,7 +31,7 @@ class RankingTrainer(RepeatableTrainer):
         else:
             _, scores, _, _ = super()._full_sort_batch_eval((rows, None, row, targets))
         if scores.amax().isnan():
-            raise diverged(self, "Some scores are NaN")
+            raise self.diverged("Some scores are NaN")
         # Candidates stay above the excluded items, and leave room for a tie to be broken.
         limit = torch.finfo(scores.dtype).max / 2
         scores.clamp_(-limit, limit).masked_fill_(excluded.to(scores.device), -torch.inf)

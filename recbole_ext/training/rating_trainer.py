@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 
-from recbole_ext.data.rating_loader import RatingEvalLoader
-from recbole_ext.models.rating_model import RatingModel, SolvedRatingModel
-from recbole_ext.training.divergence import diverged
+from recbole_ext.data.loaders.rating import RatingEvalLoader
+from recbole_ext.models.rating_model import RatingBase, SolvedRatingModel
 from recbole_ext.training.ranking_trainer import RankingTrainer
 
 from recbole.config import Config
@@ -36,12 +35,7 @@ class RatingTrainer(RankingTrainer):
     def _passes(self, train_data: Any, epoch: int, loss: Any, show_progress: bool) -> Any:
         if isinstance(self.model, SolvedRatingModel):
             return self.model.solve(self._valid_data.dataset.inter_feat if self._valid_data else None)
-        if not isinstance(self.model, RatingModel):
-            return super()._passes(train_data, epoch, loss, show_progress)
-        losses = []
-        for batches, stage_loss in self.model.stages(epoch, train_data, self.optimizer):
-            losses.append(super()._passes(batches, epoch, stage_loss, show_progress) or 0.0)
-        return tuple(losses) if len(losses) > 1 else losses[0]
+        return super()._passes(train_data, epoch, loss, show_progress)
 
     def _valid_epoch(self, valid_data: Any, show_progress: bool = False) -> Any:
         """Ranking all items can cost many epochs, so only the kind that picks the epoch is scored."""
@@ -86,14 +80,16 @@ class RatingTrainer(RankingTrainer):
         finally:
             self.evaluator.metrics, self.eval_collector.register = before
 
-    def _neg_sample_batch_eval(self, batched_data: Any) -> tuple[Interaction, torch.Tensor, None, None]:
+    def _neg_sample_batch_eval(self, batched_data: Any) -> tuple[Interaction, torch.Tensor, Any, Any]:
+        if not self.config["protocol"]:
+            return super()._neg_sample_batch_eval(batched_data)
         rows = batched_data[0]
-        if isinstance(self.model, RatingModel):
+        if isinstance(self.model, RatingBase):
             predictions = self.model.predict_ratings(rows.to(self.device))
         else:
             predictions = self._scale.from_unit(self.model.predict(rows.to(self.device)))
         if not predictions.isfinite().all():
-            raise diverged(self, "Some predictions are NaN or infinite")
+            raise self.diverged("Some predictions are NaN or infinite")
         # RecBole's metrics squeeze the last axis, which would leave nothing of a part with one row.
         rows[self.config["LABEL_FIELD"]] = rows[self.config["RATING_FIELD"]].reshape(-1, 1)
         return rows, self._scale.clip(predictions.reshape(-1, 1)), None, None

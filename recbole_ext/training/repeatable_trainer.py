@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 import torch
 
-from recbole_ext import ranks
-from recbole_ext.data.fingerprint import check_same_data
+from recbole_ext import distributed
+from recbole_ext.data.datasets.fingerprint import check_same_data
+from recbole_ext.data.rows import is_sequential
 from recbole_ext.layers.row_steps import step_by_rows
-from recbole_ext.models.versioned import VersionedModel, held_still
-from recbole_ext.protocols import is_sequential
+from recbole_ext.models.base import Model, frozen
+from recbole_ext.training.checkpoints import SafeTrainer
 from recbole_ext.training.shared_steps import shared
 
 from recbole.config import Config
-from recbole.trainer import Trainer
 from recbole.utils import init_seed
 
 
-class RepeatableTrainer(Trainer):
+class RepeatableTrainer(SafeTrainer):
     def __init__(self, config: Config, model: torch.nn.Module) -> None:
         super().__init__(config, model)
         self._best_state: tuple[Any, Any] | None = None
 
     def _build_optimizer(self, **options: Any) -> torch.optim.Optimizer:
         optimizer = super()._build_optimizer(**options)
-        ours = isinstance(self.model, VersionedModel) and is_sequential(self.config)
+        ours = isinstance(self.model, Model) and is_sequential(self.config)
         if ours and isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW):
             optimizer = type(optimizer)(
                 self.model.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=True
@@ -67,9 +67,9 @@ class RepeatableTrainer(Trainer):
         self, train_data: Any, epoch_idx: int, loss_func: Any = None, show_progress: bool = False
     ) -> Any:
         self._seed_epoch(epoch_idx, train_data)
-        with ranks.together(self.config):
+        with distributed.synchronised(self.config):
             loss = self._passes(train_data, epoch_idx, loss_func, show_progress)
-            if ranks.are_several(self.config):
+            if distributed.is_distributed(self.config):
                 # Batch statistics, and sums whose order a GPU does not fix, would drift apart.
                 for tensor in self.model.state_dict().values():
                     torch.distributed.broadcast(whole := tensor.contiguous(), 0)
@@ -77,10 +77,16 @@ class RepeatableTrainer(Trainer):
         return loss
 
     def _passes(self, train_data: Any, epoch: int, loss: Any, show_progress: bool) -> Any:
-        """An epoch's work. By default it is one pass of gradient steps."""
-        if ranks.are_several(self.config):
-            loss = shared(loss or self.model.calculate_loss, self.model)
-        return super()._train_epoch(train_data, epoch, loss, show_progress)
+        """An epoch's work: a pass of gradient steps for each of the model's stages."""
+        ours, losses = isinstance(self.model, Model), []
+        for batches, own in (
+            self.model.stages(epoch, train_data, self.optimizer) if ours else [(train_data, None)]
+        ):
+            stage_loss = loss or own
+            if distributed.is_distributed(self.config):
+                stage_loss = shared(stage_loss or self.model.calculate_loss, self.model)
+            losses.append(super()._train_epoch(batches, epoch, stage_loss, show_progress) or 0.0)
+        return tuple(losses) if len(losses) > 1 else losses[0]
 
     def _remember_best(self) -> None:
         self._best_state = deepcopy((self.model.state_dict(), self.model.other_parameter()))
@@ -111,22 +117,24 @@ class RepeatableTrainer(Trainer):
             return None
         if load_best_model and model_file:
             self._check_data_of(model_file)
-        with ranks.together(self.config), held_still(self.model):
-            if load_best_model and not model_file and ranks.are_several(self.config):
+        with distributed.synchronised(self.config), frozen(self.model):
+            if load_best_model and not model_file and distributed.is_distributed(self.config):
                 self._load_from_first_process()
                 load_best_model = False
             # Each process scores every row. The first one's figures decide for all.
-            scores = ranks.of_first(super().evaluate(eval_data, load_best_model, model_file, show_progress))
+            scores = distributed.broadcast(
+                super().evaluate(eval_data, load_best_model, model_file, show_progress)
+            )
         return {metric: float(score) for metric, score in scores.items()}
 
     def _load_from_first_process(self) -> None:
         """The others may be on machines that lack the file."""
         saved = (
             torch.load(self.saved_model_file, "cpu", weights_only=False)
-            if ranks.is_first(self.config)
+            if distributed.is_main_process(self.config)
             else {}
         )
-        weights, others = ranks.of_first((saved.get("state_dict"), saved.get("other_parameter")))
+        weights, others = distributed.broadcast((saved.get("state_dict"), saved.get("other_parameter")))
         self.model.load_state_dict(weights)
         self.model.load_other_parameter(others)
 

@@ -11,18 +11,17 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from recbole_ext.data.attributes import Attribute
-from recbole_ext.data.stored_dataset import StoredDataset, snapshot
+from recbole_ext.data.datasets.stored import StoredDataset, snapshot
 from recbole_ext.errors import DataError
 from recbole_ext.files import replacing, write_text
-from recbole_ext.models.versioned import VersionedModel, hold_still
-from recbole_ext.plain import plain
+from recbole_ext.json_values import jsonable
+from recbole_ext.models.base import Model, freeze
 from recbole_ext.version import VERSION
 
 from recbole.config import Config
 from recbole.utils import get_model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MANIFEST, _TENSORS = "model.json", "tensors-{}.safetensors"
 _WEIGHTS = "weights."
@@ -30,7 +29,7 @@ _WEIGHTS = "weights."
 
 def can_save(model: torch.nn.Module) -> bool:
     """A user's subclass could not be found again by its name."""
-    return isinstance(model, VersionedModel) and type(model).__module__.startswith("recbole_ext.")
+    return isinstance(model, Model) and type(model).__module__.startswith("recbole_ext.")
 
 
 def save(folder: Path, model: Any, config: Config, parts: list[Any]) -> None:
@@ -52,10 +51,9 @@ def save(folder: Path, model: Any, config: Config, parts: list[Any]) -> None:
         "format_version": FORMAT_VERSION,
         "written_by": VERSION,
         "tensors": {"file": path.name, "sha256": _hash(path)},
-        "config": plain(config.final_config_dict),
+        "config": jsonable(config.final_config_dict),
         "data": facts,
-        "attributes": [vars(attribute) for attribute in getattr(model, "attributes", [])],
-        "vocabulary": getattr(model, "vocabulary", []),
+        "model": model.stored_facts(),
     }
     write_text(folder / _MANIFEST, json.dumps(manifest))
     # safetensors makes its files private.
@@ -101,6 +99,11 @@ def _read_manifest(path: Path) -> dict[str, Any]:
             f"{path} has format version {manifest['format_version']}, from a newer recbole-ext. "
             "Upgrade to open it."
         )
+    if manifest["format_version"] == 1:
+        manifest["model"] = {key: manifest[key] for key in ("attributes", "vocabulary")}
+        manifest["data"]["tests_next_item"] = (manifest["config"].get("protocol") or "next-item").startswith(
+            "next"
+        )
     return manifest
 
 
@@ -111,8 +114,7 @@ def _build(manifest: dict[str, Any], tensors: dict[str, torch.Tensor]) -> tuple[
     config.fitted_to = None
     config.model_class = get_model(config["model"])
     dataset = StoredDataset.restore(config, manifest["data"], tensors)
-    dataset.attributes = [Attribute(**attribute) for attribute in manifest["attributes"]]
-    dataset.vocabulary = manifest["vocabulary"]
+    dataset.model_facts = manifest["model"]
     dataset.weights = {
         name.removeprefix(_WEIGHTS): tensor for name, tensor in tensors.items() if name.startswith(_WEIGHTS)
     }
@@ -121,7 +123,7 @@ def _build(manifest: dict[str, Any], tensors: dict[str, torch.Tensor]) -> tuple[
         model = config.model_class(config, dataset)
     model.load_state_dict(dataset.weights)
     del dataset.weights
-    hold_still(model)
+    freeze(model)
     return model.eval().requires_grad_(False), dataset
 
 

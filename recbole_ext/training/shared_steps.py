@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recbole_ext import ranks
-from recbole_ext.data.exact_dataset import take
-from recbole_ext.data.lane_loader import LANE
+from recbole_ext import distributed
+from recbole_ext.models.base import Model
 
 from recbole.data.interaction import Interaction
 
@@ -18,15 +17,15 @@ _NONE, _DENSE, _SPARSE = range(3)
 def shared(loss_of: Callable[[Interaction], Any], model: Any) -> Callable[[Interaction], Tensor]:
     """A loss that has the value and the gradient of the whole batch, on every process."""
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    weight_of = getattr(model, "weight_of", len)
+    weight_of, share_of = getattr(model, "weight_of", len), getattr(model, "share_of", Model.share_of)
 
     def loss(batch: Interaction) -> Tensor:
-        own, device = _own_share(batch), parameters[0].device
+        own, device = share_of(batch, *distributed.rank_and_size()), parameters[0].device
         weight = torch.tensor(float(weight_of(own)), device=device)
-        weight, value = weight / ranks.total(weight), torch.zeros((), device=device)
+        weight, value = weight / distributed.all_reduce(weight), torch.zeros((), device=device)
         gradients: Any = [None] * len(parameters)
         # Dropout must differ between the shares, while the stream that draws the batches stays in step.
-        seed = int(torch.randint(2**31, ())) + ranks.place()[0]
+        seed = int(torch.randint(2**31, ())) + distributed.rank_and_size()[0]
         if len(own):
             with torch.random.fork_rng([device] if device.type == "cuda" else []):
                 torch.manual_seed(seed)
@@ -34,18 +33,11 @@ def shared(loss_of: Callable[[Interaction], Any], model: Any) -> Callable[[Inter
             value = weight * (sum(losses) if isinstance(losses, tuple) else losses)
             if value.requires_grad:
                 gradients = torch.autograd.grad(value, parameters, allow_unused=True)
-        return _WithGradients.apply(ranks.total(value), _summed(gradients, parameters), *parameters)
+        return _WithGradients.apply(
+            distributed.all_reduce(value), _summed(gradients, parameters), *parameters
+        )
 
     return loss
-
-
-def _own_share(batch: Interaction) -> Interaction:
-    rank, count = ranks.place()
-    if LANE in batch:
-        # A lane's state stays in its process.
-        return take(batch, batch[LANE] % count == rank)
-    # Batch normalisation needs two rows.
-    return take(batch, slice(rank, None, count)) if len(batch) >= 2 * count else batch
 
 
 def _summed(gradients: list[Tensor | None], parameters: list[Tensor]) -> list[Tensor | None]:
@@ -56,11 +48,13 @@ def _summed(gradients: list[Tensor | None], parameters: list[Tensor]) -> list[Te
     sums: list[Tensor | None] = [None] * len(parameters)
     if dense := (kinds == _DENSE).nonzero().squeeze(1).tolist():
         parts = [torch.zeros_like(parameters[n]) if (mine := gradients[n]) is None else mine for n in dense]
-        flat = ranks.total(torch.cat([part.flatten() for part in parts]))
+        flat = distributed.all_reduce(torch.cat([part.flatten() for part in parts]))
         for number, part in zip(dense, flat.split([part.numel() for part in parts]), strict=True):
             sums[number] = part.view_as(parameters[number])
     for number in (kinds == _SPARSE).nonzero().squeeze(1).tolist():
-        shares = ranks.of_each(None if (mine := gradients[number]) is None else mine.coalesce().cpu())
+        shares = distributed.all_gather(
+            None if (mine := gradients[number]) is None else mine.coalesce().cpu()
+        )
         first, *others = (share for share in shares if share is not None)
         sums[number] = sum(others, first).to(parameters[number].device)
     return sums

@@ -1,0 +1,1 @@
+"""Layers a run's settings, and checks them."""

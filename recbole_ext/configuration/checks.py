@@ -1,0 +1,80 @@
+"""Checks on the settings of every run."""
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from recbole_ext.errors import SettingError, suggest
+from recbole_ext.models.all_positions import can_use_all_positions
+from recbole_ext.models.registry import RECBOLE_FOLDER
+from recbole_ext.models.window_model import WindowModel, WindowSettings
+from recbole_ext.protocols.metrics import check_cut_off, metrics_of
+from recbole_ext.run_settings import RunSettings
+
+from recbole.evaluator import metric_types
+from recbole.model.sequential_recommender import SASRec
+
+_PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit", "all_positions", "text_field"}
+_PLUGIN_KEYS |= {"source_dataset", "source_domain", "target_domain", "held_out_share", "resume"}
+_LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
+_LAUNCH_KEYS |= {"offset", "local_rank"}
+_CONFIG_LOOKUP = re.compile(r"""config(?:_dict)?\[\s*["'](\w+)["']""")
+
+
+def check_values(
+    settings: dict[str, Any], defaults: Mapping[str, Any], model: type, origins: Mapping[str, str]
+) -> None:
+    if hasattr(model, "settings_class"):
+        model.settings_class.read(settings, origins)
+    run = RunSettings.read(settings, origins)
+    # A search space gives 64.0 where RecBole needs 64.
+    settings.update(
+        {key: value for key, value in run if isinstance(value, int | float) and key != "stopping_step"}
+    )
+    _refuse_stray_text(settings, defaults)
+    if Path(run.checkpoint_dir).is_file():
+        raise SettingError(f"checkpoint_dir is the file {run.checkpoint_dir}, but must be a folder.")
+    plain = not settings.get("protocol") and not settings.get("all_positions")
+    if run.train_batch_size == "auto" and plain:
+        raise SettingError("train_batch_size can be 'auto' only under a protocol. Give a number.")
+
+    for metric in metrics_of(settings):
+        if metric.lower() not in metric_types:
+            raise SettingError(f"There is no metric named {metric!r}. {suggest(metric, metric_types)}")
+    if plain and run.eval_step > 0:
+        check_cut_off(settings)
+
+
+def _refuse_stray_text(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    """RecBole's models declare no types, but their defaults show where a word cannot be meant."""
+    for key, default in defaults.items():
+        value = settings.get(key)
+        numbers = default if isinstance(default, list) else [default]
+        numeric = numbers and all(type(number) in (int, float) for number in numbers)
+        if numeric and isinstance(value, str) and value not in ("auto", "None"):
+            raise SettingError(f"{key} is {value!r}, but must be numeric, like its default {default!r}.")
+
+
+def unknown_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any], model: type) -> list[str]:
+    known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS}
+    if user.keys() - known:
+        known |= _keys_in_source(model)
+    return [_unknown_key_warning(key, known, model) for key in user if key not in known]
+
+
+def _unknown_key_warning(key: str, known: set[str], model: type) -> str:
+    if can_use_all_positions(model) and key in WindowSettings.model_fields:
+        return f"{key} is ignored, unless you also set all_positions=True."
+    if issubclass(model, WindowModel) and key in _keys_in_source(SASRec):
+        return f"{key} is ignored: it is a setting of SASRec's that {model.__name__} does not have."
+    return f"Neither RecBole nor {model.__name__} has a setting {key!r}. {suggest(key, known)}".strip()
+
+
+def _keys_in_source(model: type) -> set[str]:
+    """RecBole reads many keys that are in no property file, and keeps no list of them."""
+    paths = [path for path in RECBOLE_FOLDER.rglob("*.py") if not path.parent.name.endswith("_recommender")]
+    modules = (sys.modules.get(base.__module__) for base in model.__mro__)
+    paths += [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    return {key for path in paths for key in _CONFIG_LOOKUP.findall(path.read_text("utf-8", "replace"))}

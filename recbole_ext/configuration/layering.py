@@ -1,0 +1,140 @@
+"""Merges the layers of a run's settings."""
+
+from pathlib import Path
+from typing import Any
+
+from recbole_ext import converted, shipped
+from recbole_ext.configuration import checks
+from recbole_ext.data.files.atomic import folder_of
+from recbole_ext.errors import SettingError, suggest
+from recbole_ext.models import properties
+from recbole_ext.models.all_positions import can_use_all_positions
+from recbole_ext.models.window_model import WindowModel
+from recbole_ext.protocols import domains
+from recbole_ext.protocols.draft import Draft
+from recbole_ext.protocols.registry import choose_protocol
+from recbole_ext.settings import Settings, is_unset
+
+from recbole.config import Config
+from recbole.utils import ModelType, dataset_arguments, evaluation_arguments
+
+_RECBOLES_DATA_PATH = "dataset"
+# These say what the data are and how they are scored. Read on import, since a Config adds to RecBole's list.
+OF_THE_TASK = {
+    *dataset_arguments,
+    *evaluation_arguments,
+    "dataset",
+    "data_path",
+    "encoding",
+    "time_unit",
+    "seed",
+}
+OF_THE_TASK |= {"protocol", "source_dataset", "source_domain", "target_domain", "held_out_share"}
+OF_THE_TASK -= {"MAX_ITEM_LIST_LENGTH"}
+
+
+class _Switch(Settings):
+    all_positions: bool | None = None
+
+
+def find_model_and_dataset(config: Config, model: Any, dataset: Any) -> tuple[Any, str]:
+    model = config.external_config_dict.get("model") if model is None else model
+    dataset = config.external_config_dict.get("dataset") if dataset is None else dataset
+    if pair := _shipped_pair(config, str(dataset)):
+        config.user_files.insert(0, (f"dataset_configs/{dataset}.yaml", pair))
+        dataset = None
+    dataset = domains.name_of_target(dataset, _user_settings(config))
+    for key, value in (("model", model), ("dataset", dataset)):
+        if value is None or value == "":
+            raise SettingError(f"No {key} is named. Pass --{key}=NAME, or put `{key}:` in a config file.")
+    return model if isinstance(model, type) else str(model), str(dataset)
+
+
+def _shipped_pair(config: Config, name: str) -> dict[str, Any]:
+    """The settings of two domains, if `name` stands for them and not for a folder."""
+    settings = shipped.read("dataset", name)
+    return settings if "target_domain" in settings and not _folder(config, name).is_dir() else {}
+
+
+def _folder(config: Config, dataset: str) -> Path:
+    user = _user_settings(config)
+    block = user.get("target_domain")
+    own_path = block.get("data_path") if isinstance(block, dict) else None
+    return folder_of(dataset, str(own_path or user.get("data_path") or _RECBOLES_DATA_PATH))
+
+
+def _user_settings(config: Config) -> dict[str, Any]:
+    files = (layer for _, layer in config.user_files)
+    return shipped.merge(*files, config.variable_config_dict, config.cmd_config_dict)
+
+
+def layer_settings(config: Config) -> Draft:
+    user = _user_settings(config)
+    origins = {key: path for path, layer in config.user_files for key in layer}
+    for key in (*config.variable_config_dict, *config.cmd_config_dict):
+        origins.pop(key, None)
+
+    model = config.model_class
+    all_positions = _trains_on_all_positions(user, model)
+    own_defaults = properties.defaults(model, all_positions)
+    protocol = choose_protocol(user, own_defaults.get("protocol"))
+    preset = _read_preset(user.get("preset"), model, all_positions)
+    protocol.check_model(model)
+    of_files = converted.read_settings(_folder(config, config.dataset))
+    if protocol.name is None and not all_positions:
+        defaults = config.internal_config_dict = shipped.merge(config.internal_config_dict, of_files)
+        settings = defaults | config.external_config_dict
+    else:
+        # Values that suit a model of RecBole's on all positions would not suit it on RecBole's own path.
+        section = config.model + " on all positions" * (all_positions and can_use_all_positions(model))
+        defaults = shipped.merge(
+            config.internal_config_dict,
+            own_defaults,
+            protocol.properties(),
+            shipped.read("dataset", config.dataset, section),
+            of_files,
+            preset,
+            shipped.section("dataset", config.dataset, f"{section}, {user.get('preset')}"),
+        )
+        settings = shipped.merge(defaults, user)
+    _drop_unusable_negative_sampling(settings, user, model)
+    settings.pop("protocol", None)
+    if protocol.name is not None:
+        settings["protocol"] = protocol.name
+    checks.check_values(settings, defaults, model, origins)
+    if "all_positions" in settings:
+        settings["all_positions"] = all_positions
+    draft = Draft(
+        model, config.dataset, settings, user, defaults, checks.unknown_key_warnings(user, defaults, model)
+    )
+    protocol.read_domains(draft)
+    protocol.adapt(draft)
+    return draft
+
+
+def _trains_on_all_positions(user: dict[str, Any], model: type) -> bool:
+    asked = bool(_Switch.read(user).all_positions)
+    if issubclass(model, WindowModel):
+        return True
+    if asked and not can_use_all_positions(model):
+        raise SettingError(f"all_positions is for SASRec and GRU4Rec. Leave it out for {model.__name__}.")
+    return asked
+
+
+def _read_preset(name: Any, model: type, all_positions: bool) -> dict[str, Any]:
+    if is_unset(name):
+        return {}
+    offered = properties.presets(model, all_positions)
+    if str(name) not in offered:
+        if str(name) in properties.presets(model, True):
+            raise SettingError(f"{model.__name__} has the preset {name!r} only with --all_positions=True.")
+        hint = suggest(name, offered) or "Leave it out."
+        raise SettingError(f"{model.__name__} has no preset named {name!r}. {hint}")
+    return offered[name]
+
+
+def _drop_unusable_negative_sampling(settings: dict[str, Any], user: dict[str, Any], model: type) -> None:
+    """RecBole refuses its own defaults for SASRec and the like: they sample negatives for a softmax loss."""
+    softmax = settings["MODEL_TYPE"] == ModelType.SEQUENTIAL and settings.get("loss_type") == "CE"
+    if softmax and "train_neg_sample_args" not in user and not hasattr(model, "input_type"):
+        settings["train_neg_sample_args"] = None

@@ -1,0 +1,114 @@
+"""RecBole's sequential data set, with each history stored once."""
+
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.exact import ExactDataset
+from recbole_ext.data.rows import is_sequential, take
+from recbole_ext.ragged import spans
+
+from recbole.data.dataset import Dataset, SequentialDataset
+from recbole.data.interaction import Interaction
+from recbole.utils import FeatureSource, FeatureType
+
+# The place in `events` before which a row's history ends.
+EVENT = "event_index"
+
+
+class HistoryDataset(ExactDataset, SequentialDataset):
+    """`events` holds all interactions, by user and then by time. User u has those from `starts[u]` on.
+
+    A row's padded lists are built on demand. A user's training rows are the start of the history.
+    """
+
+    events: Interaction
+    starts: Tensor
+    split_rows: Interaction
+
+    def _load_user_or_item_feat(self, *args: Any) -> Any:
+        if self.config["protocol"] and self.config["all_positions"]:
+            # These models read no more than attributes, and would train on items that are no candidates.
+            return None
+        return super()._load_user_or_item_feat(*args)
+
+    def _benchmark_presets(self) -> None:
+        """Files that are already split hold events here, where RecBole expects padded lists."""
+
+    def _change_feat_format(self) -> None:
+        Dataset._change_feat_format(self)
+
+    def sort(self, by: str | list[str], ascending: bool = True) -> None:
+        for field in reversed([by] if isinstance(by, str) else by):
+            order = self.inter_feat[field].argsort(stable=True, descending=not ascending)
+            self.inter_feat = take(self.inter_feat, order)
+
+    def _store(self, events: Interaction) -> None:
+        self.events = events
+        counts = torch.bincount(events[self.uid_field], minlength=self.user_num)
+        self.starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
+        self.set_field_property(EVENT, FeatureType.TOKEN, FeatureSource.INTERACTION, 1)
+
+    def data_augmentation(self) -> None:
+        """For rows in the order of `events`."""
+        self._aug_presets()
+        self._end_histories_at(torch.arange(len(self.events)))
+        self._drop_first_events()
+
+    def _end_histories_at(self, ends: Tensor) -> None:
+        self.inter_feat[EVENT] = ends
+        lengths = ends - self.starts[self.inter_feat[self.uid_field]]
+        self.inter_feat[self.item_list_length_field] = lengths.clamp(max=self.max_item_list_len)
+
+    def _drop_first_events(self) -> None:
+        self.inter_feat = take(self.inter_feat, self.inter_feat[self.item_list_length_field] > 0)
+
+    def _fit_rows_to_model(self) -> None:
+        if not is_sequential(self.config):
+            self.inter_feat = self.split_rows
+        elif self.config["model"] == "FEARec":
+            # It reads the padded lists from the data set itself.
+            self.inter_feat = HistoryDataset.__getitem__(self, slice(None), False)
+
+    def all_items(self) -> Tensor:
+        return self.events[self.iid_field]
+
+    def training_events(self) -> Interaction:
+        """Of the training part: its rows and the users' first events, by user and then by time."""
+        return self.split_rows
+
+    def counter(self, field: str) -> Counter:
+        """Under a protocol, popularity metrics count the same events for every model."""
+        if self.config["protocol"] and hasattr(self, "split_rows"):
+            return Counter(self.split_rows[field].numpy())
+        return super().counter(field)
+
+    def inter_matrix(self, form: str = "coo", value_field: str | None = None) -> Any:
+        return Dataset.inter_matrix(self.copy(self.training_events()), form, value_field)
+
+    def __getitem__(self, index: Any, join: bool = True) -> Interaction:
+        rows = super().__getitem__(index, join)
+        if is_sequential(self.config) and isinstance(rows, Interaction) and EVENT in rows:
+            lengths = rows[self.item_list_length_field]
+            fields = [field for field in self.events if field != self.uid_field]
+            rows.update(self.lists(rows[EVENT] - lengths, lengths, self.max_item_list_len, fields))
+        return rows
+
+    def lists(self, firsts: Tensor, lengths: Tensor, width: int, fields: list[str]) -> Interaction:
+        """For each field, `lengths` events from `firsts` on, padded on the right to `width`."""
+        steps = torch.arange(width)
+        padding = steps >= lengths.unsqueeze(-1)
+        index = (firsts.unsqueeze(-1) + steps).masked_fill(padding, 0)
+        lists = {}
+        for field in fields:
+            lists[field + self.config["LIST_SUFFIX"]] = values = self.events[field][index]
+            values[padding] = 0
+        return Interaction(lists)
+
+    def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:
+        """Pairs of a row's number and an item from its whole history, however short the window."""
+        firsts = self.starts[rows[self.uid_field]]
+        row, index = spans(firsts, rows[EVENT] - firsts)
+        return row, self.events[self.iid_field][index]

@@ -1,0 +1,80 @@
+"""RecBole's data set, with ratings and times kept as the file has them."""
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from recbole_ext.data.datasets.exact import ExactDataset
+from recbole_ext.data.rows import take
+from recbole_ext.errors import DataError
+
+from recbole.data.interaction import Interaction
+from recbole.utils import FeatureSource, FeatureType
+
+if TYPE_CHECKING:
+    from recbole_ext.protocols.held_out import HeldOut
+
+# Rows that have this column come after the validation rows, and may use them as history.
+AFTER_VALIDATION = "after_validation"
+
+
+class RatingDataset(ExactDataset):
+    """The label is the rating scaled to 0..1, for RecBole's models, which end in a sigmoid.
+
+    If the split is by time, the training part's `later_history` holds the validation rows.
+    """
+
+    protocol: "HeldOut"
+    _all_items: torch.Tensor
+    later_history: Interaction | None = None
+    earlier_parts: tuple[Interaction, ...] = ()
+
+    def all_items(self) -> torch.Tensor:
+        return self._all_items
+
+    def join(self, df: Interaction) -> Interaction:
+        """Rows that are made up to be scored, as by `full_sort_topk`, get this part's history too."""
+        if AFTER_VALIDATION in self.inter_feat and AFTER_VALIDATION not in df:
+            df[AFTER_VALIDATION] = torch.ones(len(df), dtype=torch.bool)
+        return super().join(df)
+
+    def shuffle(self) -> None:
+        """The order that RecBole draws straight after seeding, whatever has been drawn since."""
+        self.inter_feat = take(self.inter_feat, self.seeded_order(len(self)))
+
+    def seeded_order(self, count: int) -> torch.Tensor:
+        return torch.randperm(count, generator=torch.Generator().manual_seed(self.config["seed"]))
+
+    def _get_load_and_unload_col(self, source: Any) -> tuple[set[str] | None, set[str] | None]:
+        """RecBole would pad every text to the longest. Our models read them apart, or not at all."""
+        load, unload = super()._get_load_and_unload_col(source)
+        if not hasattr(self.config.model_class, "predict_ratings"):
+            return load, unload
+        texts = {"review", self.config["text_field"]} - {self.uid_field, self.iid_field, *self.exact_fields}
+        return (None, texts | (unload or set())) if load is None else (load - texts, unload)
+
+    def _split(self) -> list["RatingDataset"]:
+        if not self.protocol.has_own_split or self.benchmark_filename_list is not None:
+            return super().build()
+        self._change_feat_format()
+        masks = self.protocol.masks(self)
+        self._drop_unused_col()
+        return [self.copy(take(self.inter_feat, mask)) for mask in masks]
+
+    def build(self) -> list["RatingDataset"]:
+        parts = self._split()
+        if len(parts) != 3:
+            raise DataError("benchmark_filename must name three files: for training, validation and testing.")
+        train, valid, test = parts
+        self._accept_split(parts)
+        self.set_field_property(self.label_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
+        for part in (self, *parts):
+            part._all_items = self.inter_feat[self.iid_field]
+            part.inter_feat[self.label_field] = self.scale.to_unit(part.inter_feat[self.rating_field])
+        if self.is_split_by_time and len(valid):
+            train.later_history = valid.inter_feat
+            test.inter_feat[AFTER_VALIDATION] = torch.ones(len(test), dtype=torch.bool)
+        valid.earlier_parts = (train.inter_feat,)
+        test.earlier_parts = (train.inter_feat, valid.inter_feat)
+        self.protocol.check_parts(train, valid, test)
+        return parts

@@ -1,0 +1,1 @@
+"""Finding and reading RecBole's atomic files."""

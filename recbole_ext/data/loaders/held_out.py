@@ -1,0 +1,63 @@
+"""Rankings under a split of rows: one ranking for each user, with all the part's items as targets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.loaders.ranking import RankingLoader
+from recbole_ext.data.rows import is_sequential, take
+from recbole_ext.ragged import firsts_of, spans
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+
+class ItemsByUser:
+    def __init__(self, dataset: RatingDataset, parts: Sequence[Interaction]) -> None:
+        users, items = (
+            torch.cat([torch.empty(0, dtype=torch.long), *(rows[field] for rows in parts)])
+            for field in (dataset.uid_field, dataset.iid_field)
+        )
+        self.order = users.argsort(stable=True)
+        self.items = items[self.order]
+        self.counts = torch.bincount(users, minlength=dataset.user_num)
+        self.firsts = firsts_of(self.counts)
+
+    def pairs(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        """Pairs of a place in `users` and one of that user's items."""
+        row, index = spans(self.firsts[users], self.counts[users])
+        return row, self.items[index]
+
+    def __getitem__(self, users: Any) -> Any:
+        """Like RecBole's array of tensors, but a list of one user gives a list too."""
+        users = torch.as_tensor(users)
+        return [self[user] for user in users] if users.dim() else self.pairs(users[None])[1]
+
+
+class HeldOutLoader(RankingLoader):
+    def __init__(self, config: Config, dataset: RatingDataset, sampler: Any, shuffle: bool = False) -> None:
+        self._targets = ItemsByUser(dataset, [dataset.inter_feat])
+        self._earlier = ItemsByUser(dataset, dataset.earlier_parts)
+        rows = take(dataset.inter_feat, self._targets.order[self._targets.firsts[self._targets.counts > 0]])
+        # The user's first held-out row gives the history and the context, but nothing of a target.
+        for field in (dataset.iid_field, dataset.rating_field, dataset.label_field):
+            rows[field].zero_()
+        rows.interaction.pop(dataset.time_field, None)
+        super().__init__(config, dataset, dataset.copy(rows))
+
+    def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:
+        return self._earlier.pairs(rows[self._dataset.uid_field])
+
+    def collate_fn(self, index: list[int]) -> tuple[Interaction, Tensor, Tensor, Tensor]:
+        rows = self.queries[torch.tensor(index)]
+        if is_sequential(self.config):
+            # RecBole's models need a position to read. A user with no history has the padding item there.
+            rows[self._dataset.item_list_length_field].clamp_(min=1)
+        rows = self.transform(self._dataset, rows)
+        row, targets = self._targets.pairs(rows[self._dataset.uid_field])
+        excluded = self.excluded_from_full_ranking(rows)
+        excluded[row, targets] = False
+        return rows, excluded, row, targets

@@ -1,0 +1,76 @@
+"""Evaluation batches of the next-item protocols: each history once, with the items that are no candidates."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.history import EVENT, HistoryDataset
+from recbole_ext.data.loaders.ranking import RankingLoader
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.evaluator import Register
+
+# Rows that have this column are scored on its items alone. The target is the second, after the padding item.
+CANDIDATES = "candidate_items"
+MOST_ITEMS_SCORED_IN_VAIN = 20_000
+
+
+class NextItemLoader(RankingLoader):
+    _dataset: HistoryDataset
+
+    def __init__(self, config: Config, dataset: HistoryDataset, sampler: Any, shuffle: bool = False) -> None:
+        self._by_length = dataset.inter_feat[dataset.item_list_length_field].argsort(stable=True)
+        # Metrics of the listed items, such as coverage, read item numbers off a row of all items.
+        self._lists_candidates = (
+            dataset.protocol.negatives > 0
+            and dataset.item_num > MOST_ITEMS_SCORED_IN_VAIN
+            and hasattr(config.model_class, "score_candidates")
+            and not Register(config).need("rec.items")
+        )
+        super().__init__(config, dataset, dataset)
+
+    def scores_a_row(self) -> int:
+        return 2 + self.negatives.shape[1] if self._lists_candidates else super().scores_a_row()
+
+    def collate_fn(self, index: list[int]) -> tuple[Interaction, Tensor, Tensor, Tensor]:
+        dataset, numbers = self._dataset, self._by_length[index]
+        rows = self.transform(dataset, dataset[numbers])
+        row, targets = torch.arange(len(rows)), rows[dataset.iid_field]
+        if self._lists_candidates:
+            rows[CANDIDATES] = torch.column_stack(
+                [torch.zeros_like(row), targets, self.negatives[numbers].long()]
+            )
+            return rows, rows[CANDIDATES] == 0, row, torch.ones_like(row)
+        if not dataset.protocol.negatives:
+            excluded = self.excluded_from_full_ranking(rows)
+        else:
+            excluded = torch.ones(len(rows), dataset.item_num, dtype=torch.bool)
+            excluded.scatter_(1, self.negatives[numbers].long(), False)
+            excluded[:, 0] = True
+        excluded[row, targets] = False
+        return rows, excluded, row, targets
+
+    def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:
+        return self._dataset.earlier_items(rows)
+
+    @cached_property
+    def negatives(self) -> Tensor:
+        """For each row, distinct items that its user has in no part of the split. Padded if too few exist."""
+        dataset, wanted = self._dataset, self._dataset.protocol.negatives
+        catalogue = np.flatnonzero(~self.outside_catalogue.numpy())
+        items, starts = dataset.events[dataset.iid_field].numpy(), dataset.starts.tolist()
+        negatives = np.zeros((len(dataset), wanted), dtype=np.int32)
+        users, events = (dataset.inter_feat[field].tolist() for field in (dataset.uid_field, EVENT))
+        for row, (user, event) in enumerate(zip(users, events, strict=True)):
+            seen = catalogue.searchsorted(np.unique(items[starts[user] : starts[user + 1]]))
+            unseen = len(catalogue) - len(seen)
+            random = np.random.default_rng([self.config["seed"], event])
+            drawn = random.choice(unseen, min(wanted, unseen), replace=False)
+            # The k-th unseen item lies k places on, plus the seen items before it.
+            skipped = (seen - np.arange(len(seen))).searchsorted(drawn, side="right")
+            negatives[row, : len(drawn)] = catalogue[drawn + skipped]
+        return torch.from_numpy(negatives)

@@ -1,0 +1,57 @@
+"""What the loaders of the protocols' rankings share."""
+
+from functools import cached_property
+from logging import getLogger
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.exact import ExactDataset
+
+from recbole.config import Config
+from recbole.data.dataloader import AbstractDataLoader, FullSortEvalDataLoader
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import AbstractRecommender
+
+# The most scores, or pairs of positions, that one batch may hold.
+_CELLS_AT_ONCE = 2**21
+
+
+class RankingLoader(FullSortEvalDataLoader):
+    """`queries` has a row for each ranking.
+
+    A batch holds some of them, a mask of the items that are no candidates, and each target's row and item.
+    """
+
+    def __init__(self, config: Config, dataset: ExactDataset, queries: ExactDataset) -> None:
+        self.logger = getLogger()
+        self.queries = queries
+        self.sample_size = len(queries)
+        AbstractDataLoader.__init__(self, config, dataset, None, shuffle=False)
+
+    def _init_batch_size_and_step(self) -> None:
+        items, rows = self.scores_a_row(), self.config["eval_batch_size"]
+        if self.config.model_class.full_sort_predict is AbstractRecommender.full_sort_predict:
+            # RecBole will repeat each row for every item.
+            rows //= items
+        window = getattr(self._dataset, "max_item_list_len", 0)
+        self.step = max(1, min(rows, _CELLS_AT_ONCE // max(items, window**2)))
+        self.set_batch_size(self.step)
+
+    def scores_a_row(self) -> int:
+        return int(self._dataset.item_num)
+
+    def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:
+        """Pairs of a row's number and an item from its whole history."""
+        raise NotImplementedError
+
+    def excluded_from_full_ranking(self, rows: Interaction) -> Tensor:
+        excluded = self.outside_catalogue.repeat(len(rows), 1)
+        excluded[self.earlier_items(rows)] = True
+        return excluded
+
+    @cached_property
+    def outside_catalogue(self) -> Any:
+        """RecBole also numbers the items of the item file, but only for models that load it."""
+        return torch.bincount(self._dataset.all_items(), minlength=self._dataset.item_num) == 0

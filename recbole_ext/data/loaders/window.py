@@ -1,0 +1,89 @@
+"""Training batches in which every position of a window predicts the next item."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from recbole_ext.data.datasets.history import HistoryDataset
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+# For each position of a window, the item that follows it. 0 where there is nothing to predict.
+TARGETS = "next_item_list"
+
+_AUTO_STEPS = 128
+_AUTO_FEWEST, _AUTO_MOST = 64, 2048
+
+
+def targets_per_batch(config: Config, dataset: HistoryDataset) -> int:
+    size = config["train_batch_size"]
+    if size == "auto":
+        return min(max(len(dataset) // _AUTO_STEPS, _AUTO_FEWEST), _AUTO_MOST)
+    return int(size)
+
+
+class WindowLoader:
+    """An epoch has each training row once as a target. `train_batch_size` counts targets, as in RecBole."""
+
+    is_sequential = True
+
+    def __init__(self, config: Config, dataset: HistoryDataset, sampler: Any, shuffle: bool = False) -> None:
+        self.config = config
+        self.dataset = self._dataset = dataset
+        self.shuffle = shuffle
+        self._counts = np.bincount(dataset.inter_feat[dataset.uid_field].numpy(), minlength=dataset.user_num)
+        self.set_epoch(0)
+
+    @property
+    def batch_size(self) -> int:
+        return targets_per_batch(self.config, self.dataset)
+
+    def set_epoch(self, epoch: int) -> None:
+        """An epoch's batches depend on its number and the seed alone."""
+        self._epoch = epoch
+        random = np.random.default_rng([self.config["seed"], epoch if self.shuffle else 0])
+        self._firsts, self._lengths = self._cut(random)
+        self._batches = self._group(random)
+
+    def _cut(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Long histories are cut anew each epoch, so that no target is always short of context."""
+        width, counts = self.dataset.max_item_list_len, self._counts
+        shift = np.where(counts > width, random.integers(width, size=len(counts)), 0)
+        pieces = -(-(counts + shift) // width)
+        user = np.repeat(np.arange(len(counts)), pieces)
+        begin = (np.arange(len(user)) - (pieces.cumsum() - pieces)[user]) * width - shift[user]
+        begin, end = np.maximum(begin, 0), np.minimum(begin + width, counts[user])
+        return self.dataset.starts.numpy()[user] + begin, end - begin
+
+    def _group(self, random: np.random.Generator) -> list[np.ndarray]:
+        """Windows of like length share a batch, so that little of it is padding."""
+        order = np.lexsort((random.random(len(self._lengths)), self._lengths))
+        if self.config["batch_windows"]:
+            batch = np.arange(len(order)) // self.config["batch_windows"]
+        else:
+            batch = (self._lengths[order].cumsum() - 1) // self.batch_size
+        batches = np.split(order, np.flatnonzero(np.diff(batch)) + 1)
+        return [batches[number] for number in random.permutation(len(batches))]
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Interaction]:
+        for windows in self._batches:
+            yield self._batch(
+                torch.from_numpy(self._firsts[windows]), torch.from_numpy(self._lengths[windows])
+            )
+        self.set_epoch(self._epoch + 1)
+
+    def _batch(self, firsts: torch.Tensor, lengths: torch.Tensor) -> Interaction:
+        dataset, width = self.dataset, int(lengths.max())
+        batch = dataset.lists(firsts, lengths, width, [dataset.iid_field, dataset.time_field])
+        (batch[TARGETS],) = dataset.lists(
+            firsts + 1, lengths, width, [dataset.iid_field]
+        ).interaction.values()
+        batch[dataset.uid_field] = dataset.events[dataset.uid_field][firsts]
+        batch[dataset.item_list_length_field] = lengths
+        return batch

@@ -1,0 +1,52 @@
+"""RecBole's own SASRec and GRU4Rec, with their modules and weights, trained on all positions."""
+
+from copy import copy
+
+from torch import Tensor, nn
+from torch.nn.functional import gelu
+
+from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.layers.dropout import ByteDropout
+from recbole_ext.models.window_model import WindowModel
+
+from recbole.config import Config
+from recbole.model.layers import FeedForward
+from recbole.model.sequential_recommender import GRU4Rec, SASRec
+
+
+class _AllPositions(WindowModel):
+    def __init__(self, config: Config, dataset: HistoryDataset) -> None:
+        # RecBole's constructors refuse the losses that they do not have.
+        plain = copy(config)
+        plain.final_config_dict = {**config.final_config_dict, "loss_type": "CE"}
+        super().__init__(plain, dataset)
+        self.prepare_training(config, dataset)
+        for module in list(self.modules()):
+            for name, child in module.named_children():
+                if isinstance(child, nn.Dropout):
+                    setattr(module, name, ByteDropout(child.p))
+            if isinstance(module, FeedForward) and config["hidden_act"] == "gelu":
+                # The same function in one pass, where RecBole's takes five.
+                module.intermediate_act_fn = gelu
+
+    def gather_indexes(self, output: Tensor, gather_index: Tensor | int) -> Tensor:
+        """RecBole's `forward` ends by picking one position. A length of 0 keeps them all."""
+        return super().gather_indexes(output, gather_index) if isinstance(gather_index, Tensor) else output
+
+    def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
+        return self(items, 0)
+
+
+class AllPositionsSASRec(_AllPositions, SASRec):
+    pass
+
+
+class AllPositionsGRU4Rec(_AllPositions, GRU4Rec):
+    pass
+
+
+ALL_POSITIONS = {SASRec: AllPositionsSASRec, GRU4Rec: AllPositionsGRU4Rec}
+
+
+def can_use_all_positions(model: type) -> bool:
+    return model in ALL_POSITIONS

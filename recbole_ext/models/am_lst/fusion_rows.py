@@ -1,0 +1,61 @@
+"""The training rows that AM_LST keeps from its branches while it fits the fusion."""
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.history import EVENT, HistoryDataset
+from recbole_ext.data.rows import take
+from recbole_ext.ragged import spans
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+# A fusion has few degrees of freedom, so more users than this would only cost time.
+_MOST_USERS = 4000
+_SHORTEST_HISTORY = 3
+
+
+def held_out_share(config: Config) -> float:
+    """The length of a user's test part, as a share of the history before it. 0 for one event."""
+    train, valid, test = config["eval_args"]["split"].get("RS", (1, 0, 0))
+    return min(test / (train + valid), 0.5)
+
+
+class FusionRows:
+    """The latest training events of some users. Like test rows, they lie past the end of their history."""
+
+    def __init__(self, dataset: HistoryDataset) -> None:
+        counts = torch.bincount(dataset.training_events()[dataset.uid_field], minlength=dataset.user_num)
+        able = (counts >= _SHORTEST_HISTORY).nonzero().squeeze(1)
+        order = torch.randperm(len(able), generator=torch.Generator().manual_seed(dataset.config["seed"]))
+        self.users = able[order[:_MOST_USERS]]
+        self.counts = (counts[self.users] * held_out_share(dataset.config)).long().clamp(min=1)
+        self.firsts = dataset.starts[:-1]
+        # For every user, where the training events end, with these rows and without them.
+        self.training_ends = self.firsts + counts
+        self.ends = self.training_ends.index_add(0, self.users, -self.counts)
+
+    def rows_before(self, dataset: HistoryDataset, ends: Tensor) -> HistoryDataset:
+        return dataset.copy(take(dataset.events, spans(self.firsts, ends - self.firsts)[1]))
+
+    def rows(self, dataset: HistoryDataset) -> Interaction:
+        user, places = spans(self.ends[self.users], self.counts)
+        rows = take(dataset.events, places)
+        rows[EVENT] = self.ends[self.users][user]
+        return rows
+
+    def ranking_loss(self, dataset: HistoryDataset, chosen: Tensor, scores: Tensor) -> Tensor:
+        """The softmax loss of these rows among unseen items, by user. `chosen` are places in `users`."""
+        firsts, ends, counts = (
+            self.firsts[self.users[chosen]],
+            self.ends[self.users[chosen]],
+            self.counts[chosen],
+        )
+        seen, targets = (
+            (row, dataset.events[dataset.iid_field][places])
+            for row, places in (spans(firsts, ends - firsts), spans(ends, counts))
+        )
+        excluded = torch.zeros(scores.shape, dtype=torch.bool)
+        excluded[seen], excluded[:, 0], excluded[targets] = True, True, False
+        shares = scores.masked_fill(excluded.to(scores.device), -torch.inf).log_softmax(dim=1)
+        return -(shares[targets] / counts[targets[0]].to(scores.device)).sum() / len(chosen)

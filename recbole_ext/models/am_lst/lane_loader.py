@@ -1,0 +1,73 @@
+"""Session-parallel mini-batches: each lane follows one user's whole history, a few steps a batch."""
+
+from collections.abc import Iterator
+from heapq import heapreplace
+from typing import Any
+
+import numpy as np
+import torch
+
+from recbole_ext.data.datasets.history import EVENT, HistoryDataset
+from recbole_ext.data.loaders.window import targets_per_batch
+from recbole_ext.ragged import spans
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+# A batch has a row for each busy lane. It reads STEPS events from EVENT on, and each predicts a later one.
+LANE, STEPS = "lane", "lane_steps"
+
+
+class LaneLoader:
+    """A lane that finishes a user takes the next one in the next batch."""
+
+    is_sequential = True
+
+    def __init__(self, config: Config, dataset: HistoryDataset, sampler: Any, shuffle: bool = False) -> None:
+        self.config = config
+        self.dataset = self._dataset = dataset
+        self.shuffle = shuffle
+        self.batch_size = targets_per_batch(config, dataset)
+        users = dataset.inter_feat[dataset.uid_field]
+        self.schedule(torch.bincount(users, minlength=dataset.user_num))
+
+    def schedule(self, steps_by_user: torch.Tensor) -> None:
+        """Deal out each user's first so many events, in a new order."""
+        users = steps_by_user.nonzero().squeeze(1)
+        steps, width = steps_by_user[users], int(self.config["bptt_steps"])
+        pieces = (steps + width - 1) // width
+        self._batches: list[Interaction] = []
+        if not len(users):
+            return
+        lanes = max(1, round(self.batch_size * int(pieces.sum()) / int(steps.sum())))
+        lane, first_batch = _assign(pieces, lanes, self.shuffle)
+        owner, piece = spans(torch.zeros_like(pieces), pieces)
+        columns = {
+            self.dataset.uid_field: users[owner],
+            LANE: lane[owner],
+            EVENT: self.dataset.starts[users[owner]] + piece * width,
+            STEPS: (steps[owner] - piece * width).clamp(max=width),
+        }
+        batch = first_batch[owner] + piece
+        for index in batch.argsort(stable=True).split(torch.bincount(batch).tolist()):
+            self._batches.append(Interaction({field: column[index] for field, column in columns.items()}))
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Interaction]:
+        return iter(self._batches)
+
+
+def _assign(pieces: torch.Tensor, lanes: int, shuffle: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each user's lane and first batch."""
+    # A long history starts early enough not to have the end of the epoch to itself.
+    slack = (pieces.sum() / lanes - pieces).clamp(min=0)
+    order = (slack * torch.rand(len(pieces))).argsort(stable=True) if shuffle else torch.arange(len(pieces))
+    free = [(0, lane) for lane in range(min(lanes, len(pieces)))]
+    places = np.empty((len(pieces), 2), dtype=np.int64)
+    for user, count in zip(order.tolist(), pieces[order].tolist(), strict=True):
+        batch, lane = free[0]
+        places[user] = lane, batch
+        heapreplace(free, (batch + count, lane))
+    return torch.from_numpy(places[:, 0]), torch.from_numpy(places[:, 1])

@@ -1,0 +1,43 @@
+"""Serving and explaining AM_LST."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.history import EVENT
+from recbole_ext.models.serving import Scorer, Weights, new_user_row
+
+from recbole.data.interaction import Interaction
+
+if TYPE_CHECKING:
+    from recbole_ext.models.am_lst.model import AM_LST
+
+
+class AM_LSTScorer(Scorer):
+    model: "AM_LST"
+
+    def rows(self, users: Tensor, ends: Tensor, as_tested: bool) -> Interaction:
+        return Interaction({self.dataset.uid_field: users, EVENT: ends})
+
+    @contextmanager
+    def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
+        with super().new_user(events, reviews):
+            yield new_user_row(self.dataset, events, len(events))
+
+    def weights(self, row: Interaction) -> Weights:
+        model, item = self.model, row[self.model.ITEM_ID]
+        interests = model.branches(row)
+        short_term = model.fusions[-1].second_share(interests.of_items(item), interests.context())
+        table = {
+            "branch": ["long term", "short term"],
+            "rating_weight": model.attention_weights(row)[0],
+            "ranking_weight": torch.cat([1 - short_term, short_term]),
+        }
+        if model.settings.separate_read_outs:
+            table["rating"] = model.to_scale(torch.cat(interests.ratings(item)))
+        note = "The long term is a factorisation of the ratings, and the short term a GRU over the history."
+        return Weights({"long against short term": pd.DataFrame(table)}, [note])

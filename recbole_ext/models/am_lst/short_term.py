@@ -1,0 +1,106 @@
+"""The short-term branch of AM_LST."""
+
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss, pad
+
+from recbole_ext.data.datasets.history import EVENT
+from recbole_ext.layers.als import rating_of
+from recbole_ext.layers.dropout import ByteDropout, rate_for
+from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
+from recbole_ext.models.am_lst.history_gru import Events, HistoryGRU, padded_places
+from recbole_ext.models.am_lst.lane_loader import LANE, STEPS
+from recbole_ext.settings import Rate, Settings, Share
+
+from recbole.data.interaction import Interaction
+
+_MOST_MASKED = 256
+
+
+class ShortTermSettings(Settings):
+    hidden_size: PositiveInt
+    bptt_steps: PositiveInt
+    hidden_dropout_prob: Rate | Literal["auto"]
+    loss_type: Kind
+    sampled_negatives: PositiveInt
+    mask_seen: bool
+    horizon: Share | Literal["auto"]
+    read_details: bool
+    separate_read_outs: bool
+    rating_loss_weight: NonNegativeFloat
+
+
+class ShortTerm(nn.Module):
+    """A GRU whose state gives a query for the items to come, and a user row [bias, vector] for ratings.
+
+    It trains on the events before `ends`.
+    """
+
+    firsts: Tensor
+    ends: Tensor
+    reach: Tensor
+
+    def __init__(
+        self,
+        settings: ShortTermSettings,
+        item_counts: Tensor,
+        table_width: int,
+        spans: tuple[Tensor, Tensor],
+        horizon: float,
+    ) -> None:
+        super().__init__()
+        self.settings = settings
+        size, dropout = settings.hidden_size, settings.hidden_dropout_prob
+        if dropout == "auto":
+            dropout = rate_for(item_counts)
+        self.reader = HistoryGRU(len(item_counts), size, table_width, settings.read_details, dropout)
+        self.dropout = ByteDropout(dropout)
+        self.query = nn.Linear(size, size)
+        self.taste = nn.Linear(size, table_width) if settings.separate_read_outs else None
+        self.loss = NextItemLoss(
+            settings.loss_type, item_counts, settings.sampled_negatives, settings.mask_seen
+        )
+        firsts, ends = spans
+        reach = ((ends - firsts) * horizon).long().clamp(min=1)
+        for name, column in (("firsts", firsts), ("ends", ends), ("reach", reach)):
+            self.register_buffer(name, column, persistent=False)
+        self._lanes = torch.zeros(0, size)
+
+    def item_vectors(self, items: Tensor | None) -> Tensor:
+        embedding = self.reader.item_embedding
+        return embedding.weight if items is None else embedding(items)
+
+    def advance(self, events: Events, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
+        """The state after each step of each lane. The last is kept for the next batch, with no gradient."""
+        lanes, steps = batch[LANE], batch[STEPS]
+        missing = max(0, int(lanes.max()) + 1 - len(self._lanes))
+        self._lanes = pad(self._lanes.to(table.device), (0, 0, 0, missing))
+        is_new = batch[EVENT] == self.firsts[users]
+        before = self._lanes[lanes].masked_fill(is_new.unsqueeze(1), 0)
+        states = self.reader(events, table, padded_places(batch[EVENT], steps), before)
+        self._lanes[lanes] = states.detach()[torch.arange(len(lanes)), steps - 1].float()
+        return states
+
+    def forward(self, events: Events, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
+        """The loss of a batch of lanes."""
+        states = self.dropout(self.advance(events, table, users, batch))
+        places = padded_places(batch[EVENT], batch[STEPS])
+        real = torch.arange(places.shape[1], device=places.device) < batch[STEPS].unsqueeze(1)
+        # A held-out row lies some way past its history, so a training target does too.
+        choices = torch.minimum(self.reach[users, None], self.ends[users, None] - places - 1).clamp(min=1)
+        ahead = places + 1 + (torch.rand(places.shape, device=places.device) * choices).long()
+        targets = events.items[ahead] * real
+        earlier = self._earlier_items(events, users, batch[EVENT])
+        loss = self.loss(self.query(states), events.items[places], targets, self.item_vectors, earlier)
+        if self.taste is None:
+            return loss
+        predicted = rating_of(self.taste(states[real]), table[targets[real]])
+        return loss + self.settings.rating_loss_weight * mse_loss(predicted, events.ratings[ahead[real]])
+
+    def _earlier_items(self, events: Events, users: Tensor, ends: Tensor) -> Tensor:
+        counts = ends - self.firsts[users]
+        back = torch.arange(min(int(counts.max()), _MOST_MASKED), device=ends.device)
+        return events.items[(ends[:, None] - 1 - back).clamp(min=0)] * (back < counts[:, None])

@@ -1,0 +1,95 @@
+"""The base of the plugin's models. It lists what a model can declare about itself."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from recbole_ext.data.rows import take
+from recbole_ext.errors import DataError
+from recbole_ext.models.serving import Scorer
+from recbole_ext.settings import Settings
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import AbstractRecommender
+
+CHECKPOINT_VERSION = 1
+
+T = TypeVar("T")
+# Batches, and the loss to take a step on for each.
+Stage = tuple[Any, Callable[[Interaction], Tensor]]
+
+
+class Model(AbstractRecommender):
+    settings_class: ClassVar[Any] = Settings
+    # What it adds to the protocol's data set, and its own kind of training batches.
+    dataset_class: ClassVar[type | None] = None
+    loader_class: ClassVar[type | None] = None
+    scorer_class: ClassVar[type[Scorer]] = Scorer
+    # The models that it holds, whose defaults it starts from.
+    parts: ClassVar[tuple[type, ...]] = ()
+    needs_source: ClassVar[bool] = False
+    memo: dict[str, Any] | None = None
+
+    @staticmethod
+    def input_files(config: Config) -> list[Path]:
+        """The files that it reads beside the data set."""
+        return []
+
+    def stored_facts(self) -> dict[str, Any]:
+        """What it has read from files. A saved model gives this back as `dataset.model_facts`."""
+        return {}
+
+    def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
+        """An epoch's passes. The trainer finishes each before it asks for the next."""
+        with self.training_epoch(epoch, len(batches), optimizer):
+            yield batches, self.calculate_loss
+
+    @contextmanager
+    def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+        """The trainer takes an epoch's steps inside this block."""
+        yield
+
+    @staticmethod
+    def share_of(batch: Interaction, rank: int, count: int) -> Interaction:
+        """The rows that one of `count` processes computes. Batch normalisation needs two of them."""
+        return take(batch, slice(rank, None, count)) if len(batch) >= 2 * count else batch
+
+    def once(self, name: str, compute: Callable[[], T]) -> T:
+        """While the model is frozen, `compute` is called only the first time."""
+        if self.memo is None:
+            return compute()
+        if name not in self.memo:
+            self.memo[name] = compute()
+        return self.memo[name]
+
+    def other_parameter(self) -> dict[str, Any]:
+        return {**super().other_parameter(), "format_version": CHECKPOINT_VERSION}
+
+    def load_other_parameter(self, para: dict[str, Any] | None) -> None:
+        values = dict(para or {})
+        if values.pop("format_version", CHECKPOINT_VERSION) > CHECKPOINT_VERSION:
+            raise DataError("This checkpoint was written by a newer recbole-ext. Upgrade to open it.")
+        super().load_other_parameter(values)
+        # `load_data_and_model` would hand back a model with its dropout on.
+        self.eval()
+
+
+def freeze(model: nn.Module, is_frozen: bool = True) -> None:
+    """Promise that the weights will not change."""
+    for part in model.modules():
+        if isinstance(part, Model):
+            part.memo = {} if is_frozen else None
+
+
+@contextmanager
+def frozen(model: nn.Module) -> Iterator[None]:
+    freeze(model)
+    try:
+        yield
+    finally:
+        freeze(model, False)

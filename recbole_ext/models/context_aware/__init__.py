@@ -1,1 +1,0 @@
-"""Models of RecBole's context-aware family."""

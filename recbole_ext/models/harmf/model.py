@@ -1,0 +1,308 @@
+"""HARMF, from Tian and Wu's paper on dual-regularised rating prediction, and its two baselines."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, StrictStr, field_validator
+from torch import Tensor, nn
+
+from recbole_ext import distributed
+from recbole_ext.data.datasets.stored import StoredDataset
+from recbole_ext.data.text.tokens import tokenise
+from recbole_ext.data.text.word_vectors import vectors_for
+from recbole_ext.layers.als import Ratings, column_weights, ridge, solve_user
+from recbole_ext.layers.averaging import averaged
+from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
+from recbole_ext.layers.shrinkage import choose_lambdas
+from recbole_ext.models.base import Stage
+from recbole_ext.models.harmf.dataset import ReviewDataset
+from recbole_ext.models.harmf.documents import Corpus, read_corpus, rows_in_time_order
+from recbole_ext.models.harmf.readers import ConvolutionReader, GRUReader, MaxReader
+from recbole_ext.models.harmf.review_encoder import Reader, ReviewEncoder
+from recbole_ext.models.harmf.serving import SIDE_NAMES, ReviewScorer
+from recbole_ext.models.harmf.text_regression import regress
+from recbole_ext.models.harmf.text_store import TextStore
+from recbole_ext.models.rating_model import RatingModel
+from recbole_ext.models.serving import NEW_USER, History
+from recbole_ext.settings import Rate, Settings, is_unset
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+_LAMBDAS = ("user_shrinkage", "item_shrinkage", "lambda_u", "lambda_v")
+_ENCODED_AT_ONCE = 128
+_LARGE_BATCH = 256
+
+Strength = PositiveFloat | Literal["auto"]
+
+
+class HARMFSettings(Settings):
+    text_field: StrictStr
+    max_words: Annotated[int, Field(ge=1, le=1000)]
+    max_reviews: Annotated[int, Field(ge=1, le=1000)]
+    word_vectors: StrictStr | None
+    word_size: PositiveInt
+    text_size: PositiveInt
+    embedding_size: PositiveInt
+    dropout_prob: Rate
+    lambda_u: Strength
+    lambda_v: Strength
+    init_std: PositiveFloat
+    als_sweeps: PositiveInt
+    train_batch_size: PositiveInt
+    text_sides: Literal["both", "user", "item"]
+    attention_sides: Literal["both", "user", "item", "neither"]
+    attention_levels: Literal["both", "word", "review", "neither"]
+    shuffle_text: bool
+    standardise: bool
+    biases: bool
+    user_shrinkage: Strength
+    item_shrinkage: Strength
+    hidden_share: Rate
+    text_regression: bool
+    refit_for_new_items: bool
+    averaging_epochs: NonNegativeFloat
+
+    @field_validator("word_vectors")
+    @classmethod
+    def _may_be_unset(cls, source: str | None) -> str | None:
+        return None if is_unset(source) else source
+
+
+class HARMF(RatingModel):
+    """Factorisation whose priors are read from reviews, with attention over words and over reviews.
+
+        L = sum (r - U_u . V_i)^2 + lambda_u sum |U_u - phi_u|^2 + lambda_v sum |V_i - theta_i|^2
+
+    phi and theta are two encoders' outputs. An epoch fits them by gradient steps, then solves for U and V.
+    """
+
+    settings_class = HARMFSettings
+    settings: HARMFSettings
+    dataset_class = ReviewDataset
+    scorer_class = ReviewScorer
+    other_parameter_name = ("live_weights", "vocabulary")
+    weights: Tensor
+    regressed: Tensor
+    users_for_new_items: Tensor
+
+    def __init__(self, config: Config, dataset: ReviewDataset) -> None:
+        super().__init__(config, dataset)
+        settings, rows, size = self.settings, rows_in_time_order(dataset), self.settings.embedding_size
+        self.seed = config["seed"]
+        if settings.train_batch_size > _LARGE_BATCH:
+            self.logger.warning(
+                f"train_batch_size is {settings.train_batch_size}, but here it counts users or items with "
+                "all their text, and not ratings. Leave it out, or a step may take gigabytes."
+            )
+        self.mean, self.deviation = self.standardisation(rows, settings.standardise)
+        targets = (rows[self.RATING] - self.mean) / self.deviation
+        self.ratings = Ratings(self.ids(rows), targets, (self.n_users, self.n_items), settings.biases)
+
+        if isinstance(dataset, StoredDataset):
+            # The weights bring the text.
+            corpus = Corpus(dataset.model_facts["vocabulary"], *torch.zeros(4, 0, dtype=torch.long))
+        else:
+            corpus = read_corpus(
+                dataset, rows, settings.max_words, settings.max_reviews, settings.shuffle_text
+            )
+        self.vocabulary = corpus.vocabulary
+        self.text = TextStore(corpus.words, corpus.lengths, corpus.document_of_row, corpus.passages)
+        # A checkpoint brings its own vectors, and its config has their size.
+        if not hasattr(config, "fitted_to"):
+            self._load_word_vectors()
+            config["word_size"] = self.text.vectors.shape[1]
+
+        self.sides = [side for side in SIDES if settings.text_sides in ("both", SIDE_NAMES[side])]
+        levels = self.ratings.level_tables(size)
+        self.encoders: Any = nn.ModuleDict(
+            {
+                SIDE_NAMES[side]: ReviewEncoder(*self.readers(side, config["word_size"]), levels[side][0])
+                for side in self.sides
+            }
+        )
+        first_tables = self.ratings.first_tables(size, settings.init_std)
+        self.tables: Any = nn.ParameterList(
+            nn.Parameter(table, requires_grad=False) for table in first_tables
+        )
+        # The lambda of each column of each table. They are zero until training starts.
+        self.register_buffer("weights", torch.zeros(2, 1 + size))
+        self.register_buffer("regressed", torch.zeros(self.n_items, 1 + size))
+        self.register_buffer("users_for_new_items", first_tables[USER].clone())
+        self.live_weights: list[Tensor] = []
+
+    def readers(self, side: int, word_size: int) -> tuple[Reader, Reader]:
+        """The reader of a review's words, and that of an entity's reviews."""
+        settings = self.settings
+        attends = settings.attention_sides in ("both", SIDE_NAMES[side])
+        on_words, on_reviews = (
+            attends and settings.attention_levels in ("both", level) for level in ("word", "review")
+        )
+        words = GRUReader(word_size, settings.text_size, on_words, settings.dropout_prob)
+        return words, GRUReader(words.size, settings.text_size, on_reviews, 0.0)
+
+    @staticmethod
+    def input_files(config: Config) -> list[Path]:
+        return [Path(config["word_vectors"]).expanduser()] if config["word_vectors"] else []
+
+    def stored_facts(self) -> dict[str, Any]:
+        return {"vocabulary": self.vocabulary}
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        ids = self.ids(interaction)
+        rated = self.ratings.predict(self.tables, ids)
+        new = self.ratings.predict((self.users_for_new_items, self.tables[ITEM]), ids)
+        return self.mean + self.deviation * rated.where(self.ratings.counts(ITEM)[ids[ITEM]] > 0, new)
+
+    def fold_in(self, history: History) -> None:
+        mean = self._prior_mean_of(history) if USER in self.sides else torch.zeros_like(self.weights[USER])
+        items, targets = self.tables[ITEM][history.items], (history.ratings - self.mean) / self.deviation
+        row = solve_user(items, targets, self.settings.biases, mean, self.weights[USER])
+        self.tables[USER][NEW_USER] = self.users_for_new_items[NEW_USER] = row
+
+    def _prior_mean_of(self, history: History) -> Tensor:
+        text, settings, encoder = self.text, self.settings, self.encoders["user"]
+        if text.describes_items:
+            documents = text.first_passage[history.items]
+            documents = documents[text.latest(torch.zeros_like(documents), documents, settings.max_reviews)]
+            return encoder(text, documents, torch.tensor([len(documents)]))[0]
+        known, split = (
+            self._word_numbers,
+            (tokenise(review, settings.max_words) for review in history.reviews),
+        )
+        read = [numbers for words in split if (numbers := [known[word] for word in words if word in known])]
+        read = read[-settings.max_reviews :]
+        words = torch.tensor([word for review in read for word in review], dtype=torch.long)
+        vectors = encoder.word_reader(text.vectors[words], words.new_tensor(list(map(len, read))))
+        return encoder.projection(encoder.review_reader(vectors, torch.tensor([len(read)])))[0]
+
+    @cached_property
+    def _word_numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.vocabulary)}
+
+    def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
+        if not self.weights.any():
+            self._start()
+        passes = [self._batches(side) for side in self.sides]
+        span = self.settings.averaging_epochs * sum(map(len, passes))
+        with averaged(list(self.encoders.parameters()), self.live_weights, optimizer, span):
+            for entities in passes:
+                yield entities, self.calculate_loss
+        self.eval()
+        means = [self.prior_means(side) for side in SIDES]
+        self.ratings.sweep(self.tables, means, self.weights, self.settings.als_sweeps)
+        self._refit_users(means[ITEM])
+
+    def _refit_users(self, item_means: Tensor) -> None:
+        """Some users pick better items than their text suggests. For a rated item, V already says so."""
+        users = self.tables[USER]
+        if self.settings.refit_for_new_items:
+            # A new item has no reviews, like RecBole's padding item.
+            as_if_new = item_means if self.text.describes_items else item_means[0].expand_as(item_means)
+            users = self.ratings.solve(USER, as_if_new, users, self.weights[USER])
+        self.users_for_new_items.copy_(users)
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        """The loss of the encoders, for the users and the items that the batch names."""
+        fields = {side: field for side in self.sides if (field := self._field(side)) in interaction}
+        # The solves need full precision.
+        with torch.autocast(self.weights.device.type, enabled=False):
+            return torch.stack(
+                [self._loss(side, interaction[field].unique()) for side, field in fields.items()]
+            ).sum()
+
+    def _loss(self, side: int, entities: Tensor) -> Tensor:
+        owners, rows = self.ratings.rows_of(side, entities)
+        if not self.settings.hidden_share:
+            errors = self.encode(side, entities, (owners, rows)) - self.tables[side][entities]
+            return errors[:, 0 if self.settings.biases else 1 :].square().mean()
+
+        # A review gives its own rating away, so the text is judged by how it helps to predict other rows.
+        # An item's description holds no rating, and must do for an item that has none.
+        share = 1.0 if self._is_described(side) else self.settings.hidden_share
+        hidden = torch.rand(len(rows), device=rows.device) < share
+        means = self.encode(side, entities, (owners[~hidden], rows[~hidden]))
+        others = self.users_for_new_items if self._is_described(side) else self.tables[1 - side]
+        features, targets = self.ratings.design(side, rows, others)
+        solved = ridge(owners[~hidden], features[~hidden], targets[~hidden], means, self.weights[side])
+        errors = (features[hidden] * solved.index_select(0, owners[hidden])).sum(dim=1) - targets[hidden]
+        usual_rows = share * len(entities) * len(self.ratings.targets) / self.ratings.sizes[side]
+        return errors.square().sum() / usual_rows
+
+    @torch.no_grad()
+    def prior_means(self, side: int) -> Tensor:
+        """phi for every user, or theta for every item."""
+        if side not in self.sides:
+            return torch.zeros_like(self.tables[side])
+        everyone = torch.arange(self.ratings.sizes[side], device=self.weights.device).split(_ENCODED_AT_ONCE)
+        return distributed.map_chunks(
+            lambda some: self.encode(side, some, self.ratings.rows_of(side, some)), everyone
+        )
+
+    def encode(self, side: int, entities: Tensor, known: Pair) -> Tensor:
+        """`known` pairs places in `entities` with the rows whose documents may be read."""
+        if self._is_described(side):
+            owners, documents = self.text.passages_of(entities)
+        else:
+            owners, documents = known[0], self.text.document_of_row[known[1]]
+        read = self.text.latest(owners, documents, self.settings.max_reviews)
+        counts = torch.bincount(owners[read], minlength=len(entities))
+        means = self.encoders[SIDE_NAMES[side]](self.text, documents[read], counts)
+        return means + self.regressed[entities] if side == ITEM else means
+
+    def _start(self) -> None:
+        """Settle the lambdas, and factorise without text to give the encoders something to fit."""
+        settings = self.settings
+        if self.text.vectors.dim() == 1:
+            self._load_word_vectors()
+        given = [None if (value := getattr(settings, name)) == "auto" else value for name in _LAMBDAS]
+        lambdas = choose_lambdas(self.ratings, given, settings.embedding_size, settings.init_std)
+        chosen = [f"{name} {value:.3g}" for name, value in zip(_LAMBDAS, lambdas, strict=True)]
+        self.logger.info(f"{type(self).__name__} uses {', '.join(chosen[0 if settings.biases else 2 :])}.")
+        self.weights.copy_(column_weights(lambdas, settings.embedding_size))
+        means = self.ratings.level_tables(settings.embedding_size)
+        self.ratings.sweep(self.tables, means, self.weights, 2 * settings.als_sweeps)
+        if settings.text_regression and ITEM in self.sides and self.text.describes_items:
+            inputs = self.text.vectors, self.tables[ITEM] - means[ITEM], self.ratings.counts(ITEM)
+            regressed = regress(self.text.counts_by_item(), *(part.cpu().numpy() for part in inputs))
+            self.regressed.copy_(torch.from_numpy(regressed))
+        self._refit_users(means[ITEM] + self.regressed)
+
+    def _load_word_vectors(self) -> None:
+        documents = self.text.training_documents()
+        table = vectors_for(
+            self.vocabulary, documents, self.settings.word_vectors, self.settings.word_size, self.seed
+        )
+        self.text.vectors = torch.from_numpy(table).to(self.text.words.device)
+
+    def _batches(self, side: int) -> list[Interaction]:
+        rated = self.ratings.counts(side).nonzero().squeeze(1).cpu()
+        shuffled = rated[torch.randperm(len(rated))]
+        return [
+            Interaction({self._field(side): ids}) for ids in shuffled.split(self.settings.train_batch_size)
+        ]
+
+    def _field(self, side: int) -> str:
+        return self.ITEM_ID if side == ITEM else self.USER_ID
+
+    def _is_described(self, side: int) -> bool:
+        return side == ITEM and self.text.describes_items
+
+
+class ConvMF(HARMF):
+    """Factorisation whose item prior is read from text by a convolutional network."""
+
+    def readers(self, side: int, word_size: int) -> tuple[Reader, Reader]:
+        words = ConvolutionReader(word_size, self.settings.text_size, self.settings.dropout_prob)
+        return words, MaxReader(words.size)
+
+
+class DRMF(HARMF):
+    """Factorisation with both priors read by a convolutional network and then a GRU, with no attention."""
+
+    def readers(self, side: int, word_size: int) -> tuple[Reader, Reader]:
+        words = ConvolutionReader(word_size, self.settings.text_size, self.settings.dropout_prob)
+        return words, GRUReader(words.size, self.settings.text_size, False, 0.0)

@@ -1,0 +1,5 @@
+"""ITFR and its baselines."""
+
+from recbole_ext.models.itfr.model import IAFR, ITFR, TiSASRec
+
+MODELS = (ITFR, TiSASRec, IAFR)

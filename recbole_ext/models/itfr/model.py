@@ -1,0 +1,183 @@
+"""ITFR, and the two baselines that are one of its branches each."""
+
+from hashlib import sha256
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
+from torch import Tensor, nn
+
+from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.stored import StoredDataset
+from recbole_ext.errors import DataError
+from recbole_ext.layers.dropout import rate_for
+from recbole_ext.models.itfr.attribute_attention import AttributeAttention, Categories, Numbers
+from recbole_ext.models.itfr.attributes import Attribute, read_attributes
+from recbole_ext.models.itfr.causal_attention import Branch
+from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals
+from recbole_ext.models.itfr.serving import ITFRScorer
+from recbole_ext.models.itfr.topics import text_vectors
+from recbole_ext.models.window_model import WindowModel, WindowSettings
+from recbole_ext.settings import Rate
+
+from recbole.config import Config
+
+
+class ITFRSettings(WindowSettings):
+    all_positions: Literal[True]
+    branches: Literal["both", "time", "attributes"]
+    hidden_size: PositiveInt
+    inner_size: PositiveInt
+    n_layers: PositiveInt
+    n_heads: PositiveInt
+    hidden_dropout_prob: Rate | Literal["auto"]
+    initializer_range: PositiveFloat
+    intervals: Literal["personal", "log"]
+    max_interval: PositiveInt
+    selected_features: list[str] | None
+    text_features: list[str] | None
+    n_topics: PositiveInt
+    distance_bias: bool
+    word_embeddings: bool
+    attribute_scores: bool
+
+    @field_validator("n_heads")
+    @classmethod
+    def _divides_the_width(cls, heads: int, known: ValidationInfo) -> int:
+        if known.data.get("hidden_size", 0) % heads:
+            raise ValueError(f"a divisor of hidden_size, {known.data['hidden_size']}")
+        return heads
+
+
+class ITFR(WindowModel):
+    """Self-attention over time intervals and over item attributes.
+
+        time branch, width d:         x_i = e_i, with intervals and positions in the attention
+        attribute branch, width 2d:   x_i = sum_j alpha_ij [e_i; a_ij] + P_i
+        score of item k after i:      (W [time_i; attributes_i] + b) . e_k
+
+    `CausalAttention` and `AttributeAttention` give the equations of the parts.
+    """
+
+    settings_class: ClassVar[type[ITFRSettings]] = ITFRSettings
+    settings: ITFRSettings
+    scorer_class = ITFRScorer
+
+    def __init__(self, config: Config, dataset: HistoryDataset) -> None:
+        super().__init__(config, dataset)
+        settings, width = self.settings, self.settings.hidden_size
+        self.seconds_per_tick = dataset.seconds_per_tick
+        shared: dict[str, Any] = {
+            "blocks": settings.n_layers,
+            "heads": settings.n_heads,
+            "length": self.max_seq_length,
+            "dropout": self._dropout(dataset),
+            "distance_bias": settings.distance_bias,
+        }
+        self.item_embedding = nn.Embedding(self.n_items, width)
+        self.time_branch = self.attribute_branch = None
+        self.attributes: list[Attribute] = []
+        self.attribute_attention: AttributeAttention | None = None
+        if settings.branches != "attributes":
+            self.time_branch = Branch(
+                width, settings.inner_size, interval_limit=settings.max_interval, **shared
+            )
+        if settings.branches != "time":
+            self._add_attributes(dataset, config["seed"])
+            self.attribute_branch = Branch(2 * width, 2 * settings.inner_size, **shared)
+        self.output = nn.Linear({"time": 1, "attributes": 2, "both": 3}[settings.branches] * width, width)
+        for module in self.modules():
+            if isinstance(module, nn.Embedding | nn.EmbeddingBag):
+                nn.init.normal_(module.weight, std=settings.initializer_range)
+
+    def _dropout(self, dataset: HistoryDataset) -> float:
+        if self.settings.hidden_dropout_prob != "auto":
+            return self.settings.hidden_dropout_prob
+        return rate_for(dataset.inter_feat[self.ITEM_ID].bincount())
+
+    def _add_attributes(self, dataset: HistoryDataset, seed: int) -> None:
+        settings, width = self.settings, self.settings.hidden_size
+        events = dataset.training_events()
+        users, items = events[self.USER_ID].numpy(), events[self.ITEM_ID].numpy()
+        trained = np.flatnonzero(np.bincount(items))
+        histories = np.split(items, np.flatnonzero(np.diff(users)) + 1)
+        stored = dataset if isinstance(dataset, StoredDataset) else None
+        if stored is None:
+            attributes = read_attributes(dataset, settings.selected_features, settings.text_features, trained)
+        else:
+            attributes = [Attribute(**attribute) for attribute in stored.model_facts["attributes"]]
+        parts: dict[str, Categories | Numbers] = {}
+        for attribute in attributes:
+            if attribute.kind == "number":
+                parts[attribute.name] = Numbers(attribute.values, trained, width)
+            elif attribute.kind != "text":
+                parts[attribute.name] = Categories(attribute.values, trained, width)
+            else:
+                if stored is None:
+                    topics = text_vectors(attribute.values, histories, settings.n_topics, width, seed)
+                else:
+                    topics = stored.weights[f"attribute_attention.attributes.{len(parts)}.values"].tolist()
+                parts[f"{attribute.name}: topics"] = Numbers(topics, trained, width)
+                if settings.word_embeddings:
+                    parts[f"{attribute.name}: words"] = Categories(attribute.values, trained, width, fewest=2)
+        self.attributes, self.attribute_names = attributes, list(parts)
+        self.attribute_attention = AttributeAttention(list(parts.values()), width) if parts else None
+        self.register_buffer("attribute_digest", _digest(attributes))
+
+    def stored_facts(self) -> dict[str, Any]:
+        return {"attributes": [vars(attribute) for attribute in self.attributes]}
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        saved = state_dict.get("attribute_digest")
+        if self.attribute_branch and saved is not None and saved.tolist() != self.attribute_digest.tolist():
+            raise DataError(
+                "The checkpoint was trained on other item attributes. Restore the item file, "
+                "selected_features and text_features, or train again."
+            )
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+    def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
+        embeddings = self.item_embedding(items)
+        states = []
+        if self.time_branch is not None:
+            states.append(self.time_branch(embeddings, self._intervals(times)))
+        if self.attribute_branch is not None:
+            states.append(self.attribute_branch(torch.cat([embeddings, self._attended(items)], dim=2)))
+        return self.output(torch.cat(states, dim=2))
+
+    def _intervals(self, times: Tensor | None) -> Tensor:
+        if times is None:
+            raise DataError(f"The rows lack {self.TIME_SEQ!r}. Give the time of each item in the history.")
+        if self.settings.intervals == "personal":
+            return personal_intervals(times.double(), self.settings.max_interval)
+        return log_intervals(times.double(), self.seconds_per_tick, self.settings.max_interval)
+
+    def _attended(self, items: Tensor) -> Tensor:
+        if self.attribute_attention is None:
+            return self.item_embedding.weight.new_zeros(*items.shape, self.settings.hidden_size)
+        # The attention depends on the item alone, so it runs once for each.
+        distinct, place = items.unique(return_inverse=True)
+        return nn.functional.embedding(
+            place, self.attribute_attention(distinct, self.item_embedding(distinct))
+        )
+
+    def item_vectors(self, items: Tensor | None) -> Tensor:
+        vectors = super().item_vectors(items)
+        if self.attribute_attention is None or not self.settings.attribute_scores:
+            return vectors
+        every_item = torch.arange(self.n_items, device=vectors.device) if items is None else items
+        return vectors + self.attribute_attention.total(every_item)
+
+
+class TiSASRec(ITFR):
+    """Self-attention over time intervals: ITFR's time branch alone."""
+
+
+class IAFR(ITFR):
+    """Self-attention over item attributes: ITFR's attribute branch alone."""
+
+
+def _digest(attributes: list[Attribute]) -> Tensor:
+    content = repr([(attribute.kind, attribute.values) for attribute in attributes])
+    return torch.tensor(list(sha256(content.encode()).digest()), dtype=torch.uint8)

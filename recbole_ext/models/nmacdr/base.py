@@ -1,0 +1,93 @@
+"""What the cross-domain models share."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
+from recbole_ext.layers.als import Ratings
+from recbole_ext.layers.rating_graph import USER, Pair
+from recbole_ext.models.nmacdr.serving import CrossDomainScorer
+from recbole_ext.models.nmacdr.solved_factors import SolvedFactors
+from recbole_ext.models.rating_model import RatingModel
+from recbole_ext.models.serving import NEW_USER, History, Scorer
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+# A bridge has this size squared in weights, for each user of a batch.
+Size = Annotated[int, Field(ge=1, le=64)]
+FourLambdas = Annotated[list[PositiveFloat], Field(min_length=4, max_length=4)] | Literal["auto"]
+
+
+class CrossDomainModel(RatingModel):
+    """Has both domains' training rows. Users are numbered alike in both, and items apart.
+
+    With `standardise`, each domain's ratings are less their own mean and over their own deviation.
+    """
+
+    needs_source = True
+    scorer_class: ClassVar[type[Scorer]] = CrossDomainScorer
+
+    def __init__(self, config: Config, dataset: CrossDomainDataset) -> None:
+        super().__init__(config, dataset)
+        standardise, biases = (getattr(self.settings, name, True) for name in ("standardise", "biases"))
+        self.mean, self.deviation = self.standardisation(dataset.inter_feat, standardise)
+        targets = (dataset.inter_feat[self.RATING] - self.mean) / self.deviation
+        self.target_rows = Ratings(
+            self.ids(dataset.inter_feat), targets, (self.n_users, self.n_items), biases
+        )
+
+        source, rows = dataset.source, dataset.source.inter_feat
+        order = rows[source.time_field].argsort(stable=True) if source.has_times else torch.arange(len(rows))
+        ratings = rows[source.rating_field][order]
+        self.source_mean: float = ratings.mean().item() if standardise else 0.0
+        self.source_deviation: float = (ratings.std(correction=0).item() or 1.0) if standardise else 1.0
+        ratings = (ratings - self.source_mean) / self.source_deviation
+        ids = dataset.source_users[order], rows[source.iid_field][order]
+        self.source_rows = Ratings(ids, ratings, (self.n_users, source.item_num), biases)
+
+    def source_targets(self, history: History) -> Tensor:
+        return (history.ratings - self.source_mean) / self.source_deviation
+
+    def shared_users(self) -> Tensor:
+        """The users with source ratings and with target ratings to train on."""
+        return (self.source_rows.counts(USER) * self.target_rows.counts(USER)).nonzero().squeeze(1)
+
+    def factorise(self, factors: SolvedFactors, key: str) -> None:
+        """Solve `factors` with the lambdas of the setting `key`."""
+        setting: Sequence[float] | str = getattr(self.settings, key)
+        given = [None] * (4 if factors.size else 2) if isinstance(setting, str) else list(setting)
+        lambdas = factors.solve([*given, 1.0, 1.0][:4])[: len(given)]
+        self.logger.info(f"{type(self).__name__} uses {key} [{', '.join(f'{x:.3g}' for x in lambdas)}].")
+
+
+class TransferModel(CrossDomainModel):
+    """Factorises each domain on its own. A user with target ratings to train on needs no transfer."""
+
+    def __init__(self, config: Config, dataset: CrossDomainDataset) -> None:
+        super().__init__(config, dataset)
+        size = getattr(self.settings, "embedding_size", 0)
+        self.source, self.target = (
+            SolvedFactors(self.source_rows, size),
+            SolvedFactors(self.target_rows, size),
+        )
+
+    def factorise_domains(self) -> None:
+        self.factorise(self.source, "source_lambdas")
+        self.factorise(self.target, "target_lambdas")
+
+    def fold_in(self, history: History) -> None:
+        self.source.fold_in(NEW_USER, history.items, self.source_targets(history))
+
+    def transfer(self, ids: Pair) -> Tensor:
+        """Standardised predictions from the users' source ratings alone."""
+        raise NotImplementedError
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        ids = self.ids(interaction)
+        is_cold = self.target_rows.counts(USER)[ids[USER]] == 0
+        return self.mean + self.deviation * self.transfer(ids).where(is_cold, self.target(ids))

@@ -1,1 +1,0 @@
-"""Models that read a history in order."""

@@ -1,0 +1,170 @@
+"""TAMMF, from "Ebbinghaus forgetting curve and attention mechanism based recommendation algorithm"
+by Nan Jin, Ruiqin Wang and Yuecong Lu (2022)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
+from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
+from recbole_ext.models.factorisation import BiasedMF, FactorisationSettings
+from recbole_ext.models.tammf.forgetting import retention
+from recbole_ext.models.tammf.replay import ReplayPool
+from recbole_ext.models.tammf.serving import TAMMFScorer
+from recbole_ext.models.tammf.time_attention import TimeAttention
+from recbole_ext.models.tammf.timeline import Neighbours, Timeline
+from recbole_ext.settings import Rate, Share
+
+from recbole.config import Config
+from recbole.data.interaction import Interaction, cat_interactions
+
+NeighbourCount = Annotated[int, Field(ge=1, le=4096)]
+
+
+class TAMMFSettings(FactorisationSettings):
+    tasks: Literal["both", "factorisation", "attention"]
+    user_neighbours: NeighbourCount
+    item_neighbours: NeighbourCount
+    past_only: bool | Literal["auto"]
+    attention_size: PositiveInt
+    dropout_prob: Rate
+    time_decay: bool
+    decay_weight: Share
+    curve_k: PositiveFloat
+    curve_c: Annotated[float, Field(gt=0, le=10)]
+    replay: Literal["periodic", "random", "none"] | None
+    replay_interval: PositiveInt
+    replay_pool_size: Annotated[int, Field(ge=1, le=1000)]
+    replay_weight: Share
+    recency_logit: bool
+    empty_slot: bool
+    rating_residuals: bool
+    skip_connection: bool
+    attention_l2: NonNegativeFloat
+
+
+class TAMMF(BiasedMF):
+    """Factorisation and attention over ratings near in time, as two tasks that share their vectors.
+
+        y1 = p_u . q_i
+        y2 = h_u . h_i        h_u attends to the user's items and h_i to the item's raters
+
+    The loss is the mean of the two RMSEs, and the prediction is the mean of y1 and y2. By default
+    h_u and h_i are added to p_u and q_i, and both tasks gain the biases and the user's mood,
+
+        b_u + b_i + g sum_j a_uj (r_uj - b_u - b_j)
+    """
+
+    settings_class = TAMMFSettings
+    settings: TAMMFSettings
+    scorer_class = TAMMFScorer
+
+    def __init__(self, config: Config, dataset: RatingDataset) -> None:
+        super().__init__(config, dataset)
+        settings = self.settings
+        self.TIME: str | None = dataset.time_field if dataset.has_times else None
+        self.seconds_per_tick = dataset.seconds_per_tick
+        if self.TIME is None:
+            self.logger.info(f"No {dataset.time_field or 'time'} field is loaded, so nothing decays: f = 1.")
+
+        # Rows held out by time have no later ratings to attend to, so training should have none either.
+        self.past_only = dataset.is_split_by_time if settings.past_only == "auto" else settings.past_only
+        self.history = self.later_history = self.timelines(dataset.inter_feat)
+        if dataset.later_history is not None:
+            self.later_history = self.timelines(cat_interactions([dataset.inter_feat, dataset.later_history]))
+        self.attention = nn.ModuleList(
+            TimeAttention(
+                settings.embedding_size,
+                settings.attention_size,
+                settings.decay_weight,
+                settings.recency_logit,
+                settings.empty_slot,
+            )
+            for _ in SIDES
+        )
+        if settings.skip_connection:
+            for name, parameter in self.attention.named_parameters():
+                if "output" in name:
+                    nn.init.zeros_(parameter)
+        self.dropout = nn.Dropout(settings.dropout_prob)
+        # Without times no rating is more recent than another, and the user's bias is all the mood there is.
+        self.mood_gain = nn.Parameter(torch.zeros(())) if settings.rating_residuals and self.TIME else None
+        self.pool = None
+        if settings.replay in ("periodic", "random"):
+            self.pool = ReplayPool([side.own for side in self.factors], settings.replay_pool_size)
+
+    def forward(self, tables: Pair, rows: Interaction) -> Tensor:
+        settings = self.settings
+        if settings.tasks == "factorisation":
+            return super().forward(tables, rows)
+        bias, vectors = self.look_up(tables, rows)
+        attended = []
+        for side, near in enumerate(self.neighbours(rows)):
+            kept = torch.ones_like(near.seconds_away)
+            if settings.time_decay:
+                kept = retention(near.seconds_away, settings.curve_k, settings.curve_c)
+            others = tables[1 - side][:, 1:].contiguous()
+            summary, weights = self.attention[side](vectors[side], others, near.ids, kept, near.present)
+            attended.append(self.dropout(summary) + settings.skip_connection * vectors[side])
+            if side == USER and self.mood_gain is not None:
+                mood = (weights * self._residuals(tables, rows, near)).sum(dim=1)
+                bias = bias + (1 + self.mood_gain) * mood
+
+        factorisation = bias + (vectors[USER] * vectors[ITEM]).sum(dim=1)
+        attention = bias + (attended[USER] * attended[ITEM]).sum(dim=1)
+        return torch.stack([factorisation, attention] if settings.tasks == "both" else [attention])
+
+    def penalty(self, tables: Pair) -> Tensor:
+        squares = sum(side.get_parameter("output.weight").square().sum() for side in self.attention)
+        return super().penalty(tables) + self.settings.attention_l2 * squares
+
+    @contextmanager
+    def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+        vectors = [side.own for side in self.factors]
+        with super().training_epoch(epoch, steps, optimizer):
+            # Storing comes second, so that a replay never draws the current vectors.
+            if self.pool is not None and epoch:
+                if self._replay_is_due(epoch):
+                    self.pool.replay(vectors, self.settings.replay_weight)
+                self.pool.store(vectors)
+            yield
+
+    def _replay_is_due(self, epoch: int) -> bool:
+        interval = self.settings.replay_interval
+        if self.settings.replay == "random":
+            return bool(torch.randint(interval, ()) == 0)
+        return epoch % interval == 0
+
+    @torch.no_grad()
+    def _residuals(self, tables: Pair, rows: Interaction, near: Neighbours) -> Tensor:
+        """No gradient flows here, or the biases would learn to pass a row's own rating to it."""
+        biases = tables[USER][rows[self.USER_ID], :1] + tables[ITEM][:, 0].take(near.ids)
+        return near.ratings - biases * self.settings.biases
+
+    def timelines(self, rows: Interaction) -> nn.ModuleList:
+        ids, sizes = self.ids(rows), (self.n_users, self.n_items)
+        seconds = self._seconds(rows)
+        return nn.ModuleList(
+            Timeline(ids[side], ids[1 - side], self.targets(rows), seconds, (sizes[side], sizes[1 - side]))
+            for side in SIDES
+        )
+
+    def _seconds(self, rows: Interaction) -> Tensor:
+        if self.TIME is None:
+            return torch.zeros_like(rows[self.USER_ID], dtype=torch.float64)
+        return rows[self.TIME].double() * self.seconds_per_tick
+
+    def neighbours(self, rows: Interaction) -> list[Neighbours]:
+        timelines: Any = self.later_history if AFTER_VALIDATION in rows else self.history
+        ids, settings = self.ids(rows), self.settings
+        # A row with no time, as from `full_sort_topk`, is scored as of its user's latest rating.
+        seconds = self._seconds(rows) if self.TIME in rows else timelines[USER].latest(ids[USER])
+        counts = (settings.user_neighbours, settings.item_neighbours)
+        return [
+            timelines[side].nearest(ids[side], ids[1 - side], seconds, counts[side], self.past_only)
+            for side in SIDES
+        ]

@@ -1,0 +1,56 @@
+"""Gives RecBole's trainers the settings `resume` and `results_dir`, and files that runs do not share."""
+
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import torch
+
+from recbole_ext import distributed
+from recbole_ext.patching import Function, around
+from recbole_ext.training.checkpoints import resume
+from recbole_ext.training.run import Run
+
+from recbole import utils
+from recbole.config import Config
+from recbole.trainer.trainer import AbstractTrainer, Trainer
+
+
+def install() -> None:
+    # RecBole names checkpoints and logs by the second, so that two quick runs would share them.
+    around(utils, "get_local_time")(lambda original: f"{original()}-{uuid4().hex[:6]}")
+    # It looks for a folder and then makes it, and another process may come in between.
+    around(utils, "ensure_dir")(lambda _, dir_path: Path(dir_path).mkdir(parents=True, exist_ok=True))
+    around(AbstractTrainer, "__init__")(_keep_results)
+    around(Trainer, "__init__")(_find_checkpoint)
+
+
+def _find_checkpoint(original: Function, trainer: Trainer, config: Config, model: Any) -> None:
+    original(trainer, config, model)
+    if config["resume"]:
+        resume(trainer)
+    if not config["single_spec"] and torch.distributed.is_initialized():
+        # Under RecBole's own sharing, every process loads the file that the first one wrote.
+        torch.distributed.broadcast_object_list(names := [trainer.saved_model_file])
+        trainer.saved_model_file = names[0]
+
+
+def _keep_results(original: Function, trainer: AbstractTrainer, config: Config, model: Any) -> None:
+    """`run_recbole` knows no step that saves. So a fitted trainer saves when it has evaluated new rows."""
+    original(trainer, config, model)
+    run = Run(trainer)
+
+    def fit(train_data: Any, valid_data: Any = None, *args: Any, **kwargs: Any) -> Any:
+        run.train, run.valid = train_data, valid_data
+        return run.fit(*args, **kwargs)
+
+    def evaluate(eval_data: Any, *args: Any, **kwargs: Any) -> Any:
+        if run.train is None or eval_data is run.train or eval_data is run.valid:
+            return type(trainer).evaluate(trainer, eval_data, *args, **kwargs)
+        run.test = eval_data
+        result = run.evaluate(*args, **kwargs)
+        run.save()
+        return result
+
+    if config["results_dir"] and distributed.is_main_process(config):
+        trainer.fit, trainer.evaluate = fit, evaluate

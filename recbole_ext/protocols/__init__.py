@@ -1,0 +1,1 @@
+"""A class for each protocol: its split, data set, loaders, metrics, simple baselines and refusals."""

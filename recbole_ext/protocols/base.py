@@ -1,0 +1,93 @@
+"""What a protocol decides, and what holds when there is none."""
+
+from typing import Any, ClassVar
+
+from recbole_ext import shipped
+from recbole_ext.data.datasets.next_item import NextItemDataset
+from recbole_ext.data.loaders.window import WindowLoader
+from recbole_ext.errors import SettingError
+from recbole_ext.models.rating_model import RatingBase
+from recbole_ext.protocols import domains, metrics
+from recbole_ext.protocols.draft import Draft
+
+from recbole.config import Config
+
+
+class Task:
+    """With no protocol, the split and the scoring are RecBole's. A protocol overrides what differs."""
+
+    name: ClassVar[str | None] = None
+    # The simple models that `compare` adds.
+    baselines: ClassVar[tuple[str, ...]] = ()
+    # How many sampled items a target is ranked against. 0 stands for every unseen item.
+    negatives: ClassVar[int] = 0
+
+    def properties(self) -> dict[str, Any]:
+        return shipped.read("protocol", str(self.name))
+
+    def check_model(self, model: type) -> None:
+        if issubclass(model, RatingBase):
+            raise SettingError(
+                f"{model.__name__} predicts ratings, which RecBole cannot score without a protocol. "
+                "Leave the protocol as it is, and set eval_args if you want another split."
+            )
+
+    def read_domains(self, draft: Draft) -> None:
+        domains.check_unused(draft)
+
+    def adapt(self, draft: Draft) -> None:
+        """Change the draft's settings to what the run can do, or say why it cannot be done."""
+        if draft.settings.get("all_positions"):
+            self.fit_to_histories(draft)
+            if draft.user.get("eval_args", {}).get("order") == "TO":
+                # RecBole does not merge these by key, and the rows must be the ones that it gives.
+                draft.settings["eval_args"] = dict(draft.user["eval_args"])
+            if draft.settings["eval_step"] > 0:
+                metrics.check_cut_off(draft.settings)
+
+    def reads_ratings(self, config: Config) -> bool:
+        return issubclass(config.model_class, RatingBase)
+
+    def domain_configs(self, config: Config) -> list[Config]:
+        """A config for each data set that a run reads."""
+        return [config]
+
+    def dataset_classes(self, config: Config) -> list[type | None]:
+        """The classes that the run's data set builds on."""
+        return [NextItemDataset] if config["all_positions"] else []
+
+    def train_loader(self, config: Config) -> type | None:
+        """None leaves the choice to RecBole, as in `eval_loader`."""
+        return WindowLoader if config["all_positions"] else None
+
+    def eval_loader(self, config: Config) -> type | None:
+        return None
+
+    def fit_to_histories(self, draft: Draft) -> None:
+        settings = draft.settings
+        if settings["benchmark_filename"]:
+            raise SettingError(
+                f"Files that are already split cannot be used {draft.context}. "
+                "Join them into one .inter file with timestamps, and leave out benchmark_filename."
+            )
+        draft.require_times()
+        switched_off, exact = (
+            ["save_dataset", "save_dataloaders", *draft.fit_batches()],
+            [settings["TIME_FIELD"]],
+        )
+        if issubclass(draft.model, RatingBase):
+            draft.require_ratings()
+            switched_off.append("threshold")
+            exact.append(settings["RATING_FIELD"])
+        draft.switch_off(*switched_off)
+        draft.reserve_fields(*exact)
+
+        columns = settings["load_col"]
+        if columns is None or columns.get("inter") == "*":
+            return
+        listed = columns.get("inter") or []
+        if "inter" not in (draft.user.get("load_col") or {}):
+            # RecBole's default names these two, whatever the fields are called.
+            listed = [field for field in listed if field not in ("user_id", "item_id")]
+        needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], *exact]
+        columns["inter"] = list(dict.fromkeys([*needed, *listed]))

@@ -1,0 +1,151 @@
+"""The protocols that hold rows out, and score all of a part from the parts before it."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from recbole_ext.data.datasets.rated_history import RatedHistoryDataset
+from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.loaders.held_out import HeldOutLoader
+from recbole_ext.data.loaders.rating import RatingEvalLoader, RatingTrainLoader
+from recbole_ext.data.rows import is_sequential
+from recbole_ext.errors import SettingError
+from recbole_ext.models import registry
+from recbole_ext.models.rating_model import RatingBase
+from recbole_ext.protocols import metrics
+from recbole_ext.protocols.base import Task
+from recbole_ext.protocols.draft import Draft
+
+from recbole.config import Config
+from recbole.utils import ModelType
+
+_OF_RATINGS = ("RMSE", "MAE")
+
+
+class HeldOut(Task):
+    baselines: ClassVar[tuple[str, ...]] = ("Bias",)
+    # Whether a user's held-out rows come after the training rows, so that models may read histories.
+    by_time: ClassVar[bool] = False
+    scores_rankings: ClassVar[bool] = False
+    holds_out_items: ClassVar[bool] = False
+    has_source: ClassVar[bool] = False
+    # If so, `masks` takes the place of RecBole's split.
+    has_own_split: ClassVar[bool] = False
+
+    def masks(self, dataset: RatingDataset) -> list[Tensor]:
+        """Which rows are for training, which for validation and which for testing."""
+        raise NotImplementedError
+
+    def check_parts(self, train: RatingDataset, valid: RatingDataset, test: RatingDataset) -> None:
+        """Refuse files that were split in advance, and not in this protocol's way."""
+
+    def check_model(self, model: type) -> None:
+        name = model.__name__
+        if registry.needs_source(model) and not self.has_source:
+            raise SettingError(f"{name} reads two domains, so it runs only under --protocol=cold-user.")
+        if not registry.predicts_ratings(model) and not (
+            self.scores_rankings and registry.ranks_items(model)
+        ):
+            able = [
+                other.__name__
+                for other in registry.MODELS.values()
+                if not registry.ranks_items(other) and (self.has_source or not registry.needs_source(other))
+            ]
+            ranking = "use --protocol=rating-temporal to score its rankings, " * registry.ranks_items(model)
+            raise SettingError(
+                f"{name} cannot predict ratings, as the protocol {self.name!r} asks. "
+                f"Leave the protocol out, {ranking}or choose {', '.join(able)}, "
+                "NeuMF, or a context-aware model of RecBole's, such as FM or DeepFM."
+            )
+        if getattr(model, "type", None) == ModelType.SEQUENTIAL and not self.by_time:
+            raise SettingError(
+                f"{name} reads histories, so it needs a split by time. Use --protocol=rating-temporal."
+            )
+
+    def adapt(self, draft: Draft) -> None:
+        draft.require_ratings()
+        switched_off = ["threshold", "save_dataset", "save_dataloaders"]
+        if registry.predicts_ratings(draft.model):
+            # It would overwrite the ratings.
+            switched_off.append("train_neg_sample_args")
+        if is_sequential(draft.settings) or not registry.predicts_ratings(draft.model):
+            switched_off += draft.fit_batches()
+        if is_sequential(draft.settings):
+            draft.require_times()
+        draft.switch_off(*dict.fromkeys(switched_off))
+        self._choose_metrics(draft)
+        draft.check_split()
+        self._choose_columns(draft)
+
+    def reads_ratings(self, config: Config) -> bool:
+        return True
+
+    def dataset_classes(self, config: Config) -> list[type | None]:
+        own = getattr(config.model_class, "dataset_class", None)
+        return [own, RatedHistoryDataset if is_sequential(config) else RatingDataset]
+
+    def train_loader(self, config: Config) -> type | None:
+        return (
+            RatingTrainLoader
+            if registry.predicts_ratings(config.model_class)
+            else super().train_loader(config)
+        )
+
+    def eval_loader(self, config: Config) -> type:
+        return RatingEvalLoader if registry.predicts_ratings(config.model_class) else HeldOutLoader
+
+    def _choose_metrics(self, draft: Draft) -> None:
+        settings, name, asked = draft.settings, draft.model.__name__, metrics.metrics_of(draft.settings)
+        ranking = list(filter(metrics.is_of_rankings, asked))
+        for metric in asked:
+            if metric.upper() not in _OF_RATINGS and not (self.scores_rankings and metric in ranking):
+                raise SettingError(
+                    f"The protocol {self.name!r} scores ratings, so metrics cannot hold {metric!r}. "
+                    f"Leave out metrics and valid_metric, or choose from {', '.join(_OF_RATINGS)}"
+                    + (" and ranking metrics such as NDCG." if self.scores_rankings else ".")
+                )
+        if not registry.predicts_ratings(draft.model):
+            if not ranking or str(draft.user.get("valid_metric")).upper() in _OF_RATINGS:
+                raise SettingError(
+                    f"{name} only ranks, so it needs ranking metrics, such as NDCG@10. "
+                    "Leave out metrics and valid_metric."
+                )
+            settings["metrics"] = ranking
+            if "metrics" in draft.user and ranking != asked:
+                draft.warnings.append(f"{name} only ranks, so no error of ratings is reported.")
+        computed = metrics.computed_metrics(settings)
+        if "valid_metric" not in draft.user and settings["valid_metric"].lower() not in map(
+            str.lower, computed
+        ):
+            settings["valid_metric"] = computed[0]
+        metrics.check_cut_off(settings)
+
+    def _choose_columns(self, draft: Draft) -> None:
+        settings = draft.settings
+        rating, time = settings["RATING_FIELD"], settings["TIME_FIELD"]
+        draft.reserve_fields(rating, time)
+        if settings["LABEL_FIELD"] == rating:
+            # The label may be rescaled for the model, while the rating must stay as it is.
+            settings["LABEL_FIELD"] = f"{rating}_label"
+        if settings["load_col"] is None:
+            return
+
+        asked = draft.user.get("load_col") or {}
+        # RecBole loads ML-100K's user and item files for every context-aware model, but ours read neither.
+        columns = dict(asked if issubclass(draft.model, RatingBase) else settings["load_col"])
+        needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], rating]
+        if time and ("inter" not in asked or settings["eval_args"]["order"] == "TO"):
+            needed.append(time)
+        if asked.get("inter") != "*":
+            columns["inter"] = list(dict.fromkeys([*needed, *(asked.get("inter") or [])]))
+        settings["load_col"] = columns
+
+
+class Rating(HeldOut):
+    name = "rating"
+
+
+class RatingTemporal(HeldOut):
+    name = "rating-temporal"
+    baselines = ("Bias", "Pop")
+    by_time = scores_rankings = True

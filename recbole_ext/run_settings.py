@@ -1,0 +1,46 @@
+"""The settings that every run has."""
+
+import codecs
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, StrictStr, field_validator
+
+from recbole_ext.settings import Settings
+
+
+class RunSettings(Settings):
+    """RecBole's own settings, in the ranges in which it can run."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    epochs: NonNegativeInt
+    learning_rate: NonNegativeFloat
+    weight_decay: NonNegativeFloat
+    train_batch_size: PositiveInt | Literal["auto"]
+    eval_batch_size: PositiveInt
+    eval_step: int
+    stopping_step: Annotated[float, Field(allow_inf_nan=True)]
+    metric_decimal_place: NonNegativeInt
+    metrics: Annotated[list[str], Field(min_length=1)] | str
+    valid_metric: str
+    topk: list[PositiveInt] | PositiveInt
+    eval_args: dict[str, Any]
+    load_col: dict[str, list[str] | Literal["*"] | None] | None
+    benchmark_filename: list[Any] | None
+    rm_dup_inter: Literal["first", "last", False] | None
+    clip_grad_norm: dict[str, Any] | Literal[False] | None
+    encoding: str | None = None
+    data_path: StrictStr
+    checkpoint_dir: StrictStr
+    results_dir: StrictStr | None = None
+    resume: StrictStr | None = None
+    MAX_ITEM_LIST_LENGTH: PositiveInt | None = None
+    embedding_size: PositiveInt | None = None
+    dropout_prob: Annotated[float, Field(ge=0, le=1)] | list[float] | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError("an encoding that Python knows, such as utf-8") from None

@@ -1,0 +1,44 @@
+"""The YAML files that ship in the package."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+Kind = Literal["model", "protocol", "dataset", "search"]
+
+
+def _folder(kind: Kind) -> Path:
+    package = Path(__file__).parent
+    # The folders are inside an installed package, and beside it in a checkout.
+    root = package if (package / "properties").is_dir() else package.parent
+    return root / "dataset_configs" if kind == "dataset" else root / "properties" / kind
+
+
+def names(kind: Kind) -> list[str]:
+    return sorted(path.stem for path in _folder(kind).glob("*.yaml"))
+
+
+def read(kind: Kind, name: str, model: str = "") -> dict[str, Any]:
+    """The file's settings, then those of the model's section. Empty if there is no such file."""
+    settings = {key: value for key, value in _load(kind, name).items() if key != "models"}
+    return merge(settings, section(kind, name, model))
+
+
+def section(kind: Kind, name: str, model: str) -> dict[str, Any]:
+    return _load(kind, name).get("models", {}).get(model, {})
+
+
+def _load(kind: Kind, name: str) -> dict[str, Any]:
+    return yaml.safe_load((_folder(kind) / f"{name}.yaml").read_text("utf-8")) if name in names(kind) else {}
+
+
+def merge(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Later layers win. Nested settings merge one level deep, so that a new `split` replaces the old one."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, dict):
+                value = {**merged[key], **value} if isinstance(merged.get(key), dict) else dict(value)
+            merged[key] = value
+    return merged

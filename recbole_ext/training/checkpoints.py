@@ -1,0 +1,77 @@
+"""Checkpoints that survive faults, for every model."""
+
+import shlex
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+import torch
+
+from recbole_ext import distributed
+from recbole_ext.errors import DataError, SettingError, TrainingError
+from recbole_ext.files import replacing
+
+from recbole.trainer import Trainer
+
+
+class SafeTrainer(Trainer):
+    """Every trainer builds on this one. It changes no number."""
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().fit(*args, **kwargs)
+        except KeyboardInterrupt as interrupt:
+            flag = shlex.quote(f"--resume={self.saved_model_file}")
+            advice = f"To go on from the best epoch, give the same command with {flag}"
+            interrupt.add_note(advice if Path(self.saved_model_file).is_file() else "No epoch was saved yet.")
+            raise
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.config["single_spec"] and torch.distributed.is_initialized():
+            # The first process may still be writing the checkpoint.
+            torch.distributed.barrier()
+        return super().evaluate(*args, **kwargs)
+
+    def diverged(self, symptom: str) -> TrainingError:
+        checkpoint = Path(self.saved_model_file)
+        kept = (
+            f"The best checkpoint is kept in {checkpoint}." if checkpoint.exists() else "No epoch was saved."
+        )
+        return TrainingError(f"{symptom}, so the run stopped. {kept} Try a lower learning_rate.")
+
+    def _check_nan(self, loss: torch.Tensor) -> None:
+        if torch.isnan(loss):
+            raise self.diverged("The training loss is NaN")
+
+    def _save_checkpoint(self, epoch: int, verbose: bool = True, **kwargs: Any) -> None:
+        if not distributed.is_main_process(self.config):
+            return
+        path = Path(kwargs.get("saved_model_file") or self.saved_model_file)
+        try:
+            with replacing(path) as draft:
+                super()._save_checkpoint(epoch, False, saved_model_file=str(draft))
+        except (OSError, RuntimeError) as error:
+            # PyTorch reports a failed write as a RuntimeError.
+            kept = " The previous one is whole: go on from it with --resume." * path.is_file()
+            why = f"{error}." if isinstance(error, OSError) else "Is the disk full?"
+            raise OSError(f"Cannot write the checkpoint {path}. {why}{kept}") from error
+        if verbose:
+            self.logger.info(f"Saving current: {path}")
+
+
+def resume(trainer: Trainer) -> None:
+    """Go on from the checkpoint that the setting `resume` names."""
+    path = Path(trainer.config["resume"]).expanduser()
+    if not path.is_file():
+        raise SettingError(
+            f"resume is {path}, but there is no such file. Name a checkpoint, or leave it out."
+        )
+    # Or the config of the next checkpoint would resume again.
+    trainer.config["resume"] = None
+    try:
+        trainer.resume_checkpoint(path)
+    except (RuntimeError, EOFError, UnpicklingError, KeyError) as error:
+        raise DataError(
+            f"Cannot resume from {path} ({' '.join(str(error).split())[:200]}). "
+            "It must be a whole checkpoint of the same model and settings."
+        ) from None

@@ -1,0 +1,133 @@
+"""One run of any model: prepare, fit, evaluate, save."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Self
+
+from recbole_ext import distributed
+from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.files import make_writable
+from recbole_ext.training import saved_model
+from recbole_ext.training.results import ScoredRows, writing_summary
+
+from recbole.config import Config
+from recbole.data import create_dataset, data_preparation
+from recbole.utils import get_trainer, init_seed
+
+
+@dataclass
+class Run:
+    """`train`, `valid` and `test` are RecBole's loaders, and `dataset` has the rows before the split."""
+
+    trainer: Any
+    train: Any = None
+    valid: Any = None
+    test: Any = None
+    dataset: Any = None
+    valid_result: dict[str, float] | None = None
+    test_result: dict[str, float] | None = None
+    train_seconds: float = 0.0
+
+    @classmethod
+    def prepare(cls, config: Config) -> Self:
+        init_seed(config["seed"], config["reproducibility"])
+        dataset = create_dataset(config)
+        train, valid, test = data_preparation(config, dataset)
+        init_seed(config["seed"] + config["local_rank"], config["reproducibility"])
+        model = config.model_class(config, train._dataset).to(config["device"])
+        return cls(
+            get_trainer(config["MODEL_TYPE"], config["model"])(config, model), train, valid, test, dataset
+        )
+
+    @property
+    def config(self) -> Config:
+        return self.trainer.config
+
+    @property
+    def model(self) -> Any:
+        return self.trainer.model
+
+    @property
+    def parts(self) -> list[Any]:
+        return [None if loader is None else loader._dataset for loader in (self.train, self.valid, self.test)]
+
+    @property
+    def folder(self) -> Path | None:
+        """Where this process writes the run's files, if it does."""
+        writes = self.config["results_dir"] and distributed.is_main_process(self.config)
+        return Path(self.config["results_dir"]).expanduser() if writes else None
+
+    def fit(self, *args: Any, **kwargs: Any) -> tuple[float, dict[str, float] | None]:
+        """Train, and return the best validation score and result. The arguments are the trainer's."""
+
+        def timed(train: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            start = perf_counter()
+            loss = train(*args, **kwargs)
+            self.train_seconds += perf_counter() - start
+            return loss
+
+        if self.folder:
+            make_writable(self.folder, "results_dir")
+        trainer = self.trainer
+        with watching(
+            trainer, "_train_epoch" if hasattr(trainer, "_train_epoch") else "_train_at_once", timed
+        ):
+            # The class's method, because the trainer's own may be one that leads back here.
+            score, self.valid_result = type(trainer).fit(trainer, self.train, self.valid, *args, **kwargs)
+        return score, self.valid_result
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float] | None:
+        """Score the test rows. The arguments are the trainer's."""
+        self._scored = ScoredRows(self.config)
+
+        def keep(collect: Callable[..., None], *batch: Any) -> None:
+            if self.folder and self.config["single_spec"]:
+                self._scored.keep(*batch)
+            collect(*batch)
+
+        with watching(self.trainer.eval_collector, "eval_batch_collect", keep):
+            self.test_result = type(self.trainer).evaluate(self.trainer, self.test, *args, **kwargs)
+        return self.test_result
+
+    def save(self) -> None:
+        """Write `results_dir`, if it is set."""
+        if (folder := self.folder) is None:
+            return
+        if not self.config["single_spec"]:
+            self.trainer.logger.warning(
+                "Each process has scored only a share of the rows, so results_dir gets no table of them. "
+                "For one, name a protocol or use one process."
+            )
+        facts: dict[str, Any] = {
+            "split_fingerprint": split_fingerprint(self.parts),
+            "valid": self.valid_result,
+            "test": self.test_result,
+        }
+        facts |= {"epochs_run": self._epochs_run(), "train_seconds": round(self.train_seconds, 3)}
+        with writing_summary(folder, self.config, **facts):
+            self._scored.write(folder, self.parts[-1])
+            if saved_model.can_save(self.model):
+                saved_model.save(folder / "model", self.model, self.config, self.parts)
+            else:
+                saved_model.remove(folder / "model")
+
+    def _epochs_run(self) -> int:
+        """Counted from the start, also in a resumed run. RecBole's tree models keep no count."""
+        losses = getattr(self.trainer, "train_loss_dict", None)
+        if losses is None:
+            return int(self.config["epochs"])
+        return int(max(losses, default=self.trainer.start_epoch - 1) + 1)
+
+
+@contextmanager
+def watching(owner: Any, name: str, watcher: Callable[..., Any]) -> Iterator[None]:
+    """Inside the block, calls of this one object's method go through `watcher`, which is given it first."""
+    method = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: watcher(method, *args, **kwargs))
+    try:
+        yield
+    finally:
+        setattr(owner, name, method)

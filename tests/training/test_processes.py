@@ -1,0 +1,147 @@
+"""Two processes against one."""
+
+import json
+import socket
+import threading
+import time
+from pathlib import Path
+
+import distributed
+import optuna
+import pandas as pd
+import pytest
+import torch
+from support import (
+    REPOSITORY,
+    fit,
+    planted_ratings,
+    run_python,
+    run_with_results,
+    with_reviews,
+    write_dataset,
+)
+
+from recbole_ext import compare, tune
+from recbole_ext.cli import main
+from recbole_ext.layers import row_steps
+
+LAMBDAS = {"source_lambdas": [2] * 4, "target_lambdas": [2] * 4}
+# With no dropout or sampling inside a step, the shares of a batch add up to exactly the batch.
+EXACT = {
+    "TAMMF": {"replay_interval": 2, "epochs": 4},
+    "ITFR": {"protocol": "next-item", "hidden_dropout_prob": 0, "learner": "sgd", "learning_rate": 0.1},
+    "HARMF": {"dropout_prob": 0, "hidden_share": 0, "train_batch_size": 99, "learner": "sgd", "text_size": 6},
+    "NMACDR": {
+        "source_dataset": "other",
+        "linear_start": False,
+        "learner": "sgd",
+        "learning_rate": 0.1,
+        **LAMBDAS,
+    },
+}
+NOISY = {"AM_LST": {"epochs": 3}, "SASRec": {"all_positions": True, "loss_type": "sampled", "n_layers": 1}}
+EACH_RANK = """
+import json, os, sys, torch
+from support import fit
+from recbole_ext.layers import als
+from recbole_ext.layers import row_steps
+torch.set_num_threads(1)
+als._NUMBERS_AT_ONCE, row_steps.FEWEST_ROWS = 2**13, 31
+for model, settings in json.loads(sys.argv.pop()).items():
+    run = fit(model, results_dir=model, **{"epochs": 2, **settings})
+    torch.save((run.model.state_dict(), run.trainer.evaluate(run.test)), f"{model}-{os.environ['RANK']}.pt")
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.mark.slow
+def test_two_processes_under_torchrun_stay_in_step_and_learn_what_one_does(toy, monkeypatch):
+    write_dataset(with_reviews(toy))
+    write_dataset(planted_ratings(seed=1), "other")
+    Path("each_rank.py").write_text(EACH_RANK)
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY / "tests"), prepend=":")
+    monkeypatch.setattr(row_steps, "FEWEST_ROWS", 31)
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
+    run_python(*launch, "each_rank.py", json.dumps(EXACT | NOISY))
+    for model, settings in (EXACT | NOISY).items():
+        (first, scores), (second, others) = (torch.load(f"{model}-{rank}.pt") for rank in range(2))
+        torch.testing.assert_close(first, second, rtol=0, atol=0)
+        assert scores == others == json.loads(Path(model, "results.json").read_text())["test"]
+        alone = fit(model, **{"epochs": 2, **settings})
+        if model in ("TAMMF", "ITFR", "NMACDR", "HARMF"):
+            torch.testing.assert_close(first, alone.model.state_dict(), rtol=1e-3, atol=1e-3)
+        elif model == "AM_LST":
+            assert scores["rmse"] == pytest.approx(alone.trainer.evaluate(alone.test)["rmse"], rel=0.05)
+        # The metrics are those of all rows, as one process scores them.
+        alone.model.load_state_dict(first)
+        assert alone.trainer.evaluate(alone.test, load_best_model=False) == scores
+    assert len(list(Path("saved").iterdir())) == 2 * len(EXACT | NOISY)
+
+
+@pytest.mark.slow
+def test_nproc_gives_what_one_process_gives(toy):
+    flags = ["run", "--dataset=toy", "--epochs=2", "--nproc=2", "--ip=127.0.0.1"]
+    assert main([*flags, "--model=BiasedMF", "--results_dir=two", f"--port={free_port()}"]) == 0
+    one = run_with_results("BiasedMF", epochs=2)[1]
+    pd.testing.assert_frame_equal(
+        pd.read_csv("two/predictions.tsv", sep="\t"), one, atol=1e-4, check_dtype=False
+    )
+
+
+@pytest.mark.slow
+def test_recboles_own_sharing_works_on_cpus_and_writes_no_partial_table(toy):
+    flags = ["run", "--model=BPR", "--dataset=toy", "--epochs=2", "--nproc=2", "--ip=127.0.0.1"]
+    assert main([*flags, "--results_dir=two", f"--port={free_port()}"]) == 0
+    assert [path.name for path in Path("two").iterdir()] == ["results.json"]
+    assert 0 < json.loads(Path("two/results.json").read_text())["test"]["ndcg@10"] < 1
+    assert len(list(Path("saved").iterdir())) == 1
+
+
+@pytest.mark.parametrize("model", ["TAMMF", "BPR"])
+def test_use_gpu_is_obeyed(toy, monkeypatch, model):
+    from recbole.config import Config
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    devices = [Config(model, "toy", config_dict={"use_gpu": use})["device"].type for use in (True, False)]
+    assert devices == ["cuda", "cpu"]
+
+
+@pytest.mark.slow
+def test_jobs_and_a_cluster_that_loses_a_worker_give_what_one_process_gives(toy):
+    def scores(out, **how):
+        found = compare("PMF", "toy", 3, out, epochs=4, data_path=str(Path("dataset").absolute()), **how)
+        return found.runs.drop(columns="train_seconds")
+
+    alone = scores("alone")
+    pd.testing.assert_frame_equal(scores("jobs", jobs=2), alone)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2, "n_workers": 2}
+    with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client:
+        victim, killed = next(iter(cluster.workers.values())), []
+
+        def kill_midway():
+            deadline = time.monotonic() + 120
+            while not client.processing()[victim.worker_address] and time.monotonic() < deadline:
+                time.sleep(0.02)
+            killed.extend(client.processing()[victim.worker_address])
+            victim.process.process._process.kill()
+
+        (killer := threading.Thread(target=kill_midway)).start()
+        on_cluster = scores("cluster", scheduler=cluster.scheduler_address)
+        killer.join()
+    assert killed
+    pd.testing.assert_frame_equal(on_cluster, alone)
+
+
+def test_searches_share_a_study_through_its_storage(toy):
+    storage = "sqlite:///study.db"
+    first = tune("Bias", "toy", 2, "first", storage=storage).trials
+    # As a process would leave it that is still at work, or was killed.
+    optuna.load_study(study_name=None, storage=storage).ask()
+    second = tune("Bias", "toy", 4, "second", storage=storage).trials
+    assert list(second.trial) == [0, 1, 3, 4]
+    pd.testing.assert_frame_equal(second[:2], first)
