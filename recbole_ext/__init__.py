@@ -1,29 +1,72 @@
-"""Importing this package makes RecBole run on current libraries, and adds models and protocols to it."""
+"""Importing this package makes RecBole run on current libraries, and adds models and protocols to it.
 
+The import itself is quick. RecBole is patched when it is imported, and the rest is loaded on first use.
+"""
+
+import os
 import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from recbole_ext import plugin
-from recbole_ext.moved import MovedModules
-
-sys.meta_path.append(MovedModules())
-plugin.install()
-
-# These import RecBole's models, which must wait for the shims.
 from recbole_ext.errors import DataError, RecboleExtError, SettingError, TrainingError
-from recbole_ext.experiments.comparing import compare
-from recbole_ext.experiments.tuning import tune
-from recbole_ext.inference.recommender import load
-from recbole_ext.sources.conversion import from_dataframe
+from recbole_ext.import_hooks import MovedModules, after_import
 from recbole_ext.version import VERSION
 
+if TYPE_CHECKING:
+    from recbole_ext.contract.suite import check_model
+    from recbole_ext.experiments.comparing import compare
+    from recbole_ext.experiments.tuning import tune
+    from recbole_ext.inference.recommender import load
+    from recbole_ext.models.rating_model import RatingModel
+    from recbole_ext.models.registry import register_model
+    from recbole_ext.models.window_model import WindowModel
+    from recbole_ext.protocols.own import Protocol
+    from recbole_ext.protocols.registry import register_protocol
+    from recbole_ext.sources.conversion import from_dataframe
+
+_HOMES = {
+    "Protocol": "protocols.own",
+    "RatingModel": "models.rating_model",
+    "WindowModel": "models.window_model",
+    "check_model": "contract.suite",
+    "compare": "experiments.comparing",
+    "from_dataframe": "sources.conversion",
+    "load": "inference.recommender",
+    "register_model": "models.registry",
+    "register_protocol": "protocols.registry",
+    "tune": "experiments.tuning",
+}
 __all__ = [
     "DataError",
+    "Protocol",
+    "RatingModel",
     "RecboleExtError",
     "SettingError",
     "TrainingError",
+    "WindowModel",
+    "check_model",
     "compare",
     "from_dataframe",
     "load",
+    "register_model",
+    "register_protocol",
     "tune",
 ]
 __version__ = VERSION
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+# Idle threads of PyTorch's spin, and on a busy machine they keep the one with work from its core.
+if not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"} & os.environ.keys():
+    os.environ["OMP_WAIT_POLICY"] = "passive"
+sys.meta_path.append(MovedModules())
+after_import("recbole", lambda: import_module("recbole_ext.plugin.installation").install())

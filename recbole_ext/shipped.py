@@ -1,5 +1,7 @@
 """The YAML files that ship in the package."""
 
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -30,7 +32,12 @@ def section(kind: Kind, name: str, model: str) -> dict[str, Any]:
 
 
 def _load(kind: Kind, name: str) -> dict[str, Any]:
-    return yaml.safe_load((_folder(kind) / f"{name}.yaml").read_text("utf-8")) if name in names(kind) else {}
+    return deepcopy(_parsed(_folder(kind) / f"{name}.yaml")) if name in names(kind) else {}
+
+
+@cache
+def _parsed(path: Path) -> dict[str, Any]:
+    return yaml.safe_load(path.read_bytes())
 
 
 def merge(*layers: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,9 @@ import torch
 import yaml
 from support import made_up_items, planted_ratings, write_dataset
 
+from recbole_ext.models.registry import OWN_MODELS
+from recbole_ext.protocols.registry import OWN_PROTOCOLS
+
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_start_of_runs():
@@ -38,6 +41,8 @@ def isolated_run(tmp_path, monkeypatch):
     handlers = logging.getLogger().handlers[:]
     yield
     logging.getLogger().handlers[:] = handlers
+    OWN_MODELS.clear()
+    OWN_PROTOCOLS.clear()
 
 
 @pytest.fixture

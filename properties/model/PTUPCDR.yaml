@@ -10,3 +10,7 @@ search_space:
   weight_decay: {low: 0.00001, high: 0.03, log: True}
   hidden_size: [20, 50, 100]
   history_length: [10, 20, 30, 60]
+
+presets:
+  paper:
+    neighbour_search: auto      # The LSH forest is NMACDR's.

@@ -1,27 +1,47 @@
-"""The `recbole-ext` command."""
+"""The `recbole-ext` command. Each command imports what it needs, so that the others start quickly."""
 
 import sys
 import traceback
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
-from recbole_ext.cli import compare, convert, fetch, models, recommend, run, tune
+from recbole_ext.cli.arguments import add_models_from
 from recbole_ext.errors import RecboleExtError
-from recbole_ext.models.registry import RECBOLE_FOLDER
 from recbole_ext.version import VERSION
+
+# A command's module has its name, and a function `configure` that adds its arguments.
+_COMMANDS = {
+    "run": "train and test a model",
+    "convert": "turn a table or a published data set into atomic files",
+    "fetch": "download a data set and convert it",
+    "compare": "train several models on the same splits, and test their differences",
+    "tune": "search a model's settings on the validation rows",
+    "recommend": "list a saved model's best items",
+    "explain": "show why a saved model scores an item as it does",
+    "models": "list the models and protocols",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
     parser = ArgumentParser(
         prog="recbole-ext", description="RecBole, with more models and rating prediction."
     )
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (run, convert, fetch, compare, tune, recommend, models):
-        command.add_to(commands)
+    for name, about in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=about, description=f"{about.capitalize()}.", allow_abbrev=False
+        )
+        if name in arguments[:1]:
+            import_module(f"{__name__}.{name}").configure(command)
+            add_models_from(command)
     options, settings = parser.parse_known_args(arguments)
     try:
+        if options.models_from:
+            import_module("recbole_ext.training.own_code").register_from(options.models_from)
         options.handle(options, settings)
     except KeyboardInterrupt as interrupt:
         advice = [options.on_interrupt] if "on_interrupt" in options else getattr(interrupt, "__notes__", [])
@@ -40,4 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _is_recboles_refusal(error: Exception) -> bool:
     """RecBole refuses bad input with built-in errors. A `raise` of its own tells them from crashes."""
     origin = traceback.extract_tb(error.__traceback__)[-1]
-    return Path(origin.filename).is_relative_to(RECBOLE_FOLDER) and (origin.line or "").startswith("raise ")
+    folders = getattr(sys.modules.get("recbole"), "__path__", [])
+    return any(map(Path(origin.filename).is_relative_to, folders)) and (origin.line or "").startswith(
+        "raise "
+    )

@@ -1,6 +1,7 @@
 """What the commands' parsers share, and the arguments that they do not know."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from recbole_ext.errors import SettingError, suggest
 
@@ -8,6 +9,11 @@ from recbole_ext.errors import SettingError, suggest
 def add_data_and_files(parser: ArgumentParser) -> None:
     parser.add_argument("--dataset", "-d", help="default: `dataset:` in a config file")
     parser.add_argument("--config_files", default="", help="YAML files, separated by spaces")
+
+
+def add_models_from(parser: ArgumentParser) -> None:
+    about = "a Python file with models or protocols of your own; may be given several times"
+    parser.add_argument("--models_from", type=Path, action="append", metavar="FILE.py", help=about)
 
 
 def parse_settings(extras: list[str]) -> dict[str, str]:

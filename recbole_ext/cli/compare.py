@@ -1,22 +1,14 @@
 """`recbole-ext compare`: which model is better, and how surely."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from recbole_ext.cli.arguments import add_data_and_files, parse_settings
 from recbole_ext.errors import TrainingError
-from recbole_ext.experiments.comparing import compare
-from recbole_ext.experiments.report import as_terminal_text
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser(
-        "compare",
-        help="train several models on the same splits, and test their differences",
-        epilog="Any other --key=value is a setting for all models, such as --protocol=next-item.",
-        allow_abbrev=False,
-    )
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = "Any other --key=value is a setting for all models, such as --protocol=next-item."
     parser.add_argument("--models", required=True, help="such as TAMMF,TAMMF:paper,TAMMF:time_decay=False,FM")
     add_data_and_files(parser)
     parser.add_argument("--seeds", default="3", help="how many, or a list such as 1,2,3; default: 3")
@@ -27,6 +19,9 @@ def add_to(commands: Any) -> None:
 
 
 def handle(arguments: Namespace, extras: list[str]) -> None:
+    from recbole_ext.experiments.comparing import compare
+    from recbole_ext.experiments.report import as_terminal_text
+
     seeds = arguments.seeds.strip("[],").split(",") if "," in arguments.seeds else arguments.seeds
     comparison = compare(
         arguments.models,

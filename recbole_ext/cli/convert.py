@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.cli.arguments import refuse_extras
+from recbole_ext.cli.arguments import add_models_from, refuse_extras
 from recbole_ext.sources import user_tables
 from recbole_ext.sources.conversion import check_destination, convert
 from recbole_ext.sources.options import FileOptions
@@ -14,10 +14,8 @@ from recbole_ext.sources.published import READERS
 _FORMATS = {"table": user_tables.read, **READERS}
 
 
-def add_to(commands: Any) -> None:
-    formats = commands.add_parser(
-        "convert", help="turn a table or a published data set into atomic files"
-    ).add_subparsers(required=True, metavar="FORMAT")
+def configure(command: ArgumentParser) -> None:
+    formats = command.add_subparsers(required=True, metavar="FORMAT")
     for name, read in _FORMATS.items():
         about = (read.__doc__ or "").replace("%", "%%")
         parser = formats.add_parser(name, help=about, description=about, allow_abbrev=False)
@@ -25,6 +23,7 @@ def add_to(commands: Any) -> None:
         parser.add_argument("--name", required=True, help="what --dataset will call it")
         parser.add_argument("--items", type=Path, metavar="FILE", help="a table with a row for each item")
         add_options(parser, FileOptions.model_fields)
+        add_models_from(parser)
         parser.set_defaults(handle=handle, read=read)
 
 

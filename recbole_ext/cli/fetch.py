@@ -1,16 +1,14 @@
 """`recbole-ext fetch`: download a published data set and convert it."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from recbole_ext.cli.arguments import refuse_extras
 from recbole_ext.cli.convert import add_options, options_in
 from recbole_ext.sources.downloads import BEHIND_TERMS, DOWNLOADS, fetch
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser("fetch", help="download a data set and convert it", allow_abbrev=False)
+def configure(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help=", ".join([*DOWNLOADS, *BEHIND_TERMS]))
     parser.add_argument("--cache", type=Path, help="where downloads are kept; default: your cache folder")
     parser.add_argument("--mirror", metavar="URL", help="a web folder with the publisher's files")

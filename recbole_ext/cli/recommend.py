@@ -1,48 +1,34 @@
-"""`recbole-ext recommend` and `recbole-ext explain`: ask a saved model."""
+"""`recbole-ext recommend`: ask a saved model for lists."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from recbole_ext.cli.arguments import refuse_extras
 from recbole_ext.errors import SettingError
 from recbole_ext.files import write_text
-from recbole_ext.inference.recommender import load
 from recbole_ext.pages.tables import as_csv, as_text
 from recbole_ext.sources.options import FileOptions
 from recbole_ext.sources.table import BadRows
 from recbole_ext.sources.user_tables import read_items
 
 
-def add_to(commands: Any) -> None:
-    recommending = commands.add_parser(
-        "recommend", help="list a saved model's best items", allow_abbrev=False
-    )
-    whom = recommending.add_mutually_exclusive_group(required=True)
+def configure(parser: ArgumentParser) -> None:
+    whom = parser.add_mutually_exclusive_group(required=True)
     whom.add_argument("--user", action="append", help="a user's id; may be given several times")
     whom.add_argument("--all_users", action="store_true")
     whom.add_argument("--history", type=Path, metavar="FILE", help="a table of a newcomer's events")
-    recommending.add_argument("--k", type=int, default=10, help="items for each user; default: 10")
-    recommending.add_argument("--encoding", help="of the history, if it is not UTF-8")
-    recommending.add_argument(
-        "--out", type=Path, metavar="FILE.csv", help="write the list instead of printing it"
-    )
-    recommending.set_defaults(handle=recommend)
-
-    explaining = commands.add_parser(
-        "explain", help="show a saved model's attention weights", allow_abbrev=False
-    )
-    explaining.add_argument("--user", required=True)
-    explaining.add_argument("--item", help="default: the user's first recommendation")
-    explaining.add_argument("--out", type=Path, metavar="FILE", help="also write .html, .json, .csv or .tex")
-    explaining.set_defaults(handle=explain)
-    for parser in (recommending, explaining):
-        parser.add_argument("model", type=Path, metavar="DIR/model")
+    parser.add_argument("--k", type=int, default=10, help="items for each user; default: 10")
+    parser.add_argument("--encoding", help="of the history, if it is not UTF-8")
+    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="write the list instead of printing it")
+    parser.set_defaults(handle=recommend)
+    parser.add_argument("model", type=Path, metavar="DIR/model")
 
 
 def recommend(arguments: Namespace, extras: list[str]) -> None:
+    from recbole_ext.inference.recommender import load
+
     refuse_extras(arguments, extras)
     if arguments.out and arguments.out.suffix.lower() != ".csv":
         raise SettingError(f"--out is {arguments.out}, but its name must end in .csv.")
@@ -53,18 +39,6 @@ def recommend(arguments: Namespace, extras: list[str]) -> None:
         print(f"Wrote {len(table):,} rows to {arguments.out}")
     else:
         print(as_text(table.dropna(axis="columns", how="all")) if len(table) else "No unseen item is left.")
-
-
-def explain(arguments: Namespace, extras: list[str]) -> None:
-    refuse_extras(arguments, extras)
-    model = load(arguments.model)
-    items = [arguments.item] if arguments.item else model.recommend(arguments.user, 1)["item_id"].tolist()
-    if not items:
-        raise SettingError("The user has seen every item. Name one with --item.")
-    explanation = model.explain(arguments.user, items[0])
-    if arguments.out:
-        explanation.save(arguments.out)
-    print(explanation)
 
 
 def _read_history(path: Path, encoding: str | None) -> pd.DataFrame:

@@ -1,21 +1,14 @@
 """`recbole-ext tune`: search a model's settings."""
 
 import shlex
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from recbole_ext.cli.arguments import add_data_and_files, parse_settings
-from recbole_ext.experiments.tuning import tune
 
 
-def add_to(commands: Any) -> None:
-    parser = commands.add_parser(
-        "tune",
-        help="search a model's settings on the validation rows",
-        epilog="Any other --key=value is a fixed setting, such as --epochs=20.",
-        allow_abbrev=False,
-    )
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = "Any other --key=value is a fixed setting, such as --epochs=20."
     parser.add_argument("--model", "-m", required=True)
     add_data_and_files(parser)
     parser.add_argument(
@@ -32,6 +25,8 @@ def add_to(commands: Any) -> None:
 
 
 def handle(arguments: Namespace, extras: list[str]) -> None:
+    from recbole_ext.experiments.tuning import tune
+
     best = tune(
         arguments.model,
         arguments.dataset,
@@ -44,4 +39,8 @@ def handle(arguments: Namespace, extras: list[str]) -> None:
     )
     settings = ", ".join(f"{key}={value}" for key, value in best.settings.items()) or "the defaults"
     print(f"Best validation {best.metric}: {best.score}, with {settings}")
-    print(f"Next: recbole-ext run {shlex.quote(f'--config_files={best.config_file}')}")
+    flags = [
+        f"--config_files={best.config_file}",
+        *(f"--models_from={path}" for path in arguments.models_from or []),
+    ]
+    print(f"Next: recbole-ext run {shlex.join(flags)}")

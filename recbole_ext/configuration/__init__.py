@@ -1,1 +1,4 @@
 """Layers a run's settings, and checks them."""
+
+# This installs the plugin, which must not begin while one of these modules is half imported.
+import recbole  # noqa: F401

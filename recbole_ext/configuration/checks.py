@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import SettingError, suggest
+from recbole_ext.models import properties
 from recbole_ext.models.all_positions import can_use_all_positions
 from recbole_ext.models.registry import RECBOLE_FOLDER
 from recbole_ext.models.window_model import WindowModel, WindowSettings
 from recbole_ext.protocols.metrics import check_cut_off, metrics_of
 from recbole_ext.run_settings import RunSettings
+from recbole_ext.source_code import Source
 
 from recbole.evaluator import metric_types
 from recbole.model.sequential_recommender import SASRec
@@ -34,6 +36,10 @@ def check_values(
         {key: value for key, value in run if isinstance(value, int | float) and key != "stopping_step"}
     )
     _refuse_stray_text(settings, defaults)
+    if not hasattr(model, "input_type") and "loss_type" not in settings:
+        raise SettingError(
+            f"{model.__name__} has no input_type. Give the class one, such as InputType.PAIRWISE."
+        )
     if Path(run.checkpoint_dir).is_file():
         raise SettingError(f"checkpoint_dir is the file {run.checkpoint_dir}, but must be a folder.")
     plain = not settings.get("protocol") and not settings.get("all_positions")
@@ -58,9 +64,9 @@ def _refuse_stray_text(settings: Mapping[str, Any], defaults: Mapping[str, Any])
 
 
 def unknown_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any], model: type) -> list[str]:
-    known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS}
+    known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS, *(properties.search_space(model) or ())}
     if user.keys() - known:
-        known |= _keys_in_source(model)
+        known |= _keys_in_source(model) | (user.keys() & Source(model).texts)
     return [_unknown_key_warning(key, known, model) for key in user if key not in known]
 
 

@@ -1,13 +1,17 @@
 """Merges the layers of a run's settings."""
 
+from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
+
+import torch
 
 from recbole_ext import converted, shipped
 from recbole_ext.configuration import checks
 from recbole_ext.data.files.atomic import folder_of
 from recbole_ext.errors import SettingError, suggest
-from recbole_ext.models import properties
+from recbole_ext.models import properties, registry
 from recbole_ext.models.all_positions import can_use_all_positions
 from recbole_ext.models.window_model import WindowModel
 from recbole_ext.protocols import domains
@@ -47,7 +51,12 @@ def find_model_and_dataset(config: Config, model: Any, dataset: Any) -> tuple[An
     for key, value in (("model", model), ("dataset", dataset)):
         if value is None or value == "":
             raise SettingError(f"No {key} is named. Pass --{key}=NAME, or put `{key}:` in a config file.")
-    return model if isinstance(model, type) else str(model), str(dataset)
+    if not isinstance(model, type):
+        return str(model), str(dataset)
+    # A script that builds the model itself needs no name for it, and RecBole lets it use any.
+    with suppress(SettingError):
+        registry.adopt(model)
+    return model, str(dataset)
 
 
 def _shipped_pair(config: Config, name: str) -> dict[str, Any]:
@@ -82,19 +91,28 @@ def layer_settings(config: Config) -> Draft:
     protocol.check_model(model)
     of_files = converted.read_settings(_folder(config, config.dataset))
     if protocol.name is None and not all_positions:
-        defaults = config.internal_config_dict = shipped.merge(config.internal_config_dict, of_files)
+        defaults = config.internal_config_dict = shipped.merge(
+            config.internal_config_dict, own_defaults, of_files
+        )
         settings = defaults | config.external_config_dict
     else:
         # Values that suit a model of RecBole's on all positions would not suit it on RecBole's own path.
-        section = config.model + " on all positions" * (all_positions and can_use_all_positions(model))
+        section = registry.known_name(model) + " on all positions" * (
+            all_positions and can_use_all_positions(model)
+        )
+        declared, for_the_data = (
+            properties.own_defaults(model),
+            shipped.read("dataset", config.dataset, section),
+        )
         defaults = shipped.merge(
             config.internal_config_dict,
             own_defaults,
             protocol.properties(),
-            shipped.read("dataset", config.dataset, section),
+            {key: value for key, value in for_the_data.items() if key not in declared},
             of_files,
             preset,
             shipped.section("dataset", config.dataset, f"{section}, {user.get('preset')}"),
+            _as_in_checkpoint(user.get("resume"), model),
         )
         settings = shipped.merge(defaults, user)
     _drop_unusable_negative_sampling(settings, user, model)
@@ -112,12 +130,26 @@ def layer_settings(config: Config) -> Draft:
     return draft
 
 
+def _as_in_checkpoint(resume: Any, model: type) -> dict[str, Any]:
+    """A run that resumes an earlier release's checkpoint goes on as that release would."""
+    newer = properties.legacy_defaults(model)
+    if newer and resume:
+        # The trainer says what is wrong with a file that cannot be read.
+        with suppress(OSError, RuntimeError, EOFError, UnpicklingError, KeyError, TypeError):
+            stored = torch.load(Path(resume).expanduser(), "cpu", weights_only=False)["config"]
+            return {key: stored[key] for key in newer if key in stored}
+    return {}
+
+
 def _trains_on_all_positions(user: dict[str, Any], model: type) -> bool:
     asked = bool(_Switch.read(user).all_positions)
     if issubclass(model, WindowModel):
         return True
     if asked and not can_use_all_positions(model):
-        raise SettingError(f"all_positions is for SASRec and GRU4Rec. Leave it out for {model.__name__}.")
+        raise SettingError(
+            "all_positions is for SASRec and GRU4Rec, and for subclasses that keep their loss and scores. "
+            f"Leave it out for {model.__name__}."
+        )
     return asked
 
 

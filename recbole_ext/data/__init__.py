@@ -1,1 +1,4 @@
 """From atomic files to tensors."""
+
+# This installs the plugin, which must not begin while one of these modules is half imported.
+import recbole  # noqa: F401

@@ -11,10 +11,11 @@ from pydantic import Field, PositiveInt
 from recbole_ext.errors import TrainingError
 from recbole_ext.experiments import report
 from recbole_ext.experiments.comparison import Comparison, summarise
-from recbole_ext.experiments.entries import Entry, entries_for, with_baselines
+from recbole_ext.experiments.entries import Entry, Models, entries_for, with_baselines
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.runs import KeptRun, Task, keep
 from recbole_ext.experiments.workers import carry_out_all
+from recbole_ext.experiments.workspace import undisturbed
 from recbole_ext.files import make_writable
 from recbole_ext.settings import Settings
 
@@ -26,8 +27,9 @@ class _Options(Settings):
     jobs: PositiveInt
 
 
+@undisturbed()
 def compare(
-    models: str | Sequence[str],
+    models: Models,
     dataset: str | None = None,
     seeds: int | Sequence[int] = 3,
     out: str | Path = "comparison",
@@ -40,6 +42,7 @@ def compare(
 ) -> Comparison:
     """Train and test the models and the task's baseline on the same splits, and write the report in `out`.
 
+    A model is a name, a name with settings such as `TAMMF:paper`, or a class of your own.
     `seeds` is a list, or a count from the setting `seed` on. Further keywords are settings for all models.
     """
     options, folder = _Options.read({"seeds": seeds, "jobs": jobs}), Path(out).expanduser()
@@ -89,7 +92,7 @@ def _plan(
                 first = entry.config()["seed"]
                 seeds = list(range(first, first + seeds))
             seeded = [entry.with_settings(seed=seed) for seed in dict.fromkeys(seeds)]
-            tasks[entry.label] = [Task(each, run_key(each.config())) for each in seeded]
+            tasks[entry.label] = [Task(each, run_key(each.config(), each.source)) for each in seeded]
         except ValueError as error:
             failures[entry.label] = str(error)
             _say(f"{entry.label} is left out. {error}")

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,20 +12,36 @@ from recbole_ext import shipped
 from recbole_ext.configuration.given import config_for, read_user_file
 from recbole_ext.configuration.layering import OF_THE_TASK
 from recbole_ext.errors import SettingError
-from recbole_ext.models.all_positions import ALL_POSITIONS
-from recbole_ext.protocols.registry import protocol_named
+from recbole_ext.models import registry
+from recbole_ext.models.all_positions import can_use_all_positions
+from recbole_ext.models.registry import OWN_MODELS
+from recbole_ext.protocols import registry as protocols
+from recbole_ext.protocols.registry import OWN_PROTOCOLS, protocol_named
 from recbole_ext.settings import is_unset
+from recbole_ext.source_code import Source
 from recbole_ext.training.processes import is_under_torchrun
 
 from recbole.config import Config
+from recbole.utils import get_model
+
+Models = str | type | Sequence[str | type]
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`settings` name the model and the data set too."""
+    """`settings` name the model and the data set too. `source` is a digest of the user's code, if any."""
 
     label: str
     settings: dict[str, Any]
+    source: str = ""
+
+    @property
+    def own_classes(self) -> list[type]:
+        found = OWN_MODELS.get(self.settings["model"]), OWN_PROTOCOLS.get(str(self.settings.get("protocol")))
+        return [each for each in found if each]
+
+    def with_source(self) -> "Entry":
+        return replace(self, source=Source(*self.own_classes).digest) if self.own_classes else self
 
     def with_settings(self, **settings: Any) -> "Entry":
         return replace(self, settings=self.settings | settings)
@@ -37,7 +53,7 @@ class Entry:
 
 
 def entries_for(
-    models: str | Sequence[str], config_files: Sequence[str | Path] | str | Path, settings: dict[str, Any]
+    models: Models, config_files: Sequence[str | Path] | str | Path, settings: dict[str, Any]
 ) -> list[Entry]:
     """A model is given as NAME, or as NAME:PART:PART, where a part is key=value, a YAML file or a preset."""
     if is_under_torchrun() or {"nproc", "results_dir", "resume"} & settings.keys():
@@ -47,7 +63,9 @@ def entries_for(
     files = [str(config_files)] if isinstance(config_files, str | Path) else list(map(str, config_files))
     layers = [read_user_file(path) for path in files]
     settings = {key: value for key, value in settings.items() if value is not None or key != "dataset"}
-    labels = list(dict.fromkeys(_split(models, ",") if isinstance(models, str) else models))
+    if isinstance(settings.get("protocol"), type):
+        settings["protocol"] = protocols.adopt(settings["protocol"])
+    labels = _labels(models)
     if not labels:
         raise SettingError("No model is named. Give some, as in --models=TAMMF,BiasedMF.")
     own = {label: _own_settings(label) for label in labels}
@@ -58,7 +76,27 @@ def entries_for(
             )
     entries = [_entry(label, layers, settings, own[label]) for label in labels]
     protocol = _common_protocol(entries)
-    return [entry.with_settings(protocol=protocol) for entry in entries]
+    return [entry.with_settings(protocol=protocol).with_source() for entry in entries]
+
+
+def _labels(models: Models) -> list[str]:
+    """A class is registered on the way, and goes by its name."""
+    if isinstance(models, str):
+        models = _split(models, ",")
+    given = list(dict.fromkeys(models if isinstance(models, Iterable) else [models]))
+    names = [each.__name__ for each in given if isinstance(each, type)]
+    for name in names:
+        if names.count(name) > 1:
+            raise SettingError(f"Two of the classes are named {name}. Rename one of them.")
+    return list(dict.fromkeys(each if isinstance(each, str) else registry.adopt(each) for each in given))
+
+
+def _class_named(name: str) -> type:
+    """`object` for an unknown name, which is reported when its run is planned."""
+    try:
+        return get_model(name)
+    except SettingError:
+        return object
 
 
 def with_baselines(entries: list[Entry]) -> list[Entry]:
@@ -72,8 +110,15 @@ def with_baselines(entries: list[Entry]) -> list[Entry]:
     }
     given = {entry.label: entry for entry in entries}
     baselines: list[Entry] = []
-    for name in protocol_named(first["protocol"]).baselines:
-        baseline = Entry(name, {**task, "model": name})
+    protocol = protocol_named(first["protocol"])
+    # Unless something needs them, the data may have no ratings.
+    has_ratings = protocol.needs_ratings or any(
+        registry.predicts_ratings(_class_named(entry.settings["model"])) for entry in entries
+    )
+    for name in protocol.baselines:
+        if registry.predicts_ratings(_class_named(name)) and not has_ratings:
+            continue
+        baseline = Entry(name, {**task, "model": name}).with_source()
         if name in given and _resolves(given[name]):
             baseline = given[name]
         elif baselines:
@@ -99,9 +144,9 @@ def _entry(label: str, layers: list[dict[str, Any]], settings: dict[str, Any], o
         for layer in layers
     ]
     merged = shipped.merge(*applying, settings)
-    if "all_positions" in merged and own["model"] not in [model.__name__ for model in ALL_POSITIONS]:
-        del merged["all_positions"]
-    elif own["model"] in [model.__name__ for model in ALL_POSITIONS]:
+    if not can_use_all_positions(_class_named(own["model"])):
+        merged.pop("all_positions", None)
+    else:
         # The same modules and loss, in minutes where RecBole's rows take days.
         merged.setdefault("all_positions", True)
     # What the caller names as the data wins over a model's own file.

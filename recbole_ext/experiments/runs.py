@@ -17,6 +17,7 @@ from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.workspace import prepared, workspace
 from recbole_ext.files import filling
 from recbole_ext.json_values import jsonable
+from recbole_ext.training.own_code import PackedClasses
 
 FORMAT_VERSION = 1
 
@@ -24,6 +25,8 @@ FORMAT_VERSION = 1
 class Task(NamedTuple):
     entry: Entry
     key: str
+    # For a worker in another process.
+    own_classes: PackedClasses | None = None
 
     @property
     def name(self) -> str:
@@ -44,6 +47,8 @@ class Outcome(NamedTuple):
 def carry_out(task: Task) -> Outcome:
     with workspace() as (folder, log):
         try:
+            if task.own_classes:
+                task.own_classes.register()
             results = folder / "results"
             details = _train_and_test(task, folder, results) | {"warnings": log.warnings}
             (results / "details.json").write_text(json.dumps(jsonable(details)), "utf-8")
@@ -56,7 +61,7 @@ def carry_out(task: Task) -> Outcome:
 
 
 def _train_and_test(task: Task, folder: Path, results: Path) -> dict[str, Any]:
-    if run_key(task.entry.config()) != task.key:
+    if run_key(task.entry.config(), task.entry.source) != task.key:
         raise DataError(
             "The data or the versions are not those that the comparison began with. "
             "A worker needs the same packages, and the same files at the same data_path."

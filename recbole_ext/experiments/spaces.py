@@ -9,7 +9,7 @@ from recbole_ext.configuration.given import read_user_file
 from recbole_ext.configuration.layering import OF_THE_TASK
 from recbole_ext.errors import SettingError
 from recbole_ext.experiments.entries import Entry
-from recbole_ext.models import properties
+from recbole_ext.models import properties, registry
 
 Space = dict[str, Any]
 
@@ -18,10 +18,9 @@ def space_for(entry: Entry, given: Space | str | Path | None) -> Space:
     """A setting that the user has fixed is taken out of a shipped space."""
     config = entry.config()
     if given is None:
-        space = properties.search_space(config.model_class) or shipped.section(
-            "search", "spaces", config["model"]
-        )
-        if not space and config["model"] != "Pop":
+        name = registry.known_name(config.model_class)
+        space = properties.search_space(config.model_class) or shipped.section("search", "spaces", name)
+        if not space and name != "Pop":
             space = {
                 key: value
                 for key, value in shipped.section("search", "spaces", "any").items()

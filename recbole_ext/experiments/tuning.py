@@ -18,7 +18,7 @@ from recbole_ext.errors import SettingError, TrainingError
 from recbole_ext.experiments.entries import Entry, entries_for
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.spaces import Space, space_for, suggest_from
-from recbole_ext.experiments.workspace import prepared, workspace
+from recbole_ext.experiments.workspace import prepared, undisturbed, workspace
 from recbole_ext.files import make_writable, write_text
 from recbole_ext.json_values import jsonable
 from recbole_ext.pages.tables import as_csv
@@ -43,8 +43,9 @@ class Tuning:
     trials: pd.DataFrame
 
 
+@undisturbed()
 def tune(
-    model: str,
+    model: str | type,
     dataset: str | None = None,
     trials: int = 20,
     out: str | Path = "tuning",
@@ -69,7 +70,7 @@ def tune(
     try:
         study = optuna.create_study(
             storage=_storage(storage, folder),
-            study_name=f"{config['model']}-{config['dataset']}-{run_key(config, space)}",
+            study_name=f"{config['model']}-{config['dataset']}-{run_key(config, space, entry.source)}",
             direction="maximize" if config["valid_metric_bigger"] else "minimize",
             pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, _EPOCHS_BEFORE_PRUNING),
             load_if_exists=True,

@@ -10,6 +10,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 from recbole_ext.errors import SettingError
 from recbole_ext.experiments.runs import Outcome, Task, carry_out
+from recbole_ext.training.own_code import PackedClasses
 
 Finished = Generator[tuple[Task, Outcome], None, None]
 
@@ -19,10 +20,14 @@ _DIED = "Its process died, perhaps for lack of memory."
 def carry_out_all(tasks: Sequence[Task], jobs: int, scheduler: str | None) -> Finished:
     """Each run as it finishes."""
     if scheduler and tasks:
-        return _on_a_cluster(tasks, scheduler)
+        return _on_a_cluster(_packed(tasks), scheduler)
     if jobs > 1 and len(tasks) > 1:
-        return _in_processes(tasks, min(jobs, len(tasks)))
+        return _in_processes(_packed(tasks), min(jobs, len(tasks)))
     return ((task, carry_out(task)) for task in tasks)
+
+
+def _packed(tasks: Sequence[Task]) -> list[Task]:
+    return [task._replace(own_classes=PackedClasses(task.entry.own_classes)) for task in tasks]
 
 
 def _in_processes(tasks: Sequence[Task], jobs: int) -> Finished:

@@ -1,11 +1,15 @@
 """One model's training, with its log kept off the terminal."""
 
 import logging
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
+
+import numpy as np
+import torch
 
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.patching import for_recbole_only
@@ -27,6 +31,20 @@ class Log(logging.Handler):
         self.lines.append(f"{record.levelname} {record.getMessage()}")
         if record.levelno >= logging.WARNING and record.getMessage() not in self.warnings:
             self.warnings.append(record.getMessage())
+
+
+@contextmanager
+def undisturbed() -> Iterator[None]:
+    """Give the caller's random states and cuDNN flags back after the block. Every run sets them."""
+    cudnn = torch.backends.cudnn
+    states, flags = (random.getstate(), np.random.get_state()), (cudnn.benchmark, cudnn.deterministic)
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        cudnn.benchmark, cudnn.deterministic = flags
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from recbole_ext.errors import DataError, SettingError
 from recbole_ext.inference.explanation import Explanation
 from recbole_ext.inference.inputs import ORDER, columns_of, history_of, ticks_of
 from recbole_ext.models.rating_model import RatingBase
+from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.ragged import spans
 from recbole_ext.sources.values import as_text, is_list
 from recbole_ext.training import saved_model
@@ -33,7 +34,7 @@ def load(path: str | Path) -> "Recommender":
 class Recommender:
     def __init__(self, folder: Path) -> None:
         self._model, self._data = model, data = saved_model.restore(folder)
-        self._scorer = model.scorer_class(model, data)
+        self._scorer = scorer_for(model, data)
         self._lock = Lock()
         self._users_of_events, self._items_of_events = (
             data.events[data.uid_field],
@@ -69,7 +70,7 @@ class Recommender:
         predictions = torch.empty(len(frame) if isinstance(frame, pd.DataFrame) else 0)
         with self._lock:
             for places, rows in self._rows_for_pairs(frame):
-                predictions[places] = self._predict(rows)
+                predictions[places] = self._scorer.predict(rows)
         return pd.Series(predictions.double().numpy(), frame.index, name="prediction")
 
     def recommend(
@@ -101,7 +102,7 @@ class Recommender:
         with self._lock:
             ((_, row),) = self._rows_for_pairs(pd.DataFrame({"user_id": [user], "item_id": [item]}))
             weights = self._scorer.weights(row)
-            score = self._predict(row).item()
+            score = self._scorer.predict(row).item()
         about = self._scorer.items.columns(row[self._data.iid_field])
         return Explanation(
             self._data.config["model"],
@@ -111,11 +112,6 @@ class Recommender:
             score,
             *weights,
         )
-
-    def _predict(self, rows: Interaction) -> Tensor:
-        if isinstance(self._model, RatingBase):
-            return self._model.scale.clip(self._model.predict_ratings(rows))
-        return self._model.predict(rows)
 
     def _keys(self, users: Tensor, items: Tensor) -> Tensor:
         return users * self._data.item_num + items
@@ -141,6 +137,8 @@ class Recommender:
                     rows[data.time_field] = (
                         data.events[data.time_field][events[some]] if times is None else times[some]
                     )
+                for field in data.row_fields if tested else ():
+                    rows[field] = data.events[field][events[some]]
                 yield some, rows
 
     def _find_in_test(self, keys: Tensor, times: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -177,9 +175,7 @@ class Recommender:
             numbers = ids.numbers(users if is_many else [users])
         for some in numbers.split(max(1, _SCORES_AT_ONCE // data.item_num)) if len(numbers) else ():
             ends = self._untested_ends[some] if as_tested else data.starts[some + 1]
-            scores = self._model.full_sort_predict(self._scorer.rows(some, ends, as_tested)).view(
-                len(some), -1
-            )
+            scores = self._scorer.full_sort(self._scorer.rows(some, ends, as_tested))
             if exclude_seen:
                 row, places = spans(data.starts[some], data.starts[some + 1] - data.starts[some])
                 known = ~(self._is_tested[places] & as_tested)
@@ -201,7 +197,7 @@ class Recommender:
             places = places[everyones[ORDER][places].argsort(stable=True).numpy()]
             events, texts = take(everyones, torch.from_numpy(places)), [written[place] for place in places]
             with scorer.new_user(events, texts) as row:
-                scores = self._model.full_sort_predict(row).view(1, -1)
+                scores = scorer.full_sort(row)
             if exclude_seen and scorer.history_items is scorer.items:
                 scores[0, events[self._data.iid_field]] = -torch.inf
             yield self._best(scores, [owner or None], k)

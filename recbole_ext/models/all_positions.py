@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.errors import SettingError
 from recbole_ext.layers.dropout import ByteDropout
 from recbole_ext.models.window_model import WindowModel
 
@@ -34,7 +35,13 @@ class _AllPositions(WindowModel):
         return super().gather_indexes(output, gather_index) if isinstance(gather_index, Tensor) else output
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
-        return self(items, 0)
+        states = self(items, 0)
+        if states.dim() != 3:
+            raise SettingError(
+                f"{type(self).__name__} cannot train on all positions, since its forward does not end with "
+                "gather_indexes. Set all_positions=False."
+            )
+        return states
 
 
 class AllPositionsSASRec(_AllPositions, SASRec):
@@ -49,4 +56,9 @@ ALL_POSITIONS = {SASRec: AllPositionsSASRec, GRU4Rec: AllPositionsGRU4Rec}
 
 
 def can_use_all_positions(model: type) -> bool:
-    return model in ALL_POSITIONS
+    """A subclass can, unless it has a loss or scores of its own, which expect RecBole's kind of row."""
+    methods = ("calculate_loss", "predict", "full_sort_predict")
+    return any(
+        issubclass(model, plain) and all(getattr(model, name) is getattr(plain, name) for name in methods)
+        for plain in ALL_POSITIONS
+    )

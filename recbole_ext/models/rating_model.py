@@ -11,6 +11,7 @@ from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.rows import take
 from recbole_ext.errors import DataError, SettingError
 from recbole_ext.models.base import Model
+from recbole_ext.models.context import Context, context_fields
 from recbole_ext.models.serving import History
 
 from recbole.config import Config
@@ -28,7 +29,7 @@ class RatingBase(Model):
     input_type = InputType.POINTWISE
 
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
-        super().__init__(config, self.shown_to_recbole(dataset))
+        super().__init__(config, self.shown_to_recbole(config, dataset))
         if not hasattr(dataset, "scale"):
             raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
         self.settings = self.settings_class.read(config.final_config_dict)
@@ -39,7 +40,7 @@ class RatingBase(Model):
         self.n_items: int = dataset.item_num
         self.scale: RatingScale = dataset.scale
 
-    def shown_to_recbole(self, dataset: RatingDataset) -> Any:
+    def shown_to_recbole(self, config: Config, dataset: RatingDataset) -> Any:
         return dataset
 
     def ids(self, rows: Interaction) -> tuple[Tensor, Tensor]:
@@ -72,18 +73,47 @@ class RatingBase(Model):
 
 
 class RatingModel(RatingBase, ContextRecommender):
-    """A context-aware model that predicts ratings."""
+    """The base of a context-aware model that predicts ratings.
+
+    A subclass defines `calculate_loss` and `predict`, on the ratings' own scale. It has `n_users`, `n_items`,
+    and the field names `USER_ID`, `ITEM_ID` and `RATING`. RecBole's `concat_embed_input_fields` gives the
+    embeddings of the further fields that `load_col` names.
+    """
 
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
         super().__init__(config, dataset)
         del self.first_order_linear
+        self._context = Context(dataset, self.field_names)
 
-    def shown_to_recbole(self, dataset: RatingDataset) -> Any:
-        """RecBole would make an embedding for every field, and these models have their own for the ids."""
-        return SimpleNamespace(fields=lambda source: [])
+    def context_fields(self, config: Config, dataset: RatingDataset) -> list[str]:
+        """The fields to embed, beside the ids."""
+        return context_fields(dataset)
+
+    def shown_to_recbole(self, config: Config, dataset: RatingDataset) -> Any:
+        """RecBole would embed the ids too, for which a model has tables of its own."""
+        fields = self.context_fields(config, dataset)
+        if fields and not config["embedding_size"]:
+            raise SettingError(
+                f"{config['model']} embeds {', '.join(fields)}, so it needs an embedding_size. Set one."
+            )
+        return SimpleNamespace(fields=lambda source: fields, field2type=dataset.field2type, num=dataset.num)
+
+    def embed_input_fields(self, interaction: Interaction) -> tuple[Tensor | None, Tensor | None]:
+        return super().embed_input_fields(self._context(interaction))
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        """A list is for no particular row, so the fields of rows are unknown."""
+        return super().full_sort_predict(self._context.without_row_fields(interaction))
 
 
-class SolvedRatingModel(RatingModel):
+class IdsOnlyModel(RatingModel):
+    """A rating model that reads no further field, whatever `load_col` names."""
+
+    def context_fields(self, config: Config, dataset: RatingDataset) -> list[str]:
+        return []
+
+
+class SolvedRatingModel(IdsOnlyModel):
     """A model that is fitted in one call, and not by gradient steps."""
 
     def solve(self, validation: Interaction | None) -> float:

@@ -1,12 +1,15 @@
 """Which models there are, and what each can do."""
 
 import re
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, TypeVar
 
+from recbole_ext.errors import SettingError
 from recbole_ext.models.bias import Bias
+from recbole_ext.models.class_checks import check_class
 from recbole_ext.models.factorisation import LFM, PMF, BiasedMF
 from recbole_ext.models.rating_model import RatingBase
 
@@ -23,7 +26,50 @@ _PAPERS = [
 _OF_PAPERS = [model for paper in _PAPERS for model in import_module(paper).MODELS]
 MODELS: dict[str, Any] = {model.__name__: model for model in (*_OF_PAPERS, Bias, PMF, BiasedMF, LFM)}
 
+OWN_MODELS: dict[str, Any] = {}
 
+ModelClass = TypeVar("ModelClass", bound=type)
+
+
+def register_model(model: ModelClass) -> ModelClass:
+    """Make the name of a model class usable wherever "ITFR" is, and return the class.
+
+    The class extends `WindowModel`, `RatingModel`, or any model or base class of RecBole's. Defining it
+    again in the same file or notebook replaces it. Raises SettingError if it lacks a method, or if its name
+    is taken.
+
+        @recbole_ext.register_model
+        class Mine(recbole_ext.WindowModel): ...
+    """
+    other = OWN_MODELS.get(getattr(model, "__name__", ""))
+    if other and other.__module__ != model.__module__:
+        raise SettingError(
+            f"The name {model.__name__} is taken by a class in {other.__module__}. Rename one of them."
+        )
+    adopt(model)
+    return model
+
+
+def adopt(model: type) -> str:
+    """Register a class that the caller hands over, in place of any earlier one, and return its name."""
+    if not is_built_in(model):
+        check_class(model, [*MODELS, *recbole_model_names()])
+        OWN_MODELS[model.__name__] = model
+    return model.__name__
+
+
+def is_built_in(model: type) -> bool:
+    return isinstance(model, type) and model.__module__.startswith(("recbole.model.", "recbole_ext.models."))
+
+
+def known_name(model: type) -> str:
+    """The name of the nearest built-in model that it extends. RecBole keeps much under a model's name."""
+    names = {*MODELS, *recbole_model_names()}
+    known = (base.__name__ for base in model.__mro__ if is_built_in(base) and base.__name__ in names)
+    return next(known, model.__name__)
+
+
+@cache
 def recbole_model_names() -> list[str]:
     """Read from the source, because some of these models cannot be imported without further packages."""
     names = []
@@ -41,8 +87,15 @@ def predicts_ratings(model: type) -> bool:
     """Ours do, and so do RecBole's that fit a sigmoid to a label without reading the held-out rows."""
     if issubclass(model, RatingBase):
         return True
-    return getattr(model, "type", None) == ModelType.CONTEXT or model.__name__ == "NeuMF"
+    return getattr(model, "type", None) == ModelType.CONTEXT or known_name(model) == "NeuMF"
 
 
 def needs_source(model: type) -> bool:
     return getattr(model, "needs_source", False)
+
+
+def not_registered(name: str, holder: str) -> SettingError:
+    return SettingError(
+        f"{holder} is of the model {name}, which is not registered. "
+        f"Call recbole_ext.register_model({name}) first, or pass --models_from=FILE.py."
+    )

@@ -64,6 +64,16 @@ class Scorer:
         self.model.fold_in(History(events[data.iid_field], events[data.rating_field], reviews))
         yield Interaction({self.dataset.uid_field: torch.tensor([NEW_USER])})
 
+    def predict(self, rows: Interaction) -> Tensor:
+        """A rating if the model predicts those, and otherwise the score that ranks."""
+        if hasattr(self.model, "predict_ratings"):
+            return self.model.scale.clip(self.model.predict_ratings(rows))
+        return self.model.predict(rows)
+
+    def full_sort(self, rows: Interaction) -> Tensor:
+        """The score that ranks, as [row, item]."""
+        return self.model.full_sort_predict(rows).view(len(rows), -1)
+
     def weights(self, row: Interaction) -> Weights:
         raise SettingError(
             f"{self.dataset.config['model']} has no attention weights to show. "
@@ -81,14 +91,14 @@ class WindowScorer(Scorer):
 
     def rows(self, users: Tensor, ends: Tensor, as_tested: bool) -> Interaction:
         lengths = (ends - self.dataset.starts[users]).clamp(max=self.model.max_seq_length)
-        return _listed(self.dataset if as_tested else self.latest, users, ends, lengths)
+        return listed(self.dataset if as_tested else self.latest, users, ends, lengths)
 
     @contextmanager
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
         yield new_user_row(self.dataset, events, self.model.max_seq_length)
 
 
-def _listed(dataset: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tensor) -> Interaction:
+def listed(dataset: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tensor) -> Interaction:
     fields = [
         field
         for field in (dataset.iid_field, dataset.rating_field, dataset.time_field)
@@ -102,7 +112,7 @@ def _listed(dataset: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tenso
 def new_user_row(dataset: HistoryDataset, events: Interaction, longest: int) -> Interaction:
     alone, end = dataset.copy(events), torch.tensor([len(events)])
     alone.events = events
-    return _listed(alone, torch.tensor([NEW_USER]), end, end.clamp(max=longest))
+    return listed(alone, torch.tensor([NEW_USER]), end, end.clamp(max=longest))
 
 
 @contextmanager

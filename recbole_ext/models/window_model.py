@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.loaders.window import TARGETS, WindowLoader
-from recbole_ext.errors import DataError
+from recbole_ext.errors import DataError, SettingError
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
 from recbole_ext.models.base import Model, Stage
@@ -35,7 +35,11 @@ class WindowSettings(Settings):
 
 
 class WindowModel(Model, SequentialRecommender):
-    """A subclass gives `encode` and `item_vectors`. An item's score is its vector times the last state."""
+    """The base of a next-item model that trains on every position of a history at once.
+
+    A subclass makes an `item_embedding` for its `n_items` items and defines `encode`. An item's score is its
+    vector times the last state. The losses, the batches and the serving come with this class.
+    """
 
     settings_class: ClassVar[Any] = WindowSettings
     scorer_class: ClassVar[type[Scorer]] = WindowScorer
@@ -50,6 +54,7 @@ class WindowModel(Model, SequentialRecommender):
         if not hasattr(dataset, "seconds_per_tick"):
             raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
         self.settings = settings = self.settings_class.read(config.final_config_dict)
+        self.seconds_per_tick = dataset.seconds_per_tick
         self.TIME_SEQ = dataset.time_field + config["LIST_SUFFIX"]
         # RecBole's own evaluation leaves seen items in, so there a model must learn to rank them low.
         mask_seen = bool(config["protocol"]) if settings.mask_seen == "auto" else settings.mask_seen
@@ -58,11 +63,28 @@ class WindowModel(Model, SequentialRecommender):
         self.live_weights: list[Tensor] = []
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
-        """The state after each position: [window, position, width]."""
+        """Return the state after each position, as [window, position, width].
+
+        `items` and `times` are [window, position], oldest first and padded with 0 on the right. A state may
+        depend only on its own and earlier positions.
+        """
         raise NotImplementedError
+
+    def _states(self, items: Tensor, times: Tensor | None) -> Tensor:
+        states = self.encode(items, times)
+        if states.shape[:-1] != items.shape:
+            raise SettingError(
+                f"{type(self).__name__}.encode gave the shape {list(states.shape)} for items of the shape "
+                f"{list(items.shape)}. Return a state for each position: [window, position, width]."
+            )
+        return states
 
     def item_vectors(self, items: Tensor | None) -> Tensor:
         """What states are multiplied by. None asks for all items."""
+        if not hasattr(self, "item_embedding"):
+            raise SettingError(
+                f"{type(self).__name__} has no item_embedding. Make one in __init__, or define item_vectors."
+            )
         return self.item_embedding.weight if items is None else self.item_embedding(items)
 
     def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
@@ -80,7 +102,7 @@ class WindowModel(Model, SequentialRecommender):
             # RecBole's kind of row has one target, after its last position.
             last = interaction[self.ITEM_SEQ_LEN].unsqueeze(1) - 1
             targets = torch.zeros_like(items).scatter(1, last, interaction[self.ITEM_ID].unsqueeze(1))
-        states = self.encode(items, interaction.interaction.get(self.TIME_SEQ))
+        states = self._states(items, interaction.interaction.get(self.TIME_SEQ))
         loss = self.window_loss(states, items, targets, self.item_vectors)
         if self.settings.embedding_l2:
             tables = (part for part in self.modules() if isinstance(part, nn.Embedding | nn.EmbeddingBag))
@@ -99,7 +121,7 @@ class WindowModel(Model, SequentialRecommender):
         states = []
         for index in order.split(max(1, _POSITIONS_AT_ONCE // int(lengths.max()))):
             width = int(lengths[index[-1]])
-            encoded = self.encode(items[index, :width], None if times is None else times[index, :width])
+            encoded = self._states(items[index, :width], None if times is None else times[index, :width])
             states.append(encoded[torch.arange(len(index)), lengths[index] - 1])
         return torch.cat(states)[order.argsort()]
 

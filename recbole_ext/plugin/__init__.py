@@ -1,12 +1,4 @@
 """The only code that hooks or patches RecBole."""
 
-from recbole_ext.plugin import compat
-
-
-def install() -> None:
-    compat.install()
-    # These import RecBole's models, which must wait for the shims.
-    from recbole_ext.plugin import config, hooks, processes, trainers
-
-    for module in (config, hooks, trainers, processes):
-        module.install()
+# This installs the plugin, which must not begin while one of these modules is half imported.
+import recbole  # noqa: F401

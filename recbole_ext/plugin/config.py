@@ -1,16 +1,20 @@
 """Puts the plugin's layers of settings into RecBole's Config."""
 
+from contextlib import suppress
 from copy import deepcopy
 from logging import getLogger
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, Self
 
 from recbole_ext import converted
 from recbole_ext.configuration.given import read_user_file
 from recbole_ext.configuration.layering import find_model_and_dataset, layer_settings
 from recbole_ext.data.files.atomic import folder_of
 from recbole_ext.errors import SettingError
+from recbole_ext.models import properties, registry
 from recbole_ext.patching import Function, around
+from recbole_ext.protocols import registry as protocols
 from recbole_ext.protocols.metrics import metrics_of
 
 from recbole.config import Config
@@ -26,13 +30,17 @@ def install() -> None:
     around(Config, "_get_model_and_dataset")(_find_model_and_dataset)
     around(Config, "_get_final_config_dict")(_layer_settings)
     around(Config, "_set_default_parameters")(_complete)
+    around(Config, "_load_internal_config_dict")(_load_defaults_of_base)
+    Config.__getstate__, Config.__setstate__ = _state_of, _restore
 
 
 def _parse_values(original: Function, config: Config, values: dict[str, Any]) -> dict[str, Any]:
     """As RecBole does, but names and paths stay text and the caller's dict is left alone."""
     parsed = {}
     for key, value in values.items():
-        if isinstance(value, Path):
+        if key == "protocol" and isinstance(value, type):
+            parsed[key] = protocols.adopt(value)
+        elif isinstance(value, Path):
             parsed[key] = str(value)
         elif key in _TEXT_KEYS and not str(value).startswith(("'", '"')):
             parsed[key] = value
@@ -55,6 +63,12 @@ def _find_model_and_dataset(original: Function, config: Config, model: Any, data
     return original(config, *find_model_and_dataset(config, model, dataset))
 
 
+def _load_defaults_of_base(
+    original: Function, config: Config, model: str, model_class: type, dataset: str
+) -> None:
+    original(config, registry.known_name(model_class), model_class, dataset)
+
+
 def _layer_settings(original: Function, config: Config) -> dict[str, Any]:
     draft = layer_settings(config)
     config.warnings = draft.warnings
@@ -74,3 +88,44 @@ def _complete(original: Function, config: Config) -> None:
     if converted.FORMAT_KEY in settings:
         # RecBole would take its own ML-100K.
         settings["data_path"] = str(folder)
+
+
+class _OwnClass:
+    """Pickle finds a class by its module, which one from a notebook or from --models_from does not have."""
+
+    def __init__(self, model: type) -> None:
+        self.model = model
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find_own_class, (self.model.__module__, self.model.__qualname__)
+
+
+def _find_own_class(module: str, path: str) -> type:
+    """Checkpoints name this function, so it must stay here."""
+    name = path.rpartition(".")[2]
+    try:
+        model = registry.OWN_MODELS.get(name) or resolve_name(f"{module}:{path}")
+    except (ImportError, AttributeError, ValueError):
+        raise registry.not_registered(name, "The checkpoint") from None
+    with suppress(SettingError):
+        registry.adopt(model)
+    return model
+
+
+def _state_of(config: Config) -> dict[str, Any]:
+    state = dict(vars(config))
+    if "model_class" in state and not registry.is_built_in(state["model_class"]):
+        state["model_class"] = _OwnClass(state["model_class"])
+        for key in {"variable_config_dict", "external_config_dict"} & state.keys():
+            state[key] = state[key] | ({"model": config["model"]} if "model" in state[key] else {})
+    return state
+
+
+def _restore(config: Config, state: dict[str, Any]) -> None:
+    vars(config).update(state)
+    if isinstance(config.model_class, _OwnClass):
+        config.model_class = config.model_class.model
+    properties.complete_stored(config.model_class, config.final_config_dict)

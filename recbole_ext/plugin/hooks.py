@@ -27,8 +27,11 @@ from recbole_ext.protocols.registry import protocol_of
 from recbole_ext.training.checkpoints import SafeTrainer
 from recbole_ext.training.rating_trainer import RatingTrainer
 
+from recbole import quick_start
+from recbole import trainer as recbole_trainers
 from recbole import utils as recbole_utils
 from recbole.config import Config
+from recbole.data import dataset as recbole_datasets
 from recbole.data import utils as data_utils
 from recbole.data.dataset import Dataset
 from recbole.evaluator import Register
@@ -39,10 +42,11 @@ from recbole.utils import case_study, dataset_arguments
 
 
 def install() -> None:
-    _specialise(Dataset, lambda cls, config: protocol_of(config).dataset_classes(config))
-    _specialise(Trainer, lambda cls, config: [RatingTrainer if _is_ours(config) else SafeTrainer])
+    _specialise(Dataset, _datasets_for)
+    _specialise(Trainer, _trainers_for)
     _specialise(AbstractRecommender, _variants_of)
     around(recbole_utils, "get_model")(_find_model)
+    around(quick_start, "run_recbole")(_register_class)
     around(data_utils, "get_dataloader")(_choose_loader)
     around(data_utils, "create_samplers")(_check_split)
     around(case_study, "full_sort_scores")(_leave_out_seen_items)
@@ -95,6 +99,25 @@ def _is_ours(config: Config) -> bool:
     return bool(config["protocol"] or config["all_positions"])
 
 
+def _datasets_for(asked: type, config: Config) -> list[type | None]:
+    return [_of_base_model(recbole_datasets, "Dataset", config), *protocol_of(config).dataset_classes(config)]
+
+
+def _trainers_for(asked: type, config: Config) -> list[type | None]:
+    own = (
+        _of_base_model(recbole_trainers, "Trainer", config)
+        if asked.__module__.startswith("recbole.")
+        else None
+    )
+    return [own, RatingTrainer if _is_ours(config) else SafeTrainer]
+
+
+def _of_base_model(module: ModuleType, kind: str, config: Config) -> type | None:
+    """RecBole looks up the likes of DIENDataset and NCLTrainer by name, which would miss a subclass."""
+    base = registry.known_name(config.model_class)
+    return None if base == config["model"] else getattr(module, base + kind, None)
+
+
 def _variants_of(model: type, config: Config) -> list[type | None]:
     if issubclass(model, Pop):
         return [CountedPop] if config["protocol"] else []
@@ -105,19 +128,28 @@ def _variants_of(model: type, config: Config) -> list[type | None]:
 
 def _find_model(original: Function, model_name: str) -> type:
     try:
-        return registry.MODELS.get(model_name) or original(model_name)
+        return registry.MODELS.get(model_name) or registry.OWN_MODELS.get(model_name) or original(model_name)
     except (ValueError, AttributeError, ImportError) as error:
-        known = [*registry.MODELS, *registry.recbole_model_names()]
+        known = [*registry.MODELS, *registry.OWN_MODELS, *registry.recbole_model_names()]
         if isinstance(error, ImportError) and model_name.lower() in map(str.lower, known):
             raise SettingError(f"{model_name} needs the package {error.name}. Install it first.") from None
-        hint = suggest(model_name, known) or "`recbole-ext models` lists them."
+        hint = suggest(model_name, known) or "`recbole-ext models` lists them, and --models_from adds yours."
         raise SettingError(f"There is no model named {model_name!r}. {hint}") from None
+
+
+def _register_class(original: Function, model: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """RecBole finds the class again by its name, so a name that is taken would train another model."""
+    if model is not None and not isinstance(model, str):
+        registry.adopt(model)
+    return original(model, *args, **kwargs)
 
 
 def _choose_loader(original: Function, config: Config, phase: str) -> Any:
     protocol, own = protocol_of(config), getattr(config.model_class, "loader_class", None)
     chosen = (own or protocol.train_loader(config)) if phase == "train" else protocol.eval_loader(config)
-    return chosen or original(config, phase)
+    return chosen or original(
+        config.final_config_dict | {"model": registry.known_name(config.model_class)}, phase
+    )
 
 
 def _leave_out_seen_items(

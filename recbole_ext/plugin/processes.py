@@ -10,6 +10,7 @@ from torch import distributed
 
 from recbole_ext import errors
 from recbole_ext.distributed import IN_STEP
+from recbole_ext.models import registry
 from recbole_ext.patching import Function, around, for_recbole_only
 from recbole_ext.training.processes import is_under_torchrun, spawn
 
@@ -22,19 +23,18 @@ def install() -> None:
     around(import_module("recbole.quick_start"), "run")(_spawn_with_the_plugin)
 
 
-def _spawn_with_the_plugin(original: Function, *args: Any, **kwargs: Any) -> Any:
+def _spawn_with_the_plugin(original: Function, model: Any, *args: Any, **kwargs: Any) -> Any:
     def spawn_instead(_: Function, work: Function, args: tuple[Any, ...], nprocs: int, join: bool) -> None:
         spawn(work, args, nprocs)
 
     with for_recbole_only(torch.multiprocessing, "spawn", spawn_instead):
-        return original(*args, **kwargs)
+        return original(registry.adopt(model) if isinstance(model, type) else model, *args, **kwargs)
 
 
 def _choose_device(original: Function, config: Config) -> None:
     settings = config.final_config_dict
-    if not settings["use_gpu"]:
-        # RecBole looks at gpu_id alone.
-        settings["gpu_id"] = ""
+    ids = settings["gpu_id"] if settings["use_gpu"] else ""
+    settings["gpu_id"] = ",".join(map(str, ids)) if isinstance(ids, list | tuple) else str(ids)
     if is_under_torchrun():
         _join(config, int(os.environ["LOCAL_RANK"]), int(os.environ["LOCAL_WORLD_SIZE"]), {})
     elif "local_rank" in settings:
@@ -45,35 +45,61 @@ def _choose_device(original: Function, config: Config) -> None:
         }
         _join(config, settings["local_rank"], settings["nproc"], group)
     else:
-        original(config)
+        gpus = _gpus(config, 1)
+        # RecBole's own method would overwrite CUDA_VISIBLE_DEVICES.
+        settings.update(single_spec=True, local_rank=0, device=torch.device("cuda" if gpus else "cpu"))
+        if gpus and gpus[0]:
+            settings["device"] = torch.device("cuda", gpus[0])
+
+
+def _gpus(config: Config, wanted: int) -> list[int]:
+    """PyTorch's numbers of the GPUs that the run's processes take. Empty for a run on the CPU."""
+    asked = [name.strip() for name in config["gpu_id"].split(",") if name.strip()]
+    is_chosen = "gpu_id" in config.external_config_dict
+    if asked and is_chosen and not torch.cuda.is_initialized():
+        # As in RecBole, but the user's own limit stays.
+        os.environ.setdefault("CUDA_VISIBLE_DEVICES", ",".join(asked))
+    if not asked or not torch.cuda.is_available():
+        return []
+    limit = os.environ.get("CUDA_VISIBLE_DEVICES")
+    visible = limit.replace(" ", "").split(",") if limit else list(map(str, range(torch.cuda.device_count())))
+    if not is_chosen:
+        gpus = list(range(max(len(visible), 1)))
+    elif set(asked) <= set(visible):
+        gpus = list(map(visible.index, asked))
+    elif all(name.isdigit() and int(name) < len(visible) for name in asked):
+        gpus = list(map(int, asked))
+    else:
+        raise errors.SettingError(
+            f"gpu_id is {config['gpu_id']}, but the visible GPUs are {', '.join(visible)}. "
+            "Leave gpu_id out, or change CUDA_VISIBLE_DEVICES."
+        )
+    if wanted > len(gpus):
+        raise errors.SettingError(
+            f"{wanted} processes need a GPU each, but {len(gpus)} are visible. "
+            "Start fewer, list more in gpu_id, or set use_gpu to False."
+        )
+    return gpus
 
 
 def _join(config: Config, local_rank: int, local_count: int, group: dict[str, Any]) -> None:
-    settings, ids = config.final_config_dict, config.final_config_dict["gpu_id"]
-    settings["gpu_id"] = ",".join(map(str, ids)) if isinstance(ids, list | tuple) else str(ids)
-    if "gpu_id" in config.external_config_dict:
-        os.environ["CUDA_VISIBLE_DEVICES"] = settings["gpu_id"]
-    on_gpus = bool(settings["gpu_id"]) and torch.cuda.is_available()
-    if on_gpus:
-        if local_count > torch.cuda.device_count():
-            raise errors.SettingError(
-                f"{local_count} processes need a GPU each, but {torch.cuda.device_count()} are visible. "
-                "Start fewer, list more in gpu_id, or set use_gpu to False."
-            )
-        torch.cuda.set_device(local_rank)
+    settings, gpus = config.final_config_dict, _gpus(config, local_count)
+    if gpus:
+        torch.cuda.set_device(gpus[local_rank])
     if not distributed.is_initialized():
-        distributed.init_process_group("nccl" if on_gpus else "gloo", **group)
+        distributed.init_process_group("nccl" if gpus else "gloo", **group)
         atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
 
     # In the plugin's runs RecBole sees a single process, so that all ranks get the same batches and weights.
     in_step = bool(settings.get("protocol") or settings.get("all_positions"))
     setattr(config, IN_STEP, in_step)
     settings["single_spec"], settings["local_rank"] = in_step, 0 if in_step else local_rank
-    settings["device"] = torch.device("cuda", local_rank) if on_gpus else torch.device("cpu")
+    settings["device"] = torch.device("cuda", gpus[local_rank]) if gpus else torch.device("cpu")
     settings["world_size"] = distributed.get_world_size()
     if distributed.get_rank():
         settings.update(state="error", show_progress=False, log_wandb=False)
 
 
 def _also_on_cpus(original: Function, model: torch.nn.Module, device_ids: list[int]) -> Any:
-    return original(model, device_ids=device_ids if next(model.parameters()).is_cuda else None)
+    device = next(model.parameters()).device
+    return original(model, device_ids=[device.index] if device.type == "cuda" else None)

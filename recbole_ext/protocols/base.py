@@ -21,6 +21,7 @@ class Task:
     baselines: ClassVar[tuple[str, ...]] = ()
     # How many sampled items a target is ranked against. 0 stands for every unseen item.
     negatives: ClassVar[int] = 0
+    needs_ratings: ClassVar[bool] = False
 
     def properties(self) -> dict[str, Any]:
         return shipped.read("protocol", str(self.name))

@@ -10,7 +10,7 @@ from recbole_ext.data.loaders.held_out import HeldOutLoader
 from recbole_ext.data.loaders.rating import RatingEvalLoader, RatingTrainLoader
 from recbole_ext.data.rows import is_sequential
 from recbole_ext.errors import SettingError
-from recbole_ext.models import registry
+from recbole_ext.models import properties, registry
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import metrics
 from recbole_ext.protocols.base import Task
@@ -24,6 +24,7 @@ _OF_RATINGS = ("RMSE", "MAE")
 
 class HeldOut(Task):
     baselines: ClassVar[tuple[str, ...]] = ("Bias",)
+    needs_ratings = True
     # Whether a user's held-out rows come after the training rows, so that models may read histories.
     by_time: ClassVar[bool] = False
     scores_rankings: ClassVar[bool] = False
@@ -63,7 +64,8 @@ class HeldOut(Task):
             )
 
     def adapt(self, draft: Draft) -> None:
-        draft.require_ratings()
+        if self.needs_ratings or registry.predicts_ratings(draft.model):
+            draft.require_ratings()
         switched_off = ["threshold", "save_dataset", "save_dataloaders"]
         if registry.predicts_ratings(draft.model):
             # It would overwrite the ratings.
@@ -78,7 +80,7 @@ class HeldOut(Task):
         self._choose_columns(draft)
 
     def reads_ratings(self, config: Config) -> bool:
-        return True
+        return self.needs_ratings or registry.predicts_ratings(config.model_class)
 
     def dataset_classes(self, config: Config) -> list[type | None]:
         own = getattr(config.model_class, "dataset_class", None)
@@ -130,10 +132,10 @@ class HeldOut(Task):
         if settings["load_col"] is None:
             return
 
-        asked = draft.user.get("load_col") or {}
+        asked = draft.user.get("load_col") or properties.own_defaults(draft.model).get("load_col") or {}
         # RecBole loads ML-100K's user and item files for every context-aware model, but ours read neither.
         columns = dict(asked if issubclass(draft.model, RatingBase) else settings["load_col"])
-        needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], rating]
+        needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], *filter(None, [rating])]
         if time and ("inter" not in asked or settings["eval_args"]["order"] == "TO"):
             needed.append(time)
         if asked.get("inter") != "*":

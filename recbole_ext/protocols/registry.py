@@ -3,11 +3,12 @@
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, TypeVar
 
 from recbole_ext.errors import SettingError, suggest
 from recbole_ext.protocols import domains
 from recbole_ext.protocols.base import Task
+from recbole_ext.protocols.own import Protocol
 from recbole_ext.settings import is_unset
 
 from recbole.config import Config
@@ -18,14 +19,53 @@ PROTOCOLS: dict[str, type[Task]] = {
     for found in list(vars(import_module(f"{__package__}.{module.name}")).values())
     if isinstance(found, type) and issubclass(found, Task) and found.name
 }
+OWN_PROTOCOLS: dict[str, type[Protocol]] = {}
+
+ProtocolClass = TypeVar("ProtocolClass", bound=type[Protocol])
+
+
+def register_protocol(protocol: ProtocolClass) -> ProtocolClass:
+    """Make the `name` of a subclass of `Protocol` usable as the setting `protocol`, and return the class.
+
+    Defining it again in the same file or notebook replaces it. Raises SettingError if it lacks `name` or
+    `split`, or if its name is taken.
+    """
+    other = OWN_PROTOCOLS.get(str(getattr(protocol, "name", None)))
+    if other and other.__module__ != protocol.__module__:
+        raise SettingError(
+            f"The name {protocol.name!r} is taken by a protocol in {other.__module__}. Rename one of them."
+        )
+    adopt(protocol)
+    return protocol
+
+
+def adopt(protocol: type) -> str:
+    """Register a class that the caller hands over, in place of any earlier one, and return its name."""
+    title = getattr(protocol, "__name__", type(protocol).__name__)
+    if not (isinstance(protocol, type) and issubclass(protocol, Protocol)):
+        raise SettingError(
+            f"{title} is not a protocol class. Give a class that extends recbole_ext.Protocol."
+        )
+    if not isinstance(protocol.name, str) or is_unset(protocol.name):
+        raise SettingError(f"{title} has no name. Give the class one, as in name = 'last-week'.")
+    if protocol.name in PROTOCOLS:
+        raise SettingError(
+            f"The name {protocol.name!r} is taken by a built-in protocol. Give {title} another."
+        )
+    if protocol.split is Protocol.split:
+        raise SettingError(f"{title} has no method split(self, rows, config). Define it in the class.")
+    OWN_PROTOCOLS[protocol.name] = protocol
+    return protocol.name
 
 
 def protocol_named(name: Any) -> Task:
     if is_unset(name):
         return Task()
-    if str(name) not in PROTOCOLS:
-        raise SettingError(f"There is no protocol named {name!r}. {suggest(name, PROTOCOLS)}")
-    return PROTOCOLS[name]()
+    known = PROTOCOLS | OWN_PROTOCOLS
+    if str(name) not in known:
+        hint = suggest(name, known) or "`recbole-ext models` lists them."
+        raise SettingError(f"There is no protocol named {name!r}. {hint}")
+    return known[name]()
 
 
 def protocol_of(config: Config) -> Task:

@@ -10,6 +10,9 @@ import torch
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from recbole_ext import errors
+from recbole_ext.models.registry import OWN_MODELS
+from recbole_ext.protocols.registry import OWN_PROTOCOLS
+from recbole_ext.training.own_code import PackedClasses
 
 
 def is_under_torchrun() -> bool:
@@ -18,7 +21,8 @@ def is_under_torchrun() -> bool:
 
 def spawn(work: Callable[..., None], arguments: tuple[Any, ...], count: int) -> None:
     """Call `work(rank, *arguments)` in `count` new processes. Their errors of ours are raised here."""
-    started: Any = torch.multiprocessing.spawn(_start, (count, work, arguments), count, join=False)
+    own = PackedClasses([*OWN_MODELS.values(), *OWN_PROTOCOLS.values()])
+    started: Any = torch.multiprocessing.spawn(_start, (count, own, work, arguments), count, join=False)
     try:
         while not started.join():
             pass
@@ -35,10 +39,13 @@ def spawn(work: Callable[..., None], arguments: tuple[Any, ...], count: int) -> 
             process.kill()
 
 
-def _start(rank: int, count: int, work: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+def _start(
+    rank: int, count: int, own: PackedClasses, work: Callable[..., None], arguments: tuple[Any, ...]
+) -> None:
     """A new process finds this function by its module, and so imports the plugin before RecBole."""
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, torch.get_num_threads() // count))
+    own.register()
     try:
         work(rank, *arguments)
     except KeyboardInterrupt as interrupt:

@@ -109,10 +109,7 @@ class Run:
         facts |= {"epochs_run": self._epochs_run(), "train_seconds": round(self.train_seconds, 3)}
         with writing_summary(folder, self.config, **facts):
             self._scored.write(folder, self.parts[-1])
-            if saved_model.can_save(self.model):
-                saved_model.save(folder / "model", self.model, self.config, self.parts)
-            else:
-                saved_model.remove(folder / "model")
+            saved_model.save(folder / "model", self.model, self.config, self.parts)
 
     def _epochs_run(self) -> int:
         """Counted from the start, also in a resumed run. RecBole's tree models keep no count."""

@@ -28,11 +28,18 @@ class HistoryDataset(ExactDataset, SequentialDataset):
     starts: Tensor
     split_rows: Interaction
 
-    def _load_user_or_item_feat(self, *args: Any) -> Any:
-        if self.config["protocol"] and self.config["all_positions"]:
-            # These models read no more than attributes, and would train on items that are no candidates.
+    def _load_user_or_item_feat(self, token: str, dataset_path: str, source: Any, field_name: str) -> Any:
+        if not (self.config["protocol"] and self.config["all_positions"]):
+            return super()._load_user_or_item_feat(token, dataset_path, source, field_name)
+        if self.config.model_class.__module__.startswith(("recbole.", "recbole_ext.")):
+            # These models read no more than attributes, and read those apart.
             return None
-        return super()._load_user_or_item_feat(*args)
+        table, field = (
+            super()._load_user_or_item_feat(token, dataset_path, source, field_name),
+            getattr(self, field_name),
+        )
+        # A model would train on the items that only the file has, though they are no candidates.
+        return None if table is None else table[table[field].isin(self.inter_feat[field])]
 
     def _benchmark_presets(self) -> None:
         """Files that are already split hold events here, where RecBole expects padded lists."""

@@ -29,6 +29,10 @@ class RatingDataset(ExactDataset):
     later_history: Interaction | None = None
     earlier_parts: tuple[Interaction, ...] = ()
 
+    @property
+    def exact_fields(self) -> list[str]:
+        return [self.rating_field, self.time_field]
+
     def all_items(self) -> torch.Tensor:
         return self._all_items
 
@@ -70,7 +74,8 @@ class RatingDataset(ExactDataset):
         self.set_field_property(self.label_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         for part in (self, *parts):
             part._all_items = self.inter_feat[self.iid_field]
-            part.inter_feat[self.label_field] = self.scale.to_unit(part.inter_feat[self.rating_field])
+            if self.reads_ratings:
+                part.inter_feat[self.label_field] = self.scale.to_unit(part.inter_feat[self.rating_field])
         if self.is_split_by_time and len(valid):
             train.later_history = valid.inter_feat
             test.inter_feat[AFTER_VALIDATION] = torch.ones(len(test), dtype=torch.bool)

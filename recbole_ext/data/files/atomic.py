@@ -119,7 +119,9 @@ def _check_fields(path: Path, types: dict[str, str], config: Config, reads_ratin
         message = f"{path} has no field {field!r}, which load_col names. {suggest(field, types)}"
         if not config["protocol"]:
             getLogger().warning(message)
-        elif field != config["TIME_FIELD"] or field.lower() in map(str.lower, types):
+        elif field not in (config["TIME_FIELD"], config["RATING_FIELD"]) or field.lower() in map(
+            str.lower, types
+        ):
             raise DataError(message)
 
 

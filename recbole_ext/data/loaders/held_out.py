@@ -43,7 +43,9 @@ class HeldOutLoader(RankingLoader):
         self._earlier = ItemsByUser(dataset, dataset.earlier_parts)
         rows = take(dataset.inter_feat, self._targets.order[self._targets.firsts[self._targets.counts > 0]])
         # The user's first held-out row gives the history and the context, but nothing of a target.
-        for field in (dataset.iid_field, dataset.rating_field, dataset.label_field):
+        for field in {dataset.iid_field, dataset.rating_field, dataset.label_field}.intersection(
+            rows.columns
+        ):
             rows[field].zero_()
         rows.interaction.pop(dataset.time_field, None)
         super().__init__(config, dataset, dataset.copy(rows))

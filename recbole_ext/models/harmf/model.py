@@ -25,7 +25,7 @@ from recbole_ext.models.harmf.review_encoder import Reader, ReviewEncoder
 from recbole_ext.models.harmf.serving import SIDE_NAMES, ReviewScorer
 from recbole_ext.models.harmf.text_regression import regress
 from recbole_ext.models.harmf.text_store import TextStore
-from recbole_ext.models.rating_model import RatingModel
+from recbole_ext.models.rating_model import IdsOnlyModel
 from recbole_ext.models.serving import NEW_USER, History
 from recbole_ext.settings import Rate, Settings, is_unset
 
@@ -72,7 +72,7 @@ class HARMFSettings(Settings):
         return None if is_unset(source) else source
 
 
-class HARMF(RatingModel):
+class HARMF(IdsOnlyModel):
     """Factorisation whose priors are read from reviews, with attention over words and over reviews.
 
         L = sum (r - U_u . V_i)^2 + lambda_u sum |U_u - phi_u|^2 + lambda_v sum |V_i - theta_i|^2

@@ -67,7 +67,6 @@ class ITFR(WindowModel):
     def __init__(self, config: Config, dataset: HistoryDataset) -> None:
         super().__init__(config, dataset)
         settings, width = self.settings, self.settings.hidden_size
-        self.seconds_per_tick = dataset.seconds_per_tick
         shared: dict[str, Any] = {
             "blocks": settings.n_layers,
             "heads": settings.n_heads,

@@ -1,0 +1,111 @@
+"""A model with its settings, and small made-up data to run it on."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbole_ext.configuration.given import config_for
+from recbole_ext.experiments.workspace import undisturbed, workspace
+from recbole_ext.models import registry
+from recbole_ext.training.run import Run
+
+from recbole.utils import get_model
+
+USERS, ITEMS, EACH = 40, 30, 15
+_TYPES = {"rating": "float", "timestamp": "float", "price": "float"}
+_TYPES |= dict.fromkeys(["review", "title", "class"], "token_seq")
+_PARTS = ["train", "valid", "test"]
+
+
+def made_up_ratings(seed: int) -> pd.DataFrame:
+    random = np.random.default_rng(seed)
+    user = np.repeat(np.arange(USERS), EACH)
+    item = np.concatenate([random.choice(ITEMS, EACH, replace=False) for _ in range(USERS)])
+    rating = (
+        3
+        + 0.6 * (random.normal(size=USERS)[user] + random.normal(size=ITEMS)[item])
+        + 0.3 * random.normal(size=len(user))
+    )
+    rows = {
+        "user_id": [f"u{number}" for number in user],
+        "item_id": [f"i{number}" for number in item],
+        "rating": (2 * rating).round().clip(2, 10) / 2,
+        "timestamp": 1_700_000_000 + 1000 * random.choice(100_000, len(user), replace=False),
+        "review": [_words(random, count) for count in random.integers(7, size=len(user))],
+    }
+    return pd.DataFrame(rows).sample(frac=1, random_state=seed, ignore_index=True)
+
+
+def _words(random: np.random.Generator, count: int) -> str:
+    return " ".join(f"word{number}" for number in random.integers(20, size=count))
+
+
+class Case:
+    """The data set `toy` has ratings, times, reviews and item attributes. `other` is a second domain."""
+
+    warnings: list[str]
+
+    def __init__(self, model: str, settings: dict[str, Any], folder: Path, cleanup: ExitStack) -> None:
+        self.name, self.model, self.folder, self._cleanup = model, get_model(model), folder, cleanup
+        self.settings = {"model": model, "dataset": "toy", "epochs": 2, **settings}
+        self.settings |= {"data_path": str(folder / "dataset"), "checkpoint_dir": str(folder / "saved")}
+        self.rows, random = made_up_ratings(0), np.random.default_rng(0)
+        items = {
+            "item_id": [f"i{item}" for item in range(ITEMS)],
+            "brand": [f"b{item % 4}" for item in range(ITEMS)],
+            "class": [f"c{item % 3} d{item % 5}" for item in range(ITEMS)],
+            "price": random.random(ITEMS).round(2),
+            "title": [f"{_words(random, 3)} name{item}" for item in range(ITEMS)],
+        }
+        self.write(self.rows)
+        self.write(pd.DataFrame(items), "toy.item")
+        self.write(made_up_ratings(1), "other.inter")
+        self.config = config_for(self.settings)
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return registry.predicts_ratings(self.model) and bool(
+            {"RMSE", "MAE"} & set(map(str.upper, self.config["metrics"]))
+        )
+
+    def write(self, rows: pd.DataFrame, file: str = "toy.inter") -> None:
+        path = self.folder / "dataset" / file.partition(".")[0] / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows.rename(columns=lambda field: f"{field}:{_TYPES.get(field, 'token')}").to_csv(
+            path, sep="\t", index=False
+        )
+
+    def parts(self) -> list[pd.DataFrame]:
+        """The rows in three, cut between users for a model that is tested on cold ones."""
+        rows = self.rows.sort_values("user_id", kind="stable") if self.config["source_domain"] else self.rows
+        return [rows[:480], rows[480:540], rows[540:]]
+
+    def write_parts(self, *parts: pd.DataFrame) -> dict[str, Any]:
+        """Write a split in advance, and return the settings that read it."""
+        for name, rows in zip(_PARTS, parts, strict=True):
+            self.write(rows, f"toy.{name}.inter")
+        return {"benchmark_filename": _PARTS}
+
+    def prepare(self, **settings: Any) -> Run:
+        run = Run.prepare(config_for(self.settings | settings))
+        self._cleanup.enter_context(run.trainer.tensorboard)
+        return run
+
+    def fit(self, **settings: Any) -> Run:
+        run = self.prepare(**settings)
+        run.fit(verbose=False)
+        run.model.eval()
+        return run
+
+
+@contextmanager
+def case_of(model: str, settings: dict[str, Any]) -> Iterator[Case]:
+    """A case leaves no file behind, and no trace in the random states."""
+    with undisturbed(), workspace() as (folder, log), ExitStack() as cleanup:
+        case = Case(model, settings, folder, cleanup)
+        case.warnings = log.warnings
+        yield case

@@ -1,0 +1,118 @@
+"""The rows of a run as plain tensors and facts, for a saved model."""
+
+from collections.abc import Sequence
+from logging import getLogger
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
+from recbole_ext.data.datasets.stored import PART, TEST, TRAIN, stored_names
+from recbole_ext.data.files import atomic
+from recbole_ext.data.files.atomic_rows import read_table
+from recbole_ext.data.rows import take
+from recbole_ext.errors import DataError
+from recbole_ext.ragged import spans
+
+from recbole.data.dataset import SequentialDataset
+from recbole.data.interaction import Interaction
+from recbole.utils import FeatureSource
+
+_TITLE_FIELDS = ("title", "movie_title", "name")
+
+
+def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """What JSON can hold of the three parts, and the rest. `with_fields` keeps the further fields too."""
+    train, events = parts[TRAIN], _events_by_user(parts)
+    facts, tensors = _snapshot_of(train, events, "events")
+    facts["seconds_per_tick"] = getattr(train, "seconds_per_tick", 1.0)
+    facts["tests_next_item"] = isinstance(train, SequentialDataset) and not isinstance(train, RatingDataset)
+    if with_fields:
+        facts["fields"], of_fields = _fields_of(train, events)
+        tensors |= of_fields
+    if hasattr(train, "scale"):
+        facts["scale"] = [train.scale.lowest, train.scale.highest]
+    if (source := getattr(train, "source", None)) is not None:
+        facts["source"], of_source = _snapshot_of(source, source.inter_feat, "source")
+        tensors |= of_source | {"source.user": train.source_users}
+        del facts["source"]["users"]
+    return facts, tensors
+
+
+def _fields_of(train: Any, events: Interaction) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """All that RecBole knows of the fields, in its order, and their values."""
+    facts: dict[str, Any] = {}
+    for field, kind in train.field2type.items():
+        if isinstance(source := train.field2source[field], FeatureSource):
+            facts[field] = {"type": kind.value, "source": source.value, "length": train.field2seqlen[field]}
+            # The fields that a sequential data set adds have no tokens of their own.
+            is_tokens, tokens = kind.value.startswith("token"), train.field2id_token.get(field)
+            facts[field]["size"] = 0 if is_tokens and tokens is None else train.num(field)
+            if is_tokens and tokens is not None and field not in (train.uid_field, train.iid_field):
+                facts[field]["tokens"] = tokens.tolist()
+    named = stored_names(train.config).values()
+    tensors = {f"row_feat.{field}": events[field] for field in events.columns if field not in named}
+    for name in ("user_feat", "item_feat"):
+        if (table := getattr(train, name)) is not None:
+            tensors |= {f"{name}.{field}": column for field, column in table.interaction.items()}
+    return facts, tensors
+
+
+def _snapshot_of(dataset: Any, rows: Interaction, prefix: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    users, items = (
+        dataset.field2id_token[field].tolist() for field in (dataset.uid_field, dataset.iid_field)
+    )
+    tensors = {
+        f"{prefix}.{name}": rows[field]
+        for name, field in stored_names(dataset.config).items()
+        if field in rows
+    }
+    return {"users": users, "items": items, "titles": _titles(dataset, items)}, tensors
+
+
+def _events_by_user(parts: Sequence[Any]) -> Interaction:
+    train, user = parts[TRAIN], parts[TRAIN].uid_field
+    if isinstance(train, HistoryDataset):
+        lengths = train.starts.diff()
+        trained, tested = (
+            rows[user].bincount(minlength=len(lengths))
+            for rows in (train.training_events(), parts[TEST].inter_feat)
+        )
+        owner, place = spans(torch.zeros_like(lengths), lengths)
+        part = (place >= trained[owner]).byte() + (place >= (lengths - tested)[owner]).byte()
+        return Interaction({**train.events.interaction, PART: part})
+    fields = [field for field in train.inter_feat.columns if field != AFTER_VALIDATION]
+    tables = [(number, part.inter_feat) for number, part in enumerate(parts) if part is not None]
+    if isinstance(train, SequentialDataset):
+        # In RecBole's own rows, a user's first event is only history.
+        suffix = train.config["LIST_SUFFIX"]
+        fields = [user, *(field for field in fields if field + suffix in fields)]
+        seconds = [take(rows, rows[train.item_list_length_field] == 1) for _, rows in tables]
+        firsts = [
+            {user: rows[user], **{field: rows[field + suffix][:, 0] for field in fields[1:]}}
+            for rows in seconds
+        ]
+        tables = [*((TRAIN, Interaction(columns)) for columns in firsts), *tables]
+    rows = Interaction({field: torch.cat([table[field] for _, table in tables]) for field in fields})
+    rows[PART] = torch.cat([torch.full((len(table),), number, dtype=torch.uint8) for number, table in tables])
+    return take(rows, rows[user].argsort(stable=True))
+
+
+def _titles(dataset: Any, items: list[str]) -> list[str] | None:
+    path = Path(dataset.dataset_path) / f"{dataset.dataset_name}.item"
+    if not path.is_file():
+        return None
+    try:
+        types = atomic.read_header(path, dataset.config)
+        field = next((field for field in _TITLE_FIELDS if types.get(field, "").startswith("token")), None)
+        if field is None or dataset.iid_field not in types:
+            return None
+        columns = [f"{name}:{types[name]}" for name in (dataset.iid_field, field)]
+        table = read_table(path, dataset.config, columns, set()).drop_duplicates(columns[0])
+    except DataError as error:
+        getLogger().warning(f"The saved model will have no titles. {error}")
+        return None
+    return table.set_index(columns[0])[columns[1]].reindex(items).fillna("").tolist()

@@ -1,0 +1,89 @@
+"""Serving a user's model that is built on RecBole's classes alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.stored import PART, StoredDataset
+from recbole_ext.data.rows import take
+from recbole_ext.errors import SettingError
+from recbole_ext.models import registry
+from recbole_ext.models.serving import NEW_USER, Scorer
+
+from recbole.data.interaction import Interaction
+from recbole.utils import ModelType
+
+_PAIRS_AT_ONCE = 4096
+
+
+def scorer_for(model: Any, dataset: StoredDataset) -> Scorer:
+    return getattr(model, "scorer_class", RecBoleScorer)(model, dataset)
+
+
+class RecBoleScorer(Scorer):
+    """Gives the model the rows that RecBole's loaders would, with every field."""
+
+    def rows(self, users: Tensor, ends: Tensor, as_tested: bool) -> Interaction:
+        if self.model.type != ModelType.SEQUENTIAL:
+            return super().rows(users, ends, as_tested)
+        return self._padded(self.dataset, users, ends, ends - self.dataset.starts[users])
+
+    @contextmanager
+    def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
+        if self.model.type != ModelType.SEQUENTIAL:
+            raise SettingError(f"{self.dataset.config['model']} cannot score a new user. Name known users.")
+        alone, end = self.dataset.copy(events), torch.tensor([len(events)])
+        alone.events = self._completed(events)
+        yield self._padded(alone, torch.tensor([NEW_USER]), end, end)
+
+    def predict(self, rows: Interaction) -> Tensor:
+        try:
+            return self._in_ratings(self.model.predict(self.dataset.join(self._completed(rows))).view(-1))
+        except NotImplementedError:
+            return self.full_sort(rows)[torch.arange(len(rows)), rows[self.dataset.iid_field]]
+
+    def full_sort(self, rows: Interaction) -> Tensor:
+        items = self.dataset.item_num
+        try:
+            # A copy, because some models return a view of their own weights.
+            scores = self.model.full_sort_predict(self.dataset.join(self._completed(rows))).clone()
+            return self._in_ratings(scores.view(len(rows), items))
+        except NotImplementedError:
+            parts = []
+            for pairs in torch.arange(len(rows) * items).split(_PAIRS_AT_ONCE):
+                some = take(rows, pairs // items)
+                some[self.dataset.iid_field] = pairs % items
+                parts.append(self._in_ratings(self.model.predict(self.dataset.join(self._completed(some)))))
+            return torch.cat(parts).view(len(rows), items)
+
+    def _in_ratings(self, scores: Tensor) -> Tensor:
+        is_share = hasattr(self.dataset, "scale") and registry.predicts_ratings(
+            self.dataset.config.model_class
+        )
+        return self.dataset.scale.from_unit(scores) if is_share else scores
+
+    def _completed(self, rows: Interaction) -> Interaction:
+        """Fields that the rows lack are padding."""
+        blanks = {
+            field: column.new_zeros(len(rows), *column.shape[1:])
+            for field, column in self.dataset.events.interaction.items()
+            if field != PART
+        }
+        return Interaction(blanks | rows.interaction)
+
+    def _padded(self, data: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tensor) -> Interaction:
+        width = self.dataset.max_item_list_len
+        lengths = lengths.clamp(max=width)
+        rows = data.lists(
+            ends - lengths,
+            lengths,
+            width,
+            [field for field in data.events.columns if field != data.uid_field],
+        )
+        # RecBole's models need a position to read. A user with no history has the padding item there.
+        rows[data.uid_field], rows[data.item_list_length_field] = users, lengths.clamp(min=1)
+        return rows
