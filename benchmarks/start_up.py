@@ -61,16 +61,14 @@ def busy_processes(count: int) -> Iterator[None]:
             process.wait()
 
 
-def busy_core(work: Path, model: str) -> None:
+def threads(work: Path, model: str, busy: int) -> None:
     run = [*_COMMAND, "run", f"--model={model}", "--dataset=ml-100k", "--epochs=3", "--results_dir=out"]
-    ways = [{"OMP_NUM_THREADS": "1"}, {}, {"GOMP_SPINCOUNT": "300000"}]
-    for busy in (0, 1):
-        seconds = []
-        for environment in ways:
-            with busy_processes(busy):
-                seconds_of(run, work, **environment)
-            seconds.append(json.loads((work / "out/results.json").read_text())["train_seconds"])
-        print_row(model, busy, *(f"{each:.1f} ({each / seconds[0]:.2f})" for each in seconds))
+    seconds = []
+    for environment in ({"OMP_NUM_THREADS": "1"}, {}, {"GOMP_SPINCOUNT": "300000"}):
+        with busy_processes(busy):
+            seconds_of(run, work, **environment)
+        seconds.append(json.loads((work / "out/results.json").read_text())["train_seconds"])
+    print_row(model, busy, *(f"{each:.1f} ({each / seconds[0]:.2f})" for each in seconds))
 
 
 if __name__ == "__main__":
@@ -79,5 +77,5 @@ if __name__ == "__main__":
         start_up(Path(folder))
         print()
         print_header("Model", "Busy processes", "One thread", "Default", "Spinning, as in PyTorch")
-        for name in ("TAMMF", "ITFR"):
-            busy_core(Path(folder), name)
+        for name, busy in (("TAMMF", 0), ("TAMMF", 1), ("ITFR", 0)):
+            threads(Path(folder), name, busy)
