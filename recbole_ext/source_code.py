@@ -3,6 +3,7 @@
 import dis
 import hashlib
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib.util import find_spec
@@ -104,25 +105,20 @@ class Source:
         if wrapped and not self._is_users(value.__globals__.get("__name__", "builtins")):
             return wrapped
         names = _names_in(value.__code__)
-        named = [value.__globals__[name] for name in names if name in value.__globals__]
-        modules = [
-            found for found in named if isinstance(found, ModuleType) and self._is_users(found.__name__)
+        named = [
+            *(value.__globals__[name] for name in names if name in value.__globals__),
+            *_imported_by(value),
         ]
-        named += [vars(found)[name] for found in modules for name in names if name in vars(found)]
+        # The list grows while it is read, so that `package.module.name` is followed to its end.
+        for found in named:
+            if isinstance(found, ModuleType) and self._is_users(found.__name__):
+                members = (vars(found)[name] for name in names if name in vars(found))
+                named += [member for member in members if all(member is not other for other in named)]
         cells = []
         for cell in value.__closure__ or ():
             with suppress(ValueError):
                 cells.append(cell.cell_contents)
-        lazily = tuple(map(_file_imported_as, _imports_in(value.__code__)))
-        return (
-            self._file_of(module),
-            value.__code__,
-            value.__defaults__,
-            value.__kwdefaults__,
-            named,
-            cells,
-            lazily,
-        )
+        return self._file_of(module), value.__code__, value.__defaults__, value.__kwdefaults__, named, cells
 
     def _file_of(self, name: str) -> bytes | str:
         module = sys.modules.get(name)
@@ -149,15 +145,29 @@ def _names_in(code: CodeType) -> list[str]:
     return sorted({name for part in _codes_in(code) for name in part.co_names})
 
 
-def _imports_in(code: CodeType) -> list[str]:
-    steps = (step for part in _codes_in(code) for step in dis.get_instructions(part))
-    return [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+def _steps_in(code: CodeType) -> Iterator[tuple[Any, ...]]:
+    """Each instruction, after the two before it."""
+    for part in _codes_in(code):
+        steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
+        yield from zip(steps, steps[1:], steps[2:], strict=False)
 
 
-def _file_imported_as(name: str) -> bytes:
-    """The file of a user's module that a function imports when it is called."""
-    with suppress(ImportError, ValueError, OSError):
-        spec = find_spec(name)
-        if spec and spec.origin and not is_installed(spec.origin):
-            return Path(spec.origin).read_bytes()
-    return b""
+def _imported_by(function: FunctionType) -> Iterator[ModuleType]:
+    """The user's modules that a function imports when it is called. They are imported now."""
+    for level, members, step in _steps_in(function.__code__):
+        if step.opname == "IMPORT_NAME":
+            # If it fails, the run will say so.
+            with suppress(Exception):
+                spec = None if level.argval else find_spec(step.argval.partition(".")[0])
+                if spec is None or not is_installed(spec.origin or ""):
+                    yield __import__(step.argval, function.__globals__, None, members.argval, level.argval)
+
+
+def settings_read_by(function: Any) -> list[str]:
+    """The keys of each `config["key"]` in a function."""
+    steps = _steps_in(function.__code__) if isinstance(function, FunctionType) else ()
+    return [
+        key.argval
+        for owner, key, step in steps
+        if owner.argval == "config" and step.opname.startswith("BINARY_") and isinstance(key.argval, str)
+    ]

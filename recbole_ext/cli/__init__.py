@@ -61,6 +61,8 @@ def _is_recboles_refusal(error: Exception) -> bool:
     """RecBole refuses bad input with built-in errors. A `raise` of its own tells them from crashes."""
     origin = traceback.extract_tb(error.__traceback__)[-1]
     folders = getattr(sys.modules.get("recbole"), "__path__", [])
+    if not str(error):
+        return False
     return any(map(Path(origin.filename).is_relative_to, folders)) and (origin.line or "").startswith(
         "raise "
     )

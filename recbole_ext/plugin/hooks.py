@@ -46,6 +46,7 @@ def install() -> None:
     _specialise(Trainer, _trainers_for)
     _specialise(AbstractRecommender, _variants_of)
     around(recbole_utils, "get_model")(_find_model)
+    around(recbole_utils, "get_flops")(_count_flops)
     around(quick_start, "run_recbole")(_register_class)
     around(data_utils, "get_dataloader")(_choose_loader)
     around(data_utils, "create_samplers")(_check_split)
@@ -142,6 +143,14 @@ def _register_class(original: Function, model: Any = None, *args: Any, **kwargs:
     if model is not None and not isinstance(model, str):
         registry.adopt(model)
     return original(model, *args, **kwargs)
+
+
+def _count_flops(original: Function, *args: Any, **kwargs: Any) -> float:
+    """The count calls `predict`, which a model that only ranks all items need not have."""
+    try:
+        return original(*args, **kwargs)
+    except NotImplementedError:
+        return 0.0
 
 
 def _choose_loader(original: Function, config: Config, phase: str) -> Any:

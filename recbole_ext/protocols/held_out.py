@@ -60,7 +60,8 @@ class HeldOut(Task):
             )
         if getattr(model, "type", None) == ModelType.SEQUENTIAL and not self.by_time:
             raise SettingError(
-                f"{name} reads histories, so it needs a split by time. Use --protocol=rating-temporal."
+                f"{name} reads histories, so it needs a split by time. Use --protocol=rating-temporal, "
+                "or a protocol of your own with by_time = True."
             )
 
     def adapt(self, draft: Draft) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from recbole_ext.data.loaders.rating import RatingEvalLoader
+from recbole_ext.errors import SettingError
 from recbole_ext.models.rating_model import RatingBase, SolvedRatingModel
 from recbole_ext.training.ranking_trainer import RankingTrainer
 
@@ -86,6 +87,11 @@ class RatingTrainer(RankingTrainer):
         rows = batched_data[0]
         if isinstance(self.model, RatingBase):
             predictions = self.model.predict_ratings(rows.to(self.device))
+            if predictions.shape != (len(rows),):
+                raise SettingError(
+                    f"{self.config['model']}.predict gave the shape {list(predictions.shape)} for {len(rows)} "
+                    "rows. Return one rating for each row, with no further axis."
+                )
         else:
             predictions = self._scale.from_unit(self.model.predict(rows.to(self.device)))
         if not predictions.isfinite().all():

@@ -9,7 +9,9 @@ from typing import Any, Self
 
 from recbole_ext import distributed
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.errors import SettingError
 from recbole_ext.files import make_writable
+from recbole_ext.source_code import settings_read_by
 from recbole_ext.training import saved_model
 from recbole_ext.training.results import ScoredRows, writing_summary
 
@@ -37,7 +39,7 @@ class Run:
         dataset = create_dataset(config)
         train, valid, test = data_preparation(config, dataset)
         init_seed(config["seed"] + config["local_rank"], config["reproducibility"])
-        model = config.model_class(config, train._dataset).to(config["device"])
+        model = _build(config, train._dataset).to(config["device"])
         return cls(
             get_trainer(config["MODEL_TYPE"], config["model"])(config, model), train, valid, test, dataset
         )
@@ -117,6 +119,19 @@ class Run:
         if losses is None:
             return int(self.config["epochs"])
         return int(max(losses, default=self.trainer.start_epoch - 1) + 1)
+
+
+def _build(config: Config, dataset: Any) -> Any:
+    try:
+        return config.model_class(config, dataset)
+    except TypeError as error:
+        # RecBole gives None for a setting that nobody has set.
+        for key in settings_read_by(config.model_class.__init__) if "NoneType" in str(error) else ():
+            if key not in config:
+                raise SettingError(
+                    f"{config['model']} reads the setting {key!r}, which has no value. Add it to the class's defaults."
+                ) from error
+        raise
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from recbole_ext.data.datasets.snapshot import snapshot
 from recbole_ext.data.datasets.stored import PART, TEST, StoredDataset, tensors_under
-from recbole_ext.errors import DataError, SettingError
+from recbole_ext.errors import DataError, RecboleExtError, SettingError
 from recbole_ext.files import replacing, write_text
 from recbole_ext.json_values import jsonable
 from recbole_ext.models import properties, registry
@@ -47,10 +47,11 @@ def save(folder: Path, model: Any, config: Config, parts: list[Any]) -> None:
             contents = _contents(model, config, parts, is_own)
             _check_restored(model, config, *contents)
         except Exception as error:  # A user's constructor may need anything of the run.
+            cause = str(error) if isinstance(error, RecboleExtError) else repr(error)
             getLogger().warning(
                 f"{config['model']} gets no saved model, because it could not be built again from one "
-                f"({type(error).__name__}: {' '.join(str(error).split())[:200]}). Keep what it learns in "
-                "parameters or buffers, and read only the config and the training rows in __init__."
+                f"({' '.join(cause.split())[:200]}). Keep what it learns in parameters or buffers, let "
+                "predict draw nothing at random, and read only the config and the training rows in __init__."
             )
             remove(folder)
         else:
@@ -90,7 +91,7 @@ def _check_restored(model: Any, config: Config, manifest: dict[str, Any], tensor
     restored, data = _build(json.loads(json.dumps(manifest)), tensors)
     events = (data.events[PART] == TEST).nonzero().squeeze(1)[:_ROWS_CHECKED]
     scorer = scorer_for(restored, data)
-    rows = scorer.rows(data.events[data.uid_field][events], events, False)
+    rows = scorer.rows(data.events[data.uid_field][events], events, True)
     rows[data.iid_field] = data.events[data.iid_field][events]
     answers = scorer.predict(rows)
     scorer.model = _OnItsDevice(model.eval(), config["device"])

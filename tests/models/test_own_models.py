@@ -2,6 +2,7 @@
 
 import re
 import socket
+import sys
 from pathlib import Path
 
 import distributed
@@ -14,6 +15,7 @@ import recbole_ext
 from recbole_ext import DataError, SettingError, check_model, compare, load, register_model, tune
 from recbole_ext.cli import main
 from recbole_ext.models.registry import OWN_MODELS
+from recbole_ext.source_code import Source
 
 from recbole.config import Config
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -103,6 +105,7 @@ def test_a_class_runs_resumes_and_leaves_a_model_that_recommends():
             {"protocol": "next-item", "load_col": {"item": ["item_id", "class"]}, "MAX_ITEM_LIST_LENGTH": 5},
         ),
         ("TAMMF", {"preset": "paper"}),
+        ("TAMMF", {}),
     ],
 )
 def test_a_subclass_scores_as_its_base_and_serves_what_was_tested(items, base, settings):
@@ -262,6 +265,10 @@ def test_opening_a_saved_model_imports_no_code():
         (SOURCE.replace("class Mine", "@recbole_ext.register_model\nclass BPR"), "The name BPR is taken"),
         (SOURCE.replace('{"hidden_size": 8}', "[8]"), "Mine.defaults must be a dict"),
         (SOURCE.replace("embedding(items))", "embedding(items))[:, -1]"), "Return a state for each position"),
+        (
+            SOURCE.replace('{"hidden_size": 8}', "{}"),
+            "Mine reads the setting 'hidden_size', which has no value",
+        ),
         (SOURCE.replace("item_embedding", "table"), "Mine has no item_embedding"),
     ],
 )
@@ -328,3 +335,31 @@ def test_the_contract_finds_a_model_that_reads_its_answer():
     with pytest.raises(AssertionError, match="predict reads the row's own rating"):
         check_model(Cheat)
     assert [path.name for path in Path().iterdir()] == ["dataset"]
+
+
+def test_an_edit_to_a_module_that_a_method_imports_is_seen(monkeypatch):
+    Path("helpers").mkdir()
+    Path("helpers/inner.py").write_text("FACTOR = 1")
+    Path("helpers/outer.py").write_text("from .inner import FACTOR")
+    monkeypatch.syspath_prepend(".")
+    mine = in_a_notebook(
+        SOURCE.replace("    return SCALE", "    from helpers import outer\n    return outer.FACTOR")
+    )
+    digests = [Source(mine).digest, Source(mine).digest]
+    sys.modules["helpers.outer"].FACTOR = 2
+    digests.append(Source(mine).digest)
+    for name in ("helpers", "helpers.inner", "helpers.outer"):
+        del sys.modules[name]
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_model_that_only_ranks_all_items_runs_and_is_served():
+    only_lists = subclass("BPR", predict=GeneralRecommender.predict)
+    _, table = run_with_results(only_lists, epochs=1)
+    assert load("out").predict(table).notna().all()
+
+
+def test_ratings_with_a_further_axis_are_refused():
+    mine = subclass("PMF", predict=lambda self, rows: get_model("PMF").predict(self, rows)[:, None])
+    with pytest.raises(SettingError, match=r"Mine.predict gave the shape \[60, 1\]"):
+        fit(mine, epochs=1)
