@@ -14,17 +14,25 @@ from recbole_ext.training.run import Run
 
 _FEW_RATINGS = 5
 _KEPT = ("rmse", "mae", "ndcg@10")
+# Each is tried, and the best on the validation rows is tested.
+_GRIDS = {"EASE": [{"reg_weight": weight} for weight in (30, 100, 200, 400, 1000, 3000, 10_000)]}
+
+
+def fitted(settings: dict[str, Any]) -> Run:
+    run = prepare(**settings)
+    run.fit(verbose=False)
+    return run
 
 
 def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float]]:
-    run = prepare(**settings)
-    run.trainer.fit(run.train, run.valid, verbose=False)
+    runs = (fitted(settings | tried) for tried in _GRIDS.get(settings["model"], [{}]))
+    run = max(runs, key=lambda run: (run.valid_result or {}).get("ndcg@10", 0))
     scores = {metric: score for metric, score in run.trainer.evaluate(run.test).items() if metric in _KEPT}
     if settings["protocol"] == "next-item":
         sampled = prepare(**settings | {"protocol": "next-item-100"})
         again = sampled.trainer.evaluate(sampled.test, model_file=run.trainer.saved_model_file)
         scores["ndcg@10, 100 negatives"] = again["ndcg@10"]
-    elif settings["protocol"] == "cold-user":
+    elif settings["protocol"] == "cold-user" and "rmse" in scores:
         scores["rmse, few ratings"] = of_users_with_few_ratings(run)
     elif settings["model"] == "AM_LST":
         scores |= of_branches(run)

@@ -27,6 +27,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no regression": {"text_regression": False},
     "no neighbours": {"n_neighbours": 0},
     "no attention": {"encoder": "mean"},
+    "LSH": {"neighbour_search": "lsh"},
+    "fields": {
+        "load_col": {
+            "user": ["user_id", "age", "gender", "occupation"],
+            "item": ["item_id", "release_year", "class"],
+        }
+    },
 }
 _OF_MODELS = {"SASRec": AS_ITFR, "GRU4Rec": {**AS_ITFR, "learning_rate": 0.005}}
 
@@ -50,6 +57,17 @@ def _rows(seeds: list[int], labels: str) -> dict[str, list[int]]:
 
 def _ratings(dataset: str, protocol: str = "rating") -> dict[str, Any]:
     return {"dataset": dataset, "protocol": protocol, "metrics": ["RMSE", "MAE"]}
+
+
+def _lists(title: str, dataset: str, protocol: str, rows: dict[str, list[int]], **more: Any) -> Experiment:
+    """Lists are solved before the first epoch, and no later one changes them."""
+    ranking = {"metrics": ["NDCG"], "valid_metric": "NDCG@10", "epochs": 1}
+    return Experiment(title, {"dataset": dataset, "protocol": protocol, **ranking, **more}, rows)
+
+
+def _with_fields(protocol: str) -> Experiment:
+    settings = {"dataset": "ml-100k", "protocol": protocol, "metrics": ["RMSE", "MAE", "NDCG"]}
+    return Experiment("ML-100K", settings, _rows(THREE, "TAMMF; TAMMF, fields"))
 
 
 def _domains(title: str, source: str, target: str) -> Experiment:
@@ -115,4 +133,46 @@ EXPERIMENTS = {
     "nmacdr-baby-toys": _domains("Baby to Toys", "amazon-baby", "amazon-toys"),
     "nmacdr-book-music": _domains("Douban book to music", "douban-book", "douban-music"),
     "nmacdr-music-book": _domains("Douban music to book", "douban-music", "douban-book"),
+    "lists-top-n": _lists("ML-100K", "ml-100k", "top-n", _rows(THREE, "TAMMF; EASE; Pop")),
+    "lists-by-time": _lists(
+        "ML-100K",
+        "ml-100k",
+        "rating-temporal",
+        _rows(THREE, "TAMMF; TAMMF, no decay") | _rows(ONE, "EASE; Pop"),
+    ),
+    "lists-ml-1m": _lists(
+        "ML-1M", "ml-1m", "rating-temporal", _rows(ONE, "TAMMF; TAMMF, no decay; EASE; Pop")
+    ),
+    "lists-baby-toys": _lists(
+        "Baby to Toys",
+        "amazon-toys",
+        "cold-user",
+        _rows(THREE, "NMACDR; NMACDR, LSH; NMACDR, no attention; Pop"),
+        source_dataset="amazon-baby",
+    ),
+    "lists-book-music": _lists(
+        "Douban book to music",
+        "douban-music",
+        "cold-user",
+        _rows(THREE, "NMACDR; Pop"),
+        source_dataset="douban-book",
+    ),
+    "lists-music-book": _lists(
+        "Douban music to book",
+        "douban-book",
+        "cold-user",
+        _rows(THREE, "NMACDR; Pop"),
+        source_dataset="douban-music",
+    ),
+    "lists-plots": _lists(
+        "ML-100K with plots", "ml-100k-plots", "cold-item", _rows(THREE, "HARMF; HARMF, shuffled text")
+    ),
+    "lists-instruments": _lists(
+        "Musical Instruments",
+        "amazon-musical-instruments",
+        "rating",
+        _rows(THREE, "HARMF; HARMF, shuffled text; EASE; Pop"),
+    ),
+    "fields-rating": _with_fields("rating"),
+    "fields-cold-item": _with_fields("cold-item"),
 }

@@ -11,10 +11,10 @@ FILE_NAME = "recbole-ext.yaml"
 FORMAT_KEY, FORMAT_VERSION = "data_format", 1
 
 
-def write_settings(folder: Path, settings: dict[str, Any]) -> None:
+def write_settings(folder: Path, settings: dict[str, Any], comment: str) -> None:
     body = yaml.safe_dump({FORMAT_KEY: FORMAT_VERSION, **settings}, sort_keys=False, default_flow_style=None)
     (folder / FILE_NAME).write_text(
-        f"# Every run on this data set starts from these settings.\n{body}", "utf-8"
+        f"# Every run on this data set starts from these settings.\n{comment}{body}", "utf-8"
     )
 
 

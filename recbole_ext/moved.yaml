@@ -82,6 +82,7 @@ modules:
   plugin.task_rules: [protocols.draft]
   quiet: [data.text.gensim_log]
   ranks: [distributed]
+  sources.item_file: [sources.attribute_file]
   training.divergence: [training.checkpoints]
   training.sequence_trainer: [training.rating_trainer]
 

@@ -32,6 +32,7 @@ class RunSettings(Settings):
     data_path: StrictStr
     checkpoint_dir: StrictStr
     results_dir: StrictStr | None = None
+    relevant_rating: float | None = None
     resume: StrictStr | None = None
     MAX_ITEM_LIST_LENGTH: PositiveInt | None = None
     embedding_size: PositiveInt | None = None

@@ -44,7 +44,9 @@ class Source:
             return True
         if package in ("recbole", "recbole_ext", *sys.stdlib_module_names):
             return False
-        file = getattr(sys.modules.get(module), "__file__", None)
+        found = sys.modules.get(module)
+        # A folder with no __init__.py has only a path.
+        file = getattr(found, "__file__", None) or next(iter(getattr(found, "__path__", ())), None)
         return file is not None and not is_installed(file)
 
     def _note(self, text: str | bytes) -> None:
@@ -112,8 +114,8 @@ class Source:
         # The list grows while it is read, so that `package.module.name` is followed to its end.
         for found in named:
             if isinstance(found, ModuleType) and self._is_users(found.__name__):
-                members = (vars(found)[name] for name in names if name in vars(found))
-                named += [member for member in members if all(member is not other for other in named)]
+                reached = (vars(found)[name] for name in names if name in vars(found))
+                named += [member for member in reached if all(member is not other for other in named)]
         cells = []
         for cell in value.__closure__ or ():
             with suppress(ValueError):

@@ -1,5 +1,6 @@
 # The other settings are in HARMF.yaml.
 text_sides: item
+list_readout: False
 learning_rate: 0.0002           # Its features are larger than a GRU's, so the same step goes further.
 
 presets:

@@ -29,11 +29,19 @@ hidden_share: 0.3               # Encoders learn to predict this share of rows f
 text_regression: True           # For an item field: a kernel regression on its text is added to the prior.
 refit_for_new_items: True       # For an item with no ratings, users are solved as if no item had any.
 averaging_epochs: 1.0           # Read with the encoders' moving average over this span. 0 switches it off.
+list_readout: True              # Make lists from the history and the items' text. False orders them by the predicted rating.
+use_fields: True                # Read the user, item and row fields that load_col names.
+decode_html: True               # Read &amp; as &, and leave out tags such as <br>.
 
 learning_rate: 0.0005
 train_batch_size: 64            # Users or items in a gradient step.
 epochs: 50
 stopping_step: 3
+
+legacy_defaults:
+  list_readout: False
+  use_fields: False
+  decode_html: False
 
 presets:
   paper:
@@ -57,6 +65,9 @@ presets:
     text_regression: False
     refit_for_new_items: False
     averaging_epochs: 0.0
+    list_readout: False
+    use_fields: False
+    decode_html: False
 
 search_space:
   learning_rate: {low: 0.0001, high: 0.003, log: True}

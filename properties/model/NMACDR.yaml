@@ -5,7 +5,7 @@ embedding_size: 10              # d, in both domains. At most 64.
 source_lambdas: auto            # L2 of [user biases, item biases, user vectors, item vectors]. auto: by cross-validation.
 target_lambdas: auto
 n_neighbours: 10                # k. 0 is the ablation without neighbours.
-neighbour_search: auto          # lsh or exact. auto: exact up to a million source users.
+neighbour_search: auto          # lsh or exact. auto: exact for small data, and lsh where that is faster.
 history_length: 30              # m. A longer history keeps its latest items.
 liked_only: False               # Keep a user's own items only if rated above the middle of the source's scale.
 encoder: multi_head             # mean is the ablation without multi-head attention. attention is PTUPCDR's.
@@ -23,10 +23,16 @@ leave_one_out: True             # A rating is fitted with its item as it would b
 absolute_error_weight: 0.8      # Weight of the absolute error beside the squared. 0 trades MAE for a little RMSE.
 linear_start: True              # The first epoch solves one bridge for all users. The meta network adds to it, from zero.
 averaging_epochs: 1.0           # Predict with the networks' moving average over this span. 0 switches it off.
+list_readout: True              # Make lists from the neighbours' target items. False orders them by the predicted rating.
+list_neighbours: 200            # Shared users that each head of the lists' attention takes.
 
 learning_rate: 0.001
 weight_decay: 0.003
 train_batch_size: auto          # Ratings in a step, on average. auto: 32 steps an epoch.
+
+legacy_defaults:
+  list_readout: False
+  list_neighbours: 200
 
 presets:
   paper:
@@ -49,6 +55,7 @@ presets:
     mark_borrowed: False
     leave_one_out: False
     absolute_error_weight: 0.0
+    list_readout: False
 
 search_space:
   embedding_size: [2, 4, 10, 20]

@@ -3,6 +3,7 @@ n_neighbours: 0
 liked_only: True
 encoder: attention
 history_length: 20
+list_readout: False
 
 search_space:
   embedding_size: [2, 4, 10, 20]

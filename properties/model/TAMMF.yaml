@@ -23,6 +23,14 @@ empty_slot: True                # Let the attention weights sum to less than 1.
 rating_residuals: True          # Add how far above or below expectation the user rated the attended items.
 skip_connection: True           # Add p_u to h_u, and q_i to h_i.
 attention_l2: 30.0              # L2 penalty on W, beside the sum of squared errors.
+list_readout: True              # Make lists from the faded history. False orders them by the predicted rating.
+use_fields: True                # Read the user, item and row fields that load_col names.
+field_l2: 100.0                 # L2 penalty on their biases and vectors.
+
+legacy_defaults:
+  list_readout: False
+  use_fields: False
+  field_l2: 100.0
 
 presets:
   paper:
@@ -60,6 +68,8 @@ presets:
     rating_residuals: False
     skip_connection: False
     attention_l2: 0.0
+    list_readout: False
+    use_fields: False
 
 search_space:
   learning_rate: {low: 0.001, high: 0.02, log: True}

@@ -22,6 +22,7 @@ def configure(command: ArgumentParser) -> None:
         parser.add_argument("path", type=Path, metavar="FILE")
         parser.add_argument("--name", required=True, help="what --dataset will call it")
         parser.add_argument("--items", type=Path, metavar="FILE", help="a table with a row for each item")
+        parser.add_argument("--users", type=Path, metavar="FILE", help="a table with a row for each user")
         add_options(parser, FileOptions.model_fields)
         add_models_from(parser)
         parser.set_defaults(handle=handle, read=read)
@@ -48,4 +49,6 @@ def handle(arguments: Namespace, extras: list[str]) -> None:
     source = arguments.read(
         arguments.path.expanduser(), arguments.items and arguments.items.expanduser(), options
     )
+    if arguments.users:
+        source.users = user_tables.read_users(arguments.users.expanduser(), options)
     print(convert(source, arguments.name, arguments.out, options))

@@ -20,6 +20,9 @@ def configure(parser: ArgumentParser) -> None:
     whom.add_argument("--all_users", action="store_true")
     whom.add_argument("--history", type=Path, metavar="FILE", help="a table of a newcomer's events")
     parser.add_argument("--k", type=int, default=10, help="items for each user; default: 10")
+    parser.add_argument(
+        "--by", default="relevance", help="what orders the list: relevance, the default, or rating"
+    )
     parser.add_argument("--encoding", help="of the history, if it is not UTF-8")
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="write the list instead of printing it")
     parser.set_defaults(handle=recommend)
@@ -33,7 +36,7 @@ def recommend(arguments: Namespace, extras: list[str]) -> None:
     if arguments.out and arguments.out.suffix.lower() != ".csv":
         raise SettingError(f"--out is {arguments.out}, but its name must end in .csv.")
     history = _read_history(arguments.history.expanduser(), arguments.encoding) if arguments.history else None
-    table = load(arguments.model).recommend(arguments.user, arguments.k, history=history)
+    table = load(arguments.model).recommend(arguments.user, arguments.k, history=history, by=arguments.by)
     if arguments.out:
         write_text(arguments.out.expanduser(), as_csv(table))
         print(f"Wrote {len(table):,} rows to {arguments.out}")

@@ -19,7 +19,14 @@ from recbole.evaluator import metric_types
 from recbole.model.sequential_recommender import SASRec
 
 _PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit", "all_positions", "text_field"}
-_PLUGIN_KEYS |= {"source_dataset", "source_domain", "target_domain", "held_out_share", "resume"}
+_PLUGIN_KEYS |= {
+    "source_dataset",
+    "source_domain",
+    "target_domain",
+    "held_out_share",
+    "resume",
+    "relevant_rating",
+}
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
 _LAUNCH_KEYS |= {"offset", "local_rank"}
 _CONFIG_LOOKUP = re.compile(r"""config(?:_dict)?\[\s*["'](\w+)["']""")

@@ -33,7 +33,14 @@ OF_THE_TASK = {
     "time_unit",
     "seed",
 }
-OF_THE_TASK |= {"protocol", "source_dataset", "source_domain", "target_domain", "held_out_share"}
+OF_THE_TASK |= {
+    "protocol",
+    "source_dataset",
+    "source_domain",
+    "target_domain",
+    "held_out_share",
+    "relevant_rating",
+}
 OF_THE_TASK -= {"MAX_ITEM_LIST_LENGTH"}
 
 

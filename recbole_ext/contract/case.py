@@ -80,9 +80,11 @@ class Case:
         )
 
     def parts(self) -> list[pd.DataFrame]:
-        """The rows in three, cut between users for a model that is tested on cold ones."""
-        rows = self.rows.sort_values("user_id", kind="stable") if self.config["source_domain"] else self.rows
-        return [rows[:480], rows[480:540], rows[540:]]
+        """The rows in three, cut between users or between items if the protocol holds those out."""
+        field = {"cold-user": "user_id", "cold-item": "item_id"}.get(self.config["protocol"])
+        places = (self.rows[field].rank(method="dense") if field else self.rows.index.to_series()).to_numpy()
+        parts = np.digitize(places / places.max(), [0.8, 0.9], right=True)
+        return [self.rows[parts == number] for number in range(len(_PARTS))]
 
     def write_parts(self, *parts: pd.DataFrame) -> dict[str, Any]:
         """Write a split in advance, and return the settings that read it."""

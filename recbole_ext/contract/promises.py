@@ -199,7 +199,9 @@ def a_test_rating_reaches_no_prediction(case: Case) -> None:
 @promise(_predicts_ratings)
 def users_and_items_with_no_training_rows_get_finite_predictions(case: Case) -> None:
     train, valid, test = case.parts()
-    cold = pd.DataFrame({"user_id": ["new", test.user_id.iloc[0], "new"], "item_id": ["i1", "new", "new"]})
+    cold = pd.DataFrame(
+        {"user_id": ["new", test.user_id.iloc[0], "new"], "item_id": [test.item_id.iloc[0], "new", "new"]}
+    )
     cold = cold.assign(rating=3.0, timestamp=case.rows.timestamp.max(), review="")
     scores = _scores(case.fit(**case.write_parts(train, valid, cold)))
     _demand(scores.isfinite().all(), "Some are NaN or infinite. Is there a division by a count of 0?")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext import shipped
-from recbole_ext.configuration.given import config_for, read_user_file
+from recbole_ext.configuration.given import as_read, config_for, read_user_file
 from recbole_ext.configuration.layering import OF_THE_TASK
 from recbole_ext.errors import SettingError
 from recbole_ext.models import registry
@@ -197,6 +197,9 @@ def _common_protocol(entries: list[Entry]) -> str:
             with suppress(ValueError):
                 usual.append(entry.config()["protocol"] or "next-item")
         candidates = list(dict.fromkeys([*usual, "next-item", "rating", "rating-temporal"]))
+        # Rankings are scored in the order of time, unless the user names a random split.
+        if any(metric.upper() not in ("RMSE", "MAE") for metric in _metrics_named(entries)):
+            candidates.remove("rating")
     able = {}
     for protocol in candidates:
         able[protocol] = sum(_resolves(entry.with_settings(protocol=protocol)) for entry in entries)
@@ -207,6 +210,11 @@ def _common_protocol(entries: list[Entry]) -> str:
         # No model can run, and this says why.
         (entries[0] if not named else entries[0].with_settings(protocol=best)).config()
     return best
+
+
+def _metrics_named(entries: list[Entry]) -> list[str]:
+    named = as_read({"metrics": entries[0].settings.get("metrics")})["metrics"]
+    return list(map(str, named)) if isinstance(named, list) else [str(named)] * bool(named)
 
 
 def _resolves(entry: Entry) -> bool:

@@ -54,6 +54,32 @@ def columns_of(frame: Any, dataset: StoredDataset, needed: list[str]) -> dict[st
     return columns
 
 
+def row_fields_of(frame: pd.DataFrame, dataset: StoredDataset) -> dict[str, Tensor]:
+    """The frame's columns for the fields of rows that the model reads. An unknown token counts as none."""
+    config, columns = dataset.config, {}
+    for field in (field for field in dataset.row_fields if field in frame):
+        stored, texts = dataset.events[field], frame[field].map(as_text)
+        if not stored.is_floating_point():
+            known, width = dataset.field2token_id[field], stored[0].numel()
+            split = (text.split(config["seq_separator"]) if stored.dim() > 1 else [text] for text in texts)
+            numbers = [([known.get(token, 0) for token in tokens] + [0] * width)[:width] for tokens in split]
+            columns[field] = torch.tensor(numbers, dtype=torch.long).view(len(frame), *stored.shape[1:])
+        elif field in (config["numerical_features"] or []):
+            if (
+                stored.dim() > 2
+                or config["normalize_all"]
+                or config["normalize_field"]
+                or config["discretization"]
+            ):
+                raise DataError(
+                    f"The run transformed the numbers of {field}, so they cannot be given here. "
+                    "Drop that column."
+                )
+            values = torch.tensor(pd.to_numeric(texts, errors="coerce").to_numpy("float32"))
+            columns[field] = torch.stack([values.nan_to_num(), values.isfinite().float()], dim=1)
+    return columns
+
+
 def ticks_of(times: pd.Series, dataset: StoredDataset) -> Tensor:
     """Numbers are in the unit of the training data, and anything else is a date."""
     tick = dataset.seconds_per_tick
@@ -91,6 +117,8 @@ def history_of(
                 f"The rating {rating:g} is far outside the model's {lowest:g} to {highest:g}. Rescale it."
             )
         events[dataset.rating_field] = torch.tensor(ratings)
+    elif not dataset.has_ratings:
+        events[dataset.rating_field] = torch.ones(count)
     events[ORDER] = ticks_of(columns["timestamp"], dataset) if "timestamp" in columns else torch.arange(count)
     if dataset.has_times:
         latest = dataset.events[dataset.time_field].max().expand(count)

@@ -1,10 +1,12 @@
 """A saved model, ready to be asked."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from logging import getLogger
 from numbers import Integral
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import torch
@@ -14,9 +16,11 @@ from recbole_ext.data.datasets.stored import PART, TEST
 from recbole_ext.data.rows import take
 from recbole_ext.errors import DataError, SettingError
 from recbole_ext.inference.explanation import Explanation
-from recbole_ext.inference.inputs import ORDER, columns_of, history_of, ticks_of
-from recbole_ext.models.rating_model import RatingBase
+from recbole_ext.inference.inputs import ORDER, columns_of, history_of, row_fields_of, ticks_of
+from recbole_ext.inference.top import best_places
+from recbole_ext.models.rating_model import RatingBase, RatingModel
 from recbole_ext.models.recbole_serving import scorer_for
+from recbole_ext.models.serving import Weights
 from recbole_ext.ragged import spans
 from recbole_ext.sources.values import as_text, is_list
 from recbole_ext.training import saved_model
@@ -24,6 +28,13 @@ from recbole_ext.training import saved_model
 from recbole.data.interaction import Interaction
 
 _SCORES_AT_ONCE, _ROWS_AT_ONCE = 2**20, 4096
+
+
+class _Wish(NamedTuple):
+    k: int
+    exclude_seen: bool
+    as_tested: bool
+    by_rating: bool
 
 
 def load(path: str | Path) -> "Recommender":
@@ -50,6 +61,8 @@ class Recommender:
         ).sort(stable=True)
         self._tested_places = places[order]
         self._outside_catalogue = self._items_of_events.bincount(minlength=data.item_num) == 0
+        self._untested_items = self._items_of_events[self._is_tested].bincount(minlength=data.item_num) == 0
+        self._warns = isinstance(model, RatingModel) and not self._scorer.has_lists
 
     def __repr__(self) -> str:
         return f"<{self._data.config['model']} of {len(self.users):,} users and {len(self.items):,} items>"
@@ -81,37 +94,73 @@ class Recommender:
         history: pd.DataFrame | None = None,
         exclude_seen: bool = True,
         as_tested: bool = False,
+        by: str = "relevance",
     ) -> pd.DataFrame:
         """The best `k` items for each of `users`, for all users, or for the newcomers in `history`.
 
+        They are ordered by the column `relevance`, or with `by="rating"` by the column `score`.
         With `as_tested`, the events of the run's test part are unknown.
         """
         if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
             raise SettingError(f"k is {k!r}, but must be a whole number from 1 up.")
         if history is not None and (users is not None or as_tested):
             raise SettingError("A history stands for someone new. Leave out users and as_tested.")
+        if by not in ("relevance", "rating"):
+            raise SettingError(f"by is {by!r}, but must be 'relevance' or 'rating'.")
+        if by == "rating" and not self._data.has_ratings:
+            raise SettingError(
+                "The model was trained without ratings, so it cannot order by them. Leave out by."
+            )
+        wish = _Wish(int(k), exclude_seen, as_tested, by == "rating")
         with self._lock:
-            if history is None:
-                lists = list(self._for_users(users, k, exclude_seen, as_tested))
-            else:
-                lists = list(self._for_newcomers(history, k, exclude_seen))
-        return pd.concat(lists or [self._best(torch.empty(0, self._data.item_num), [], k)], ignore_index=True)
+            lists = list(
+                self._for_users(users, wish) if history is None else self._for_newcomers(history, wish)
+            )
+            if self._warns and by != "rating":
+                self._warns = False
+                getLogger().warning(
+                    f"This {self._data.config['model']} model orders its lists by the predicted rating. "
+                    "Such lists are weak, since a rating says little about what a user will pick. "
+                    "For better ones, train TAMMF, HARMF or NMACDR with their defaults."
+                )
+        nobody = torch.zeros(0, dtype=torch.long)
+        return pd.concat(
+            lists or [self._table([], nobody, nobody, nobody, nobody, nobody)], ignore_index=True
+        )
 
     def explain(self, user: Any, item: Any) -> Explanation:
-        """The attention weights behind `predict` for this pair."""
+        """What puts the item in the user's list, and the attention weights behind `predict` for the pair."""
+        data, scorer = self._data, self._scorer
         with self._lock:
             ((_, row),) = self._rows_for_pairs(pd.DataFrame({"user_id": [user], "item_id": [item]}))
-            weights = self._scorer.weights(row)
-            score = self._scorer.predict(row).item()
-        about = self._scorer.items.columns(row[self._data.iid_field])
+            tables, notes, draw = self._weights(row)
+            if scorer.has_lists:
+                pair = int(row[data.uid_field]), int(row[data.iid_field])
+                tables = tables | scorer.reasons(*pair)
+                relevance, prior = (
+                    scorer.relevance(row, False)[0, pair[1]],
+                    self._model.lists.arrays["prior"][pair[1]],
+                )
+                notes = [
+                    *notes,
+                    f"Its relevance for a list is {relevance:.3f}, of which {prior:.3f} is the same for "
+                    "every user. The column `adds` has the largest parts of the rest.",
+                ]
+            score = scorer.predict(row).item()
+        about = scorer.items.columns(row[data.iid_field])
+        title = about["title"][0] if "title" in about else None
         return Explanation(
-            self._data.config["model"],
-            as_text(user),
-            about["item_id"][0],
-            about["title"][0] if "title" in about else None,
-            score,
-            *weights,
+            data.config["model"], as_text(user), about["item_id"][0], title, score, tables, notes, draw
         )
+
+    def _weights(self, row: Interaction) -> Weights:
+        """A model that has lists can explain those, even if it has no attention or was given no ratings."""
+        if not self._scorer.has_lists:
+            return self._scorer.weights(row)
+        with suppress(SettingError):
+            if self._data.has_ratings:
+                return self._scorer.weights(row)
+        return Weights({}, [])
 
     def _keys(self, users: Tensor, items: Tensor) -> Tensor:
         return users * self._data.item_num + items
@@ -125,6 +174,7 @@ class Recommender:
         times = None
         if "timestamp" in columns and data.has_times:
             times = ticks_of(columns["timestamp"], data)
+        context = row_fields_of(frame, data)
         is_tested, events = self._find_in_test(self._keys(users, items), times)
         ends = data.starts[users + 1] if times is None else self._ends_at(users, times)
         ends = torch.where(is_tested, events if data.tests_next_item else self._untested_ends[users], ends)
@@ -139,6 +189,7 @@ class Recommender:
                     )
                 for field in data.row_fields if tested else ():
                     rows[field] = data.events[field][events[some]]
+                rows.interaction.update({field: column[some] for field, column in context.items()})
                 yield some, rows
 
     def _find_in_test(self, keys: Tensor, times: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -166,7 +217,7 @@ class Recommender:
             low, high = torch.where(is_earlier, middle + 1, low), torch.where(is_earlier, high, middle)
         return low
 
-    def _for_users(self, users: Any, k: int, exclude_seen: bool, as_tested: bool) -> Iterable[pd.DataFrame]:
+    def _for_users(self, users: Any, wish: _Wish) -> Iterable[pd.DataFrame]:
         data, ids = self._data, self._scorer.users
         if users is None:
             numbers = torch.arange(1, data.user_num)
@@ -174,16 +225,14 @@ class Recommender:
             is_many = is_list(users) or (isinstance(users, Iterable) and not isinstance(users, str | bytes))
             numbers = ids.numbers(users if is_many else [users])
         for some in numbers.split(max(1, _SCORES_AT_ONCE // data.item_num)) if len(numbers) else ():
-            ends = self._untested_ends[some] if as_tested else data.starts[some + 1]
-            scores = self._scorer.full_sort(self._scorer.rows(some, ends, as_tested))
-            if exclude_seen:
-                row, places = spans(data.starts[some], data.starts[some + 1] - data.starts[some])
-                known = ~(self._is_tested[places] & as_tested)
-                scores[row[known], self._items_of_events[places[known]]] = -torch.inf
-            yield self._best(scores, ids.raw[some.numpy()], k)
+            ends = self._untested_ends[some] if wish.as_tested else data.starts[some + 1]
+            row, places = spans(data.starts[some], data.starts[some + 1] - data.starts[some])
+            known = ~(self._is_tested[places] & wish.as_tested)
+            seen = row[known], self._items_of_events[places[known]]
+            yield self._best(self._scorer.rows(some, ends, wish.as_tested), ids.raw[some.numpy()], seen, wish)
 
-    def _for_newcomers(self, history: pd.DataFrame, k: int, exclude_seen: bool) -> Iterable[pd.DataFrame]:
-        scorer, reads_ratings = self._scorer, isinstance(self._model, RatingBase)
+    def _for_newcomers(self, history: pd.DataFrame, wish: _Wish) -> Iterable[pd.DataFrame]:
+        scorer, reads_ratings = self._scorer, isinstance(self._model, RatingBase) and self._data.has_ratings
         columns = columns_of(history, scorer.history_data, ["item_id", *["rating"] * reads_ratings])
         if history.empty:
             raise DataError("The history has no rows. Give at least one item.")
@@ -196,23 +245,52 @@ class Recommender:
         for owner, places in owners.groupby(owners.to_numpy(), sort=False).indices.items():
             places = places[everyones[ORDER][places].argsort(stable=True).numpy()]
             events, texts = take(everyones, torch.from_numpy(places)), [written[place] for place in places]
+            # A history of another domain has none of these items.
+            items = events[scorer.history_data.iid_field][
+                : None if scorer.history_items is scorer.items else 0
+            ]
             with scorer.new_user(events, texts) as row:
-                scores = scorer.full_sort(row)
-            if exclude_seen and scorer.history_items is scorer.items:
-                scores[0, events[self._data.iid_field]] = -torch.inf
-            yield self._best(scores, [owner or None], k)
+                best = self._best(row, [owner or None], (0 * items, items), wish, events)
+            yield best
 
-    def _best(self, scores: Tensor, owners: Any, k: int) -> pd.DataFrame:
-        """In a tie, the item that the data had first wins."""
-        scores, items = scores.masked_fill(self._outside_catalogue, -torch.inf).sort(
-            dim=1, descending=True, stable=True
+    def _best(
+        self,
+        rows: Interaction,
+        owners: Any,
+        seen: tuple[Tensor, Tensor],
+        wish: _Wish,
+        history: Interaction | None = None,
+    ) -> pd.DataFrame:
+        scorer = self._scorer
+        relevance = scorer.relevance(rows, wish.as_tested, history)
+        order = scorer.full_sort(rows) if wish.by_rating and scorer.has_lists else relevance
+        is_new_only = wish.as_tested and self._data.tests_new_items
+        candidates = order.masked_fill(
+            self._untested_items if is_new_only else self._outside_catalogue, -torch.inf
         )
-        row, place = (scores[:, :k] > -torch.inf).nonzero(as_tuple=True)
+        if wish.exclude_seen:
+            candidates[seen] = -torch.inf
+        row, rank, items = best_places(candidates, wish.k)
+        scores = order[row, items]
+        if scorer.has_lists and self._data.has_ratings and not wish.by_rating and len(row):
+            pairs = take(rows, row)
+            pairs[self._data.iid_field] = items
+            scores = torch.cat(
+                [scorer.ratings(take(pairs, some)) for some in torch.arange(len(row)).split(_ROWS_AT_ONCE)]
+            )
+        return self._table(owners, row, rank, items, scores, relevance[row, items])
+
+    def _table(
+        self, owners: Any, row: Tensor, rank: Tensor, items: Tensor, scores: Tensor, relevance: Tensor
+    ) -> pd.DataFrame:
+        users = pd.Series(owners, dtype=object).to_numpy()[row.numpy()]
+        table = {
+            "user_id": users,
+            "rank": rank + 1,
+            **self._scorer.items.columns(items),
+            "score": scores.double(),
+        }
+        # A model of the first format answers exactly as it did.
         return pd.DataFrame(
-            {
-                "user_id": pd.Series(owners, dtype=object).to_numpy()[row.numpy()],
-                "rank": place + 1,
-                **self._scorer.items.columns(items[row, place]),
-                "score": scores[row, place].double(),
-            }
+            table | ({"relevance": relevance.double()} if self._data.format_version > 1 else {})
         )

@@ -15,7 +15,7 @@ from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.factors import Factors
 from recbole_ext.layers.prior import LearnedPrior
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair, RatingGraph
-from recbole_ext.models.rating_model import IdsOnlyModel
+from recbole_ext.models.rating_model import LeanRatingModel
 from recbole_ext.models.serving import NEW_USER, History
 from recbole_ext.settings import Settings
 
@@ -37,7 +37,7 @@ class FactorisationSettings(Settings):
     averaging_epochs: NonNegativeFloat
 
 
-class BiasedMF(IdsOnlyModel):
+class BiasedMF(LeanRatingModel):
     """Matrix factorisation with user and item biases.
 
         r = mean + deviation * (b_u + b_i + p_u . q_i)

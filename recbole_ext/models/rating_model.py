@@ -1,5 +1,6 @@
 """Base classes of the models that predict ratings."""
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,7 @@ from recbole_ext.data.rows import take
 from recbole_ext.errors import DataError, SettingError
 from recbole_ext.models.base import Model
 from recbole_ext.models.context import Context, context_fields
+from recbole_ext.models.fields import Fields
 from recbole_ext.models.serving import History
 
 from recbole.config import Config
@@ -63,12 +65,15 @@ class RatingBase(Model):
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         """For each row, the prediction for every item, flattened."""
+        return self.of_all_items(interaction, self.predict)
+
+    def of_all_items(self, interaction: Interaction, predict: Callable[[Interaction], Tensor]) -> Tensor:
         device = interaction[self.USER_ID].device
         scores = []
         for pairs in torch.arange(len(interaction) * self.n_items, device=device).split(_PAIRS_AT_ONCE):
             rows = take(interaction, pairs // self.n_items)
             rows[self.ITEM_ID] = pairs % self.n_items
-            scores.append(self.predict(rows))
+            scores.append(predict(rows))
         return torch.cat(scores)
 
 
@@ -83,7 +88,7 @@ class RatingModel(RatingBase, ContextRecommender):
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
         super().__init__(config, dataset)
         del self.first_order_linear
-        self._context = Context(dataset, self.field_names)
+        self._context = Context(dataset, self.context_fields(config, dataset))
 
     def context_fields(self, config: Config, dataset: RatingDataset) -> list[str]:
         """The fields to embed, beside the ids."""
@@ -101,19 +106,28 @@ class RatingModel(RatingBase, ContextRecommender):
     def embed_input_fields(self, interaction: Interaction) -> tuple[Tensor | None, Tensor | None]:
         return super().embed_input_fields(self._context(interaction))
 
-    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+    def of_all_items(self, interaction: Interaction, predict: Callable[[Interaction], Tensor]) -> Tensor:
         """A list is for no particular row, so the fields of rows are unknown."""
-        return super().full_sort_predict(self._context.without_row_fields(interaction))
+        return super().of_all_items(self._context.without_row_fields(interaction), predict)
 
 
-class IdsOnlyModel(RatingModel):
-    """A rating model that reads no further field, whatever `load_col` names."""
+class LeanRatingModel(RatingModel):
+    """A rating model for which RecBole makes no embeddings. With `use_fields`, it reads the fields itself."""
+
+    def __init__(self, config: Config, dataset: RatingDataset) -> None:
+        super().__init__(config, dataset)
+        self.field_names = list(self._context.keys)
+        self.fields = Fields(dataset, self._context) if self.field_names else None
 
     def context_fields(self, config: Config, dataset: RatingDataset) -> list[str]:
-        return []
+        reads = "use_fields" in self.settings_class.model_fields and config["use_fields"]
+        return super().context_fields(config, dataset) if reads else []
+
+    def shown_to_recbole(self, config: Config, dataset: RatingDataset) -> Any:
+        return SimpleNamespace(fields=lambda source: [])
 
 
-class SolvedRatingModel(IdsOnlyModel):
+class SolvedRatingModel(LeanRatingModel):
     """A model that is fitted in one call, and not by gradient steps."""
 
     def solve(self, validation: Interaction | None) -> float:

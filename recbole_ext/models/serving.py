@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.rating import AFTER_VALIDATION
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.data.rows import take
@@ -55,7 +56,10 @@ class Scorer:
 
     def rows(self, users: Tensor, ends: Tensor, as_tested: bool) -> Interaction:
         """The rows of users whose histories end before these places of the data set's events."""
-        return Interaction({self.dataset.uid_field: users})
+        rows = Interaction({self.dataset.uid_field: users})
+        if as_tested:
+            rows[AFTER_VALIDATION] = torch.ones(len(users), dtype=torch.bool)
+        return rows
 
     @contextmanager
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
@@ -71,8 +75,24 @@ class Scorer:
         return self.model.predict(rows)
 
     def full_sort(self, rows: Interaction) -> Tensor:
-        """The score that ranks, as [row, item]."""
+        """The model's `score`, as [row, item]."""
         return self.model.full_sort_predict(rows).view(len(rows), -1)
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether `relevance` differs from the score. If so, `ratings` and `reasons` are there too."""
+        return False
+
+    def relevance(self, rows: Interaction, as_tested: bool, history: Interaction | None = None) -> Tensor:
+        """What a list is ordered by, as [row, item]. `history` has the events of a new user."""
+        return self.full_sort(rows)
+
+    def ratings(self, rows: Interaction) -> Tensor:
+        raise NotImplementedError
+
+    def reasons(self, user: int, item: int) -> dict[str, pd.DataFrame]:
+        """Tables of what puts the item in the user's list."""
+        return {}
 
     def weights(self, row: Interaction) -> Weights:
         raise SettingError(

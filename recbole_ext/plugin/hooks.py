@@ -170,7 +170,9 @@ def _leave_out_seen_items(
     part = test_data.queries if isinstance(test_data, RankingLoader) else test_data.dataset
     if not isinstance(test_data, RankingLoader) and not isinstance(part, HistoryDataset):
         scores = original(uid_series, model, test_data, device)
-        if isinstance(test_data, RatingEvalLoader) and test_data.dataset.protocol.by_time:
+        if isinstance(test_data, RatingEvalLoader) and (
+            test_data.dataset.protocol.by_time or test_data.dataset.protocol.only_ranks
+        ):
             scores[:, test_data.rankings.outside_catalogue] = -torch.inf
         return scores
     users = torch.as_tensor(uid_series)
@@ -222,5 +224,7 @@ def _download(original: Function, dataset: Dataset) -> None:
 def _check_files(original: Function, dataset: Dataset, *args: Any) -> None:
     # Someone else's subclass may read other files.
     if type(dataset).__module__.partition(".")[0] in ("recbole", "recbole_ext"):
-        atomic.check_interaction_files(dataset.config, getattr(dataset, "reads_ratings", False))
+        atomic.check_interaction_files(
+            dataset.config, protocol_of(dataset.config).reads_ratings(dataset.config)
+        )
     original(dataset, *args)

@@ -38,6 +38,7 @@ class Task:
 
     def adapt(self, draft: Draft) -> None:
         """Change the draft's settings to what the run can do, or say why it cannot be done."""
+        self.refuse_relevant_rating(draft)
         if draft.settings.get("all_positions"):
             self.fit_to_histories(draft)
             if draft.user.get("eval_args", {}).get("order") == "TO":
@@ -45,6 +46,12 @@ class Task:
                 draft.settings["eval_args"] = dict(draft.user["eval_args"])
             if draft.settings["eval_step"] > 0:
                 metrics.check_cut_off(draft.settings)
+
+    def refuse_relevant_rating(self, draft: Draft) -> None:
+        if draft.settings.get("relevant_rating") is not None:
+            raise SettingError(
+                "relevant_rating needs a protocol that holds rows out, such as top-n. Leave it out."
+            )
 
     def reads_ratings(self, config: Config) -> bool:
         return issubclass(config.model_class, RatingBase)

@@ -48,6 +48,8 @@ class _Cold(HeldOut):
 
 class ColdItem(_Cold):
     name, kind = "cold-item", "item"
+    # Pop has counted none of these items.
+    baselines = ("Bias",)
     holds_out_items = True
 
     def masks(self, dataset: RatingDataset) -> list[Tensor]:
@@ -60,7 +62,7 @@ class ColdItem(_Cold):
 
 class ColdUser(_Cold):
     name, kind = "cold-user", "user"
-    baselines = ("BiasTransfer",)
+    baselines = ("BiasTransfer", "Pop")
     has_source = True
 
     def read_domains(self, draft: Draft) -> None:

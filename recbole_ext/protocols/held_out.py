@@ -11,6 +11,7 @@ from recbole_ext.data.loaders.rating import RatingEvalLoader, RatingTrainLoader
 from recbole_ext.data.rows import is_sequential
 from recbole_ext.errors import SettingError
 from recbole_ext.models import properties, registry
+from recbole_ext.models.listing import Listing
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import metrics
 from recbole_ext.protocols.base import Task
@@ -23,11 +24,12 @@ _OF_RATINGS = ("RMSE", "MAE")
 
 
 class HeldOut(Task):
-    baselines: ClassVar[tuple[str, ...]] = ("Bias",)
+    baselines: ClassVar[tuple[str, ...]] = ("Bias", "Pop")
     needs_ratings = True
     # Whether a user's held-out rows come after the training rows, so that models may read histories.
     by_time: ClassVar[bool] = False
-    scores_rankings: ClassVar[bool] = False
+    # If so, `predict` gives the score that ranks, and NeuMF trains as a ranker.
+    only_ranks: ClassVar[bool] = False
     holds_out_items: ClassVar[bool] = False
     has_source: ClassVar[bool] = False
     # If so, `masks` takes the place of RecBole's split.
@@ -44,19 +46,10 @@ class HeldOut(Task):
         name = model.__name__
         if registry.needs_source(model) and not self.has_source:
             raise SettingError(f"{name} reads two domains, so it runs only under --protocol=cold-user.")
-        if not registry.predicts_ratings(model) and not (
-            self.scores_rankings and registry.ranks_items(model)
-        ):
-            able = [
-                other.__name__
-                for other in registry.MODELS.values()
-                if not registry.ranks_items(other) and (self.has_source or not registry.needs_source(other))
-            ]
-            ranking = "use --protocol=rating-temporal to score its rankings, " * registry.ranks_items(model)
+        if not registry.predicts_ratings(model) and not registry.ranks_items(model):
             raise SettingError(
-                f"{name} cannot predict ratings, as the protocol {self.name!r} asks. "
-                f"Leave the protocol out, {ranking}or choose {', '.join(able)}, "
-                "NeuMF, or a context-aware model of RecBole's, such as FM or DeepFM."
+                f"{name} cannot predict ratings or rank all items, as the protocol {self.name!r} asks. "
+                "Leave the protocol out, or choose a general, sequential or context-aware model."
             )
         if getattr(model, "type", None) == ModelType.SEQUENTIAL and not self.by_time:
             raise SettingError(
@@ -65,13 +58,13 @@ class HeldOut(Task):
             )
 
     def adapt(self, draft: Draft) -> None:
-        if self.needs_ratings or registry.predicts_ratings(draft.model):
+        if self.needs_ratings or self.fits_ratings(draft.model):
             draft.require_ratings()
         switched_off = ["threshold", "save_dataset", "save_dataloaders"]
-        if registry.predicts_ratings(draft.model):
+        if self.fits_ratings(draft.model):
             # It would overwrite the ratings.
             switched_off.append("train_neg_sample_args")
-        if is_sequential(draft.settings) or not registry.predicts_ratings(draft.model):
+        if is_sequential(draft.settings) or not self.fits_ratings(draft.model):
             switched_off += draft.fit_batches()
         if is_sequential(draft.settings):
             draft.require_times()
@@ -80,38 +73,43 @@ class HeldOut(Task):
         draft.check_split()
         self._choose_columns(draft)
 
+    def fits_ratings(self, model: type) -> bool:
+        return registry.predicts_ratings(model) and not (self.only_ranks and registry.ranks_items(model))
+
     def reads_ratings(self, config: Config) -> bool:
-        return self.needs_ratings or registry.predicts_ratings(config.model_class)
+        """A model with lists of its own can do without, unless an error of ratings is asked for."""
+        can_do_without = (
+            issubclass(config.model_class, Listing)
+            and config["list_readout"]
+            and all(map(metrics.is_of_rankings, config["metrics"]))
+        )
+        is_asked_for = self.needs_ratings or config["relevant_rating"] is not None
+        return is_asked_for or (self.fits_ratings(config.model_class) and not can_do_without)
 
     def dataset_classes(self, config: Config) -> list[type | None]:
         own = getattr(config.model_class, "dataset_class", None)
         return [own, RatedHistoryDataset if is_sequential(config) else RatingDataset]
 
     def train_loader(self, config: Config) -> type | None:
-        return (
-            RatingTrainLoader
-            if registry.predicts_ratings(config.model_class)
-            else super().train_loader(config)
-        )
+        return RatingTrainLoader if self.fits_ratings(config.model_class) else super().train_loader(config)
 
     def eval_loader(self, config: Config) -> type:
-        return RatingEvalLoader if registry.predicts_ratings(config.model_class) else HeldOutLoader
+        return RatingEvalLoader if self.fits_ratings(config.model_class) else HeldOutLoader
 
     def _choose_metrics(self, draft: Draft) -> None:
         settings, name, asked = draft.settings, draft.model.__name__, metrics.metrics_of(draft.settings)
         ranking = list(filter(metrics.is_of_rankings, asked))
         for metric in asked:
-            if metric.upper() not in _OF_RATINGS and not (self.scores_rankings and metric in ranking):
+            if metric.upper() not in _OF_RATINGS and metric not in ranking:
                 raise SettingError(
-                    f"The protocol {self.name!r} scores ratings, so metrics cannot hold {metric!r}. "
-                    f"Leave out metrics and valid_metric, or choose from {', '.join(_OF_RATINGS)}"
-                    + (" and ranking metrics such as NDCG." if self.scores_rankings else ".")
+                    f"The protocol {self.name!r} scores ratings and rankings, so metrics cannot hold "
+                    f"{metric!r}. Leave out metrics and valid_metric, or choose from RMSE, MAE, NDCG."
                 )
-        if not registry.predicts_ratings(draft.model):
+        if not self.fits_ratings(draft.model):
             if not ranking or str(draft.user.get("valid_metric")).upper() in _OF_RATINGS:
                 raise SettingError(
-                    f"{name} only ranks, so it needs ranking metrics, such as NDCG@10. "
-                    "Leave out metrics and valid_metric."
+                    f"{name} cannot predict ratings. It only ranks, so it needs ranking metrics, as in "
+                    "--metrics=NDCG --valid_metric=NDCG@10. Give those, or use --protocol=top-n."
                 )
             settings["metrics"] = ranking
             if "metrics" in draft.user and ranking != asked:
@@ -150,5 +148,10 @@ class Rating(HeldOut):
 
 class RatingTemporal(HeldOut):
     name = "rating-temporal"
-    baselines = ("Bias", "Pop")
-    by_time = scores_rankings = True
+    by_time = True
+
+
+class TopN(HeldOut):
+    name = "top-n"
+    baselines = ("Pop",)
+    needs_ratings, only_ranks = False, True

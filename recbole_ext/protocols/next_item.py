@@ -23,6 +23,7 @@ class NextItem(Task):
             )
 
     def adapt(self, draft: Draft) -> None:
+        self.refuse_relevant_rating(draft)
         self.fit_to_histories(draft)
         for metric in metrics.metrics_of(draft.settings):
             if not metrics.is_of_rankings(metric):

@@ -28,9 +28,8 @@ class Protocol(HeldOut):
     """
 
     defaults: ClassVar[dict[str, Any]] = {}
-    baselines = ("Bias", "Pop")
     needs_ratings = False
-    has_own_split = scores_rankings = True
+    has_own_split = True
 
     def split(self, rows: pd.DataFrame, config: Config) -> Sequence[str | None]:
         """Return "train", "valid" or "test" for each row, or None to leave the row out.

@@ -44,10 +44,12 @@ def wanted_names(field: str, given: str | None) -> list[str]:
     return _USUAL_NAMES[field] if given is None else [column_key(given)]
 
 
-def item_key_names(options: ValueOptions) -> list[str]:
-    if options.items_id_column:
-        return [column_key(options.items_id_column)]
-    return [column_key(options.item_column)] * bool(options.item_column) + [*_USUAL_NAMES["item_id"], "id"]
+def key_names(kind: str, options: ValueOptions) -> list[str]:
+    """The names that the column of ids may have in the table of the items or of the users."""
+    if given := getattr(options, f"{kind}s_id_column"):
+        return [column_key(given)]
+    of_rows = getattr(options, f"{kind}_column")
+    return [column_key(of_rows)] * bool(of_rows) + [*_USUAL_NAMES[f"{kind}_id"], "id"]
 
 
 def pick(table: Table, names: Iterable[str], option: str) -> str | None:
@@ -88,7 +90,11 @@ def missing_column(table: Table, option: str, given: str | None) -> DataError:
     problem = f"has no column {given!r}" if given else f"has no column with a usual name for --{option}"
     hint = suggest(given, table.columns, list_all=False) if given else ""
     present = ", ".join(repr(column[:40]) for column in table.columns[:20])
-    columns = "--items_columns=item,title" if option == "items_id_column" else "--columns=user,item,rating"
+    examples = {
+        "items_id_column": "--items_columns=item,title",
+        "users_id_column": "--users_columns=user,age",
+    }
+    columns = examples.get(option, "--columns=user,item,rating")
     return DataError(
         f"{table.name} {problem}. Its columns are {present}. {hint or f'Name one with --{option}.'} "
         f"For a file with no header, list its columns, as in {columns}."

@@ -11,16 +11,17 @@ import pandas as pd
 from recbole_ext import converted
 from recbole_ext.errors import DataError, SettingError
 from recbole_ext.files import filling
+from recbole_ext.sources.attribute_file import TEXT_FIELDS, write_attributes
 from recbole_ext.sources.columns import choose_columns, column_key
 from recbole_ext.sources.frames import read_frame
 from recbole_ext.sources.inter_file import Tally, write_interactions
-from recbole_ext.sources.item_file import TEXT_FIELDS, write_items
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.summary import Conversion
 from recbole_ext.sources.table import BadRows, Table
 from recbole_ext.sources.times import with_time_of_day
 
 _SKIPPED = "skipped-rows.txt"
+_USERS_MARK = "# The .user file was converted with the others.\n"
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Source:
     items: Table | None = None
     # A publisher's catalogue may be far larger than the part that was rated.
     keeps_unrated_items: bool = True
+    users: Table | None = None
 
 
 def from_dataframe(
@@ -37,16 +39,21 @@ def from_dataframe(
     out: str | Path = "dataset",
     *,
     items: pd.DataFrame | None = None,
+    users: pd.DataFrame | None = None,
     **options: Any,
 ) -> Conversion:
-    """Write the interactions in `frame`, and any `items`, as the data set `name` in the folder `out`.
+    """Write the interactions in `frame`, and any `items` and `users`, as the data set `name` in `out`.
 
     The options are those of `recbole-ext convert table`. Print the result to see what was found.
     """
     item_table = None if items is None else read_frame(items, "`items`")
+    user_table = None if users is None else read_frame(users, "`users`")
     try:
         return convert(
-            Source(read_frame(frame, "`frame`"), item_table), name, out, ValueOptions.given(options)
+            Source(read_frame(frame, "`frame`"), item_table, users=user_table),
+            name,
+            out,
+            ValueOptions.given(options),
         )
     except DataError as error:
         message = re.sub(r" For a file with no header.*", "", str(error))
@@ -70,7 +77,11 @@ def check_destination(name: str, out: str | Path, overwrite: bool) -> Path:
 
 def convert(source: Source, name: str, out: str | Path, options: ValueOptions) -> Conversion:
     folder = check_destination(name, out, options.overwrite)
-    with filling(folder, _own_files(folder)) as draft:
+    if source.users and not options.overwrite and (folder / f"{folder.name}.user").exists():
+        raise DataError(f"{folder} already holds a .user file. Choose another name, or pass --overwrite.")
+    # A .user file is ours to remove only if an earlier conversion wrote it.
+    ours = [f"{folder.name}.user"] * _has_our_users(folder)
+    with filling(folder, [*_own_files(folder), *ours]) as draft:
         skipped = draft / _SKIPPED
         with (
             skipped.open("w", encoding="utf-8", errors="replace")
@@ -81,6 +92,11 @@ def convert(source: Source, name: str, out: str | Path, options: ValueOptions) -
         if not conversion.skipped:
             skipped.unlink(missing_ok=True)
     return conversion
+
+
+def _has_our_users(folder: Path) -> bool:
+    settings = folder / converted.FILE_NAME
+    return settings.is_file() and _USERS_MARK in settings.read_text("utf-8", "replace")
 
 
 def _own_files(folder: Path) -> list[str]:
@@ -108,7 +124,8 @@ def _write(
     notes, attributes = table.notes, dict[str, str]()
     if items:
         bad_rows.append(BadRows(items, log))
-        attributes, described = write_items(
+        attributes, described = write_attributes(
+            "item",
             items,
             draft / f"{folder.name}.item",
             options,
@@ -118,6 +135,17 @@ def _write(
         )
         typed = ", ".join(f"{field}:{kind}" for field, kind in attributes.items()) or "none"
         notes += [f"Attributes of {described:,} of the items: {typed}.", *items.notes]
+    if users := source.users:
+        bad_rows.append(BadRows(users, log))
+        path = draft / f"{folder.name}.user"
+        fields, described = write_attributes(
+            "user", users, path, options, bad_rows[-1], tally.has_user, True, attributes
+        )
+        typed = ", ".join(f"{field}:{kind}" for field, kind in fields.items()) or "none"
+        notes += [
+            f"Attributes of {described:,} of the users: {typed}. Name them in load_col to use them.",
+            *users.notes,
+        ]
     for bad in bad_rows:
         if bad.count:
             notes.append(f"Bad rows of {bad.table.name}, listed in {_SKIPPED}: {bad.count:,}{bad.listing()}")
@@ -130,7 +158,9 @@ def _write(
         "time_unit": "s",
         "load_col": {"inter": [field for field in columns if field != "review"]},
     }
-    converted.write_settings(draft, settings | ({"text_field": text_field} if text_field else {}))
+    converted.write_settings(
+        draft, settings | ({"text_field": text_field} if text_field else {}), _USERS_MARK * bool(users)
+    )
     return Conversion(
         folder,
         tally.row_count,

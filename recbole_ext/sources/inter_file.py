@@ -50,6 +50,10 @@ class Tally:
         lowest, highest = self.ranges[field]
         return None if lowest == inf else (lowest, highest)
 
+    def has_user(self, user: str) -> bool:
+        place = min(int(self._sorted_users.searchsorted(hash(user))), len(self._sorted_users) - 1)
+        return bool(self._sorted_users[place] == hash(user))
+
     def finish(self) -> None:
         users, items = np.frombuffer(self.users, np.int64), np.frombuffer(self.items, np.int64)
         pairs = users * 3
@@ -60,6 +64,7 @@ class Tally:
         self.user_count = 1 + int(np.count_nonzero(users[1:] != users[:-1]))
         self.repeats = int(np.count_nonzero(pairs[1:] == pairs[:-1]))
         self.item_hashes = set(items[np.append(True, items[1:] != items[:-1])].tolist())
+        self._sorted_users = users
         self.has_histories = bool(
             (users[_EVENTS_TO_BE_TESTED - 1 :] == users[: 1 - _EVENTS_TO_BE_TESTED]).any()
         )

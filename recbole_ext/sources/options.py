@@ -18,6 +18,7 @@ class ValueOptions(Settings):
     time_column: str | None = Field(None, description="the column of the times, or none")
     review_column: str | None = Field(None, description="the column of the reviews, or none")
     items_id_column: str | None = Field(None, description="the column of the ids in the item table")
+    users_id_column: str | None = Field(None, description="the same in the user table")
     decimal: Literal[".", ","] | None = Field(None, description="the decimal mark: . or ,")
     time_unit: Literal["s", "ms", "us", "ns", "d", "excel"] | None = Field(
         None, description="the unit of times that are numbers: s, ms, us, ns, d or excel"
@@ -41,6 +42,7 @@ class FileOptions(ValueOptions):
     separator: str | None = Field(None, description="what separates the columns: a sign, tab or space")
     columns: str | None = Field(None, description="for a file with no header, its columns: user,item,rating")
     items_columns: str | None = Field(None, description="the same for the item table")
+    users_columns: str | None = Field(None, description="the same for the user table")
 
     @field_validator("encoding")
     @classmethod

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import item_key_names, wanted_names
+from recbole_ext.sources.columns import key_names, wanted_names
 from recbole_ext.sources.conversion import Source
 from recbole_ext.sources.delimited import read_delimited
 from recbole_ext.sources.frames import read_parquet
@@ -35,7 +35,11 @@ def read_interactions(file: File, options: FileOptions) -> Table:
 
 
 def read_items(file: File, options: FileOptions) -> Table:
-    return _read_table(file, options.encoding, None, options.items_columns, [item_key_names(options)])
+    return _read_table(file, options.encoding, None, options.items_columns, [key_names("item", options)])
+
+
+def read_users(file: File, options: FileOptions) -> Table:
+    return _read_table(file, options.encoding, None, options.users_columns, [key_names("user", options)])
 
 
 def refuse_packed(file: File) -> None:

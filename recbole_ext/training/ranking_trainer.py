@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 
 from recbole_ext.data.loaders.next_item import CANDIDATES
 from recbole_ext.data.loaders.ranking import RankingLoader
+from recbole_ext.models.listing import Listing
 from recbole_ext.training.repeatable_trainer import RepeatableTrainer
 
 from recbole.data.interaction import Interaction
@@ -28,6 +29,8 @@ class RankingTrainer(RepeatableTrainer):
         rows, excluded, row, targets = batched_data
         if CANDIDATES in rows:
             scores = self.model.score_candidates(rows.to(self.device), rows[CANDIDATES].to(self.device))
+        elif isinstance(self.model, Listing) and self.model.has_lists:
+            scores = self.model.relevance(rows.to(self.device))
         else:
             _, scores, _, _ = super()._full_sort_batch_eval((rows, None, row, targets))
         if scores.amax().isnan():

@@ -72,7 +72,7 @@ class RepeatableTrainer(SafeTrainer):
             if distributed.is_distributed(self.config):
                 # Batch statistics, and sums whose order a GPU does not fix, would drift apart.
                 for tensor in self.model.state_dict().values():
-                    torch.distributed.broadcast(whole := tensor.contiguous(), 0)
+                    torch.distributed.broadcast(whole := tensor.to(self.device).contiguous(), 0)
                     tensor.copy_(whole)
         return loss
 

@@ -129,7 +129,8 @@ def _build(config: Config, dataset: Any) -> Any:
         for key in settings_read_by(config.model_class.__init__) if "NoneType" in str(error) else ():
             if key not in config:
                 raise SettingError(
-                    f"{config['model']} reads the setting {key!r}, which has no value. Add it to the class's defaults."
+                    f"{config['model']} reads the setting {key!r}, which has no value. "
+                    "Add it to the class's defaults."
                 ) from error
         raise
 

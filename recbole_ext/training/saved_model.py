@@ -178,6 +178,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
             "Upgrade to open it."
         )
     if manifest["format_version"] == 1:
+        manifest["data"] |= {"tests_new_items": False, "only_ranks": False, "has_ratings": True}
         manifest |= {"is_own_class": False, "other_parameters": {}}
         manifest["model"] = {key: manifest[key] for key in ("attributes", "vocabulary")}
         manifest["data"]["tests_next_item"] = (manifest["config"].get("protocol") or "next-item").startswith(
@@ -194,7 +195,7 @@ def _build(manifest: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[Any, S
     config.model_class = get_model(config["model"])
     properties.complete_stored(config.model_class, config.final_config_dict)
     dataset = StoredDataset.restore(config, manifest["data"], tensors)
-    dataset.model_facts = manifest["model"]
+    dataset.model_facts, dataset.format_version = manifest["model"], manifest["format_version"]
     dataset.weights = tensors_under(_WEIGHTS, tensors)
     # The first weights are drawn at random, and the caller's stream should not feel it.
     with torch.random.fork_rng(devices=[]):

@@ -31,6 +31,8 @@ class ExactDataset(Dataset):
     inter_feat: Any
     seconds_per_tick: float
     scale: RatingScale
+    # If not, a rating model has been given a rating of 1 for each row.
+    has_ratings = True
 
     @property
     def rating_field(self) -> str:
@@ -38,7 +40,7 @@ class ExactDataset(Dataset):
 
     @property
     def reads_ratings(self) -> bool:
-        return self.protocol.reads_ratings(self.config)
+        return self.protocol.reads_ratings(self.config) or hasattr(self.config.model_class, "predict_ratings")
 
     @property
     def exact_fields(self) -> list[str]:

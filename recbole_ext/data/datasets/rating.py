@@ -33,8 +33,17 @@ class RatingDataset(ExactDataset):
     def exact_fields(self) -> list[str]:
         return [self.rating_field, self.time_field]
 
+    @property
+    def only_ranks(self) -> bool:
+        return self.protocol.only_ranks or not self.has_ratings
+
     def all_items(self) -> torch.Tensor:
         return self._all_items
+
+    def relevant(self, rows: Interaction) -> Interaction:
+        """The rows whose items a ranking should find."""
+        least = self.config["relevant_rating"]
+        return rows if least is None else take(rows, rows[self.rating_field] >= least)
 
     def join(self, df: Interaction) -> Interaction:
         """Rows that are made up to be scored, as by `full_sort_topk`, get this part's history too."""
@@ -66,6 +75,9 @@ class RatingDataset(ExactDataset):
         return [self.copy(take(self.inter_feat, mask)) for mask in masks]
 
     def build(self) -> list["RatingDataset"]:
+        if self.reads_ratings and self.rating_field not in self.inter_feat:
+            self.inter_feat[self.rating_field], self.has_ratings = 1.0, False
+            self.set_field_property(self.rating_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         parts = self._split()
         if len(parts) != 3:
             raise DataError("benchmark_filename must name three files: for training, validation and testing.")

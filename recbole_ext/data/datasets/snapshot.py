@@ -30,6 +30,9 @@ def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], d
     facts, tensors = _snapshot_of(train, events, "events")
     facts["seconds_per_tick"] = getattr(train, "seconds_per_tick", 1.0)
     facts["tests_next_item"] = isinstance(train, SequentialDataset) and not isinstance(train, RatingDataset)
+    facts["tests_new_items"] = isinstance(train, RatingDataset) and train.protocol.holds_out_items
+    facts["only_ranks"] = isinstance(train, RatingDataset) and train.only_ranks
+    facts["has_ratings"] = getattr(train, "has_ratings", True)
     if with_fields:
         facts["fields"], of_fields = _fields_of(train, events)
         tensors |= of_fields

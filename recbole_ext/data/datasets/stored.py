@@ -45,6 +45,9 @@ class StoredDataset(HistoryDataset):
     titles: list[str] | None
     # Whether a test event had all earlier events as its history, or only those of the earlier parts.
     tests_next_item: bool
+    tests_new_items: bool
+    only_ranks: bool
+    format_version: int
     # What models would otherwise read from files.
     model_facts: dict[str, Any]
     weights: dict[str, Tensor]
@@ -103,10 +106,8 @@ class StoredDataset(HistoryDataset):
         dataset.inter_feat = dataset.split_rows = take(events, events[PART] == TRAIN)
         valid = take(events, events[PART] == VALID)
         dataset.later_history = valid if dataset.is_split_by_time and len(valid) else None
-        dataset.seconds_per_tick, dataset.tests_next_item = (
-            facts["seconds_per_tick"],
-            facts["tests_next_item"],
-        )
+        for name in ("seconds_per_tick", "tests_next_item", "tests_new_items", "only_ranks", "has_ratings"):
+            setattr(dataset, name, facts[name])
         dataset.max_item_list_len = config["MAX_ITEM_LIST_LENGTH"]
         dataset.item_list_length_field = config["ITEM_LIST_LENGTH_FIELD"]
         if "scale" in facts:

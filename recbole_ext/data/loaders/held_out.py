@@ -1,6 +1,7 @@
 """Rankings under a split of rows: one ranking for each user, with all the part's items as targets."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.loaders.ranking import RankingLoader
 from recbole_ext.data.rows import is_sequential, take
+from recbole_ext.errors import DataError
 from recbole_ext.ragged import firsts_of, spans
 
 from recbole.config import Config
@@ -39,9 +41,14 @@ class ItemsByUser:
 
 class HeldOutLoader(RankingLoader):
     def __init__(self, config: Config, dataset: RatingDataset, sampler: Any, shuffle: bool = False) -> None:
-        self._targets = ItemsByUser(dataset, [dataset.inter_feat])
+        relevant = dataset.relevant(dataset.inter_feat)
+        if len(dataset) and not len(relevant):
+            raise DataError(
+                f"No held-out rating reaches relevant_rating, {config['relevant_rating']:g}. Lower it."
+            )
+        self._targets = ItemsByUser(dataset, [relevant])
         self._earlier = ItemsByUser(dataset, dataset.earlier_parts)
-        rows = take(dataset.inter_feat, self._targets.order[self._targets.firsts[self._targets.counts > 0]])
+        rows = take(relevant, self._targets.order[self._targets.firsts[self._targets.counts > 0]])
         # The user's first held-out row gives the history and the context, but nothing of a target.
         for field in {dataset.iid_field, dataset.rating_field, dataset.label_field}.intersection(
             rows.columns
@@ -49,6 +56,13 @@ class HeldOutLoader(RankingLoader):
             rows[field].zero_()
         rows.interaction.pop(dataset.time_field, None)
         super().__init__(config, dataset, dataset.copy(rows))
+
+    @cached_property
+    def outside_catalogue(self) -> Tensor:
+        """New items are ranked among themselves."""
+        part = self._dataset
+        items = part.inter_feat[part.iid_field] if part.protocol.holds_out_items else part.all_items()
+        return torch.bincount(items, minlength=part.item_num) == 0
 
     def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:
         return self._earlier.pairs(rows[self._dataset.uid_field])

@@ -1,5 +1,6 @@
 """Text to words."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -9,14 +10,19 @@ from itertools import islice
 # So many characters are read for each word that is wanted, which bounds the cost of any text.
 CHARACTERS_A_WORD = 30
 
+_TAG = re.compile(r"</?[a-zA-Z][a-zA-Z0-9]*(?:\s+[\w-]+=[^<>]*)?\s*/?>")
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^ \u3040-\u30ff\u4e00-\u9fff]{2,}")
 
 
-def tokenise(text: str, limit: int) -> list[str]:
+def tokenise(text: str, limit: int, is_html: bool = False) -> list[str]:
     """The first `limit` words, as GloVe spells them: `doesn't` is `does` and `n't`, and ! and ? are words."""
-    return list(islice(_words(fold(text[: limit * CHARACTERS_A_WORD])), limit))
+    text = text[: limit * CHARACTERS_A_WORD]
+    if is_html:
+        # Amazon's reviews have &#34; for a quote, and some have been escaped twice.
+        text = _TAG.sub(" ", html.unescape(html.unescape(text)))
+    return list(islice(_words(fold(text)), limit))
 
 
 def words_of(text: str) -> list[str]:

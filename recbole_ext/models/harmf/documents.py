@@ -13,6 +13,7 @@ from torch import Tensor
 from recbole_ext.data.rows import ROW_NUMBER, take
 from recbole_ext.data.text.tokens import tokenise
 from recbole_ext.models.harmf.dataset import ReviewDataset
+from recbole_ext.models.harmf.settings import HARMFSettings
 from recbole_ext.ragged import firsts_of, spans
 
 from recbole.data.interaction import Interaction
@@ -38,23 +39,25 @@ def rows_in_time_order(train: ReviewDataset) -> Interaction:
     return take(rows, torch.from_numpy(np.lexsort(keys)))
 
 
-def read_corpus(
-    train: ReviewDataset, rows: Interaction, max_words: int, max_reviews: int, shuffled: bool
-) -> Corpus:
-    """With `shuffled`, each text goes to another row or item."""
+def read_corpus(train: ReviewDataset, rows: Interaction, settings: HARMFSettings) -> Corpus:
+    """With `shuffle_text`, each text goes to another row or item."""
+    max_words, max_reviews = settings.max_words, settings.max_reviews
     if train.describes_items:
         texts, limit, text_of_row = train.descriptions(), max_words * max_reviews, rows[train.iid_field]
     else:
         texts = [train.reviews[number] for number in rows[ROW_NUMBER].tolist()]
         limit, text_of_row = max_words, torch.arange(len(rows))
-    if shuffled:
+    if settings.shuffle_text:
         # RecBole's item 0 is padding.
         first = int(train.describes_items)
         texts[first:] = Random(train.config["seed"]).sample(texts[first:], len(texts) - first)
 
     # One string for each distinct word, or the lists would take many times the memory of the text.
     spellings: dict[str, str] = {}
-    split = [[spellings.setdefault(word, word) for word in tokenise(text, limit)] for text in texts]
+    split = [
+        [spellings.setdefault(word, word) for word in tokenise(text, limit, settings.decode_html)]
+        for text in texts
+    ]
     counts = Counter(chain.from_iterable(split[text] for text in text_of_row.unique().tolist()))
     numbers = {word: number for number, (word, _) in enumerate(counts.most_common(_MOST_DISTINCT_WORDS))}
     known = [[numbers[word] for word in text if word in numbers] for text in split]

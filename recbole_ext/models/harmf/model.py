@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
+import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, StrictStr, field_validator
+from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_ext import distributed
@@ -17,17 +18,20 @@ from recbole_ext.layers.als import Ratings, column_weights, ridge, solve_user
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
 from recbole_ext.layers.shrinkage import choose_lambdas
+from recbole_ext.lists.history import HistoryLists
 from recbole_ext.models.base import Stage
 from recbole_ext.models.harmf.dataset import ReviewDataset
 from recbole_ext.models.harmf.documents import Corpus, read_corpus, rows_in_time_order
+from recbole_ext.models.harmf.field_priors import FieldPriors
 from recbole_ext.models.harmf.readers import ConvolutionReader, GRUReader, MaxReader
 from recbole_ext.models.harmf.review_encoder import Reader, ReviewEncoder
 from recbole_ext.models.harmf.serving import SIDE_NAMES, ReviewScorer
+from recbole_ext.models.harmf.settings import HARMFSettings
 from recbole_ext.models.harmf.text_regression import regress
 from recbole_ext.models.harmf.text_store import TextStore
-from recbole_ext.models.rating_model import IdsOnlyModel
+from recbole_ext.models.listing import Listing
+from recbole_ext.models.rating_model import LeanRatingModel
 from recbole_ext.models.serving import NEW_USER, History
-from recbole_ext.settings import Rate, Settings, is_unset
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -36,43 +40,8 @@ _LAMBDAS = ("user_shrinkage", "item_shrinkage", "lambda_u", "lambda_v")
 _ENCODED_AT_ONCE = 128
 _LARGE_BATCH = 256
 
-Strength = PositiveFloat | Literal["auto"]
 
-
-class HARMFSettings(Settings):
-    text_field: StrictStr
-    max_words: Annotated[int, Field(ge=1, le=1000)]
-    max_reviews: Annotated[int, Field(ge=1, le=1000)]
-    word_vectors: StrictStr | None
-    word_size: PositiveInt
-    text_size: PositiveInt
-    embedding_size: PositiveInt
-    dropout_prob: Rate
-    lambda_u: Strength
-    lambda_v: Strength
-    init_std: PositiveFloat
-    als_sweeps: PositiveInt
-    train_batch_size: PositiveInt
-    text_sides: Literal["both", "user", "item"]
-    attention_sides: Literal["both", "user", "item", "neither"]
-    attention_levels: Literal["both", "word", "review", "neither"]
-    shuffle_text: bool
-    standardise: bool
-    biases: bool
-    user_shrinkage: Strength
-    item_shrinkage: Strength
-    hidden_share: Rate
-    text_regression: bool
-    refit_for_new_items: bool
-    averaging_epochs: NonNegativeFloat
-
-    @field_validator("word_vectors")
-    @classmethod
-    def _may_be_unset(cls, source: str | None) -> str | None:
-        return None if is_unset(source) else source
-
-
-class HARMF(IdsOnlyModel):
+class HARMF(Listing, LeanRatingModel):
     """Factorisation whose priors are read from reviews, with attention over words and over reviews.
 
         L = sum (r - U_u . V_i)^2 + lambda_u sum |U_u - phi_u|^2 + lambda_v sum |V_i - theta_i|^2
@@ -106,9 +75,7 @@ class HARMF(IdsOnlyModel):
             # The weights bring the text.
             corpus = Corpus(dataset.model_facts["vocabulary"], *torch.zeros(4, 0, dtype=torch.long))
         else:
-            corpus = read_corpus(
-                dataset, rows, settings.max_words, settings.max_reviews, settings.shuffle_text
-            )
+            corpus = read_corpus(dataset, rows, settings)
         self.vocabulary = corpus.vocabulary
         self.text = TextStore(corpus.words, corpus.lengths, corpus.document_of_row, corpus.passages)
         # A checkpoint brings its own vectors, and its config has their size.
@@ -133,6 +100,7 @@ class HARMF(IdsOnlyModel):
         self.register_buffer("regressed", torch.zeros(self.n_items, 1 + size))
         self.register_buffer("users_for_new_items", first_tables[USER].clone())
         self.live_weights: list[Tensor] = []
+        self.field_priors = None if self.fields is None else FieldPriors(self.fields, rows, 1 + size)
 
     def readers(self, side: int, word_size: int) -> tuple[Reader, Reader]:
         """The reader of a review's words, and that of an entity's reviews."""
@@ -151,11 +119,26 @@ class HARMF(IdsOnlyModel):
     def stored_facts(self) -> dict[str, Any]:
         return {"vocabulary": self.vocabulary}
 
-    def predict(self, interaction: Interaction) -> Tensor:
-        ids = self.ids(interaction)
+    def make_lists(self, config: Config) -> HistoryLists:
+        return HistoryLists(self.n_items, None)
+
+    def item_features(self) -> list[sparse.csr_array]:
+        return [*filter(lambda words: words.nnz, [self.item_words()]), *super().item_features()]
+
+    def item_words(self) -> sparse.csr_array:
+        """The words of each item's description, or of its training reviews, with damped counts."""
+        counts = self.text.counts_by_item(self.ratings.ids[ITEM], (self.n_items, len(self.vocabulary)))
+        counts.data = 1 + np.log(counts.data)
+        return sparse.csr_array(counts)
+
+    def rate(self, rows: Interaction) -> Tensor:
+        ids = self.ids(rows)
         rated = self.ratings.predict(self.tables, ids)
         new = self.ratings.predict((self.users_for_new_items, self.tables[ITEM]), ids)
-        return self.mean + self.deviation * rated.where(self.ratings.counts(ITEM)[ids[ITEM]] > 0, new)
+        rated = rated.where(self.ratings.counts(ITEM)[ids[ITEM]] > 0, new)
+        return self.mean + self.deviation * (
+            rated if self.field_priors is None else rated + self.field_priors.of_rows(rows)
+        )
 
     def fold_in(self, history: History) -> None:
         mean = self._prior_mean_of(history) if USER in self.sides else torch.zeros_like(self.weights[USER])
@@ -171,7 +154,7 @@ class HARMF(IdsOnlyModel):
             return encoder(text, documents, torch.tensor([len(documents)]))[0]
         known, split = (
             self._word_numbers,
-            (tokenise(review, settings.max_words) for review in history.reviews),
+            (tokenise(review, settings.max_words, settings.decode_html) for review in history.reviews),
         )
         read = [numbers for words in split if (numbers := [known[word] for word in words if word in known])]
         read = read[-settings.max_reviews :]
@@ -193,6 +176,8 @@ class HARMF(IdsOnlyModel):
                 yield entities, self.calculate_loss
         self.eval()
         means = [self.prior_means(side) for side in SIDES]
+        if self.field_priors is not None:
+            means = self.field_priors.refit(self.ratings, self.tables, means, self.weights)
         self.ratings.sweep(self.tables, means, self.weights, self.settings.als_sweeps)
         self._refit_users(means[ITEM])
 
@@ -236,7 +221,7 @@ class HARMF(IdsOnlyModel):
     def prior_means(self, side: int) -> Tensor:
         """phi for every user, or theta for every item."""
         if side not in self.sides:
-            return torch.zeros_like(self.tables[side])
+            return self._with_fields(side, slice(None), torch.zeros_like(self.tables[side]))
         everyone = torch.arange(self.ratings.sizes[side], device=self.weights.device).split(_ENCODED_AT_ONCE)
         return distributed.map_chunks(
             lambda some: self.encode(side, some, self.ratings.rows_of(side, some)), everyone
@@ -251,7 +236,10 @@ class HARMF(IdsOnlyModel):
         read = self.text.latest(owners, documents, self.settings.max_reviews)
         counts = torch.bincount(owners[read], minlength=len(entities))
         means = self.encoders[SIDE_NAMES[side]](self.text, documents[read], counts)
-        return means + self.regressed[entities] if side == ITEM else means
+        return self._with_fields(side, entities, means + self.regressed[entities] if side == ITEM else means)
+
+    def _with_fields(self, side: int, entities: Tensor | slice, means: Tensor) -> Tensor:
+        return means if self.field_priors is None else means + self.field_priors.means(side)[entities]
 
     def _start(self) -> None:
         """Settle the lambdas, and factorise without text to give the encoders something to fit."""
@@ -267,7 +255,10 @@ class HARMF(IdsOnlyModel):
         self.ratings.sweep(self.tables, means, self.weights, 2 * settings.als_sweeps)
         if settings.text_regression and ITEM in self.sides and self.text.describes_items:
             inputs = self.text.vectors, self.tables[ITEM] - means[ITEM], self.ratings.counts(ITEM)
-            regressed = regress(self.text.counts_by_item(), *(part.cpu().numpy() for part in inputs))
+            regressed = regress(
+                self.text.counts_by_item(self.ratings.ids[ITEM], (self.n_items, len(self.vocabulary))),
+                *(part.cpu().numpy() for part in inputs),
+            )
             self.regressed.copy_(torch.from_numpy(regressed))
         self._refit_users(means[ITEM] + self.regressed)
 

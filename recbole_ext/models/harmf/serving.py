@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from recbole_ext.layers.rating_graph import ITEM, USER
+from recbole_ext.lists.content import weighed_features
 from recbole_ext.models.harmf.readers import GRUReader
-from recbole_ext.models.serving import Scorer, Weights
+from recbole_ext.models.list_serving import MOST_REASONS, ListScorer
+from recbole_ext.models.serving import Weights
 from recbole_ext.ragged import spans
 
 from recbole.data.interaction import Interaction
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 SIDE_NAMES = ("user", "item")
 
 
-class ReviewScorer(Scorer):
+class ReviewScorer(ListScorer):
     model: "HARMF"
 
     def weights(self, row: Interaction) -> Weights:
@@ -33,6 +35,20 @@ class ReviewScorer(Scorer):
             words.append(of_words.assign(table=name))
         note = "Texts are shown as the model reads them: in lower case, cut short, without unknown words."
         return Weights(tables | {"words": pd.concat(words, ignore_index=True)}, [note])
+
+    def reasons(self, user: int, item: int) -> dict[str, pd.DataFrame]:
+        tables = super().reasons(user, item)
+        past, adds = self.model.lists.reasons(self.history_of(user), item)
+        words = self.model.once("words", lambda: weighed_features([self.model.item_words()]))
+        if words is not None and words.nnz:
+            shares = words[[item]].toarray()[0] * (adds.clip(min=0) @ words[past])
+            best = np.argsort(-shares, kind="stable")[: min(MOST_REASONS, np.count_nonzero(shares))]
+            shared = {
+                "word": np.array(self.model.vocabulary, dtype=object)[best],
+                "share": shares[best] / (shares.sum() or 1),
+            }
+            tables["words that it shares with those items"] = pd.DataFrame(shared)
+        return tables
 
     def _read(self, side: int, entity: Tensor) -> tuple[pd.DataFrame, pd.DataFrame]:
         model, text = self.model, self.model.text

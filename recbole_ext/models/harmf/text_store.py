@@ -58,11 +58,13 @@ class TextStore(nn.Module):
         kept = counts.clamp(max=limit)
         return places[spans(counts.cumsum(0) - kept, kept)[1]]
 
-    def counts_by_item(self) -> sparse.csr_matrix:
-        """How often each item's description has each word."""
-        items = torch.repeat_interleave(self.passages).repeat_interleave(self.lengths).cpu()
-        entries = torch.ones(len(items)).numpy(), (items.numpy(), self.words.cpu().numpy())
-        return sparse.csr_matrix(entries, shape=(len(self.passages), len(self.vectors)))
+    def counts_by_item(self, items_of_rows: Tensor, shape: tuple[int, int]) -> sparse.csr_matrix:
+        """How often each item's description, or else its training reviews, have each word."""
+        owners = torch.repeat_interleave(self.passages) if self.describes_items else items_of_rows
+        items = owners.repeat_interleave(self.lengths).cpu()
+        return sparse.csr_matrix(
+            (torch.ones(len(items)).numpy(), (items.numpy(), self.words.cpu().numpy())), shape
+        )
 
     def training_documents(self) -> list[np.ndarray]:
         """The words of each training review, or of each passage of a rated item."""

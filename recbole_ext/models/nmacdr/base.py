@@ -12,7 +12,7 @@ from recbole_ext.layers.als import Ratings
 from recbole_ext.layers.rating_graph import USER, Pair
 from recbole_ext.models.nmacdr.serving import CrossDomainScorer
 from recbole_ext.models.nmacdr.solved_factors import SolvedFactors
-from recbole_ext.models.rating_model import IdsOnlyModel
+from recbole_ext.models.rating_model import LeanRatingModel
 from recbole_ext.models.serving import NEW_USER, History, Scorer
 
 from recbole.config import Config
@@ -23,7 +23,7 @@ Size = Annotated[int, Field(ge=1, le=64)]
 FourLambdas = Annotated[list[PositiveFloat], Field(min_length=4, max_length=4)] | Literal["auto"]
 
 
-class CrossDomainModel(IdsOnlyModel):
+class CrossDomainModel(LeanRatingModel):
     """Has both domains' training rows. Users are numbered alike in both, and items apart.
 
     With `standardise`, each domain's ratings are less their own mean and over their own deviation.

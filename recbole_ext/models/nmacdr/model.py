@@ -3,16 +3,21 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator
+from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
+from recbole_ext.lists.events import Events
+from recbole_ext.models.listing import Listing, ListSettings
 from recbole_ext.models.nmacdr.bridge import main_axes, shared_bridge, two_layers
 from recbole_ext.models.nmacdr.enhancement import enhance, latest
 from recbole_ext.models.nmacdr.habits import HABITS
 from recbole_ext.models.nmacdr.list_encoders import AttentionEncoder, MeanEncoder, MultiHeadEncoder
+from recbole_ext.models.nmacdr.lists import NeighbourLists
 from recbole_ext.models.nmacdr.mapping import USERS_AT_ONCE, MappingModel, MappingSettings
 from recbole_ext.models.nmacdr.neighbours import exact_neighbours, lsh_neighbours
 from recbole_ext.models.nmacdr.serving import NMACDRScorer
@@ -22,10 +27,10 @@ from recbole.config import Config
 from recbole.data.interaction import Interaction
 
 # Up to this many source users, `auto` searches exactly, which is faster there.
-_MOST_USERS_FOR_EXACT_SEARCH = 1_000_000
+_MOST_USERS_FOR_EXACT_SEARCH = 200_000
 
 
-class NMACDRSettings(MappingSettings):
+class NMACDRSettings(MappingSettings, ListSettings):
     n_neighbours: Annotated[int, Field(ge=0, le=1000)]
     neighbour_search: Literal["auto", "lsh", "exact"]
     history_length: Annotated[int, Field(ge=1, le=1000)]
@@ -37,6 +42,7 @@ class NMACDRSettings(MappingSettings):
     mark_borrowed: bool
     leave_one_out: bool
     absolute_error_weight: NonNegativeFloat
+    list_neighbours: Annotated[int, Field(ge=1, le=5000)]
 
     @field_validator("n_heads")
     @classmethod
@@ -47,7 +53,7 @@ class NMACDRSettings(MappingSettings):
         return heads
 
 
-class NMACDR(MappingModel):
+class NMACDR(Listing, MappingModel):
     """A bridge between domains for each user, made from a history that the user's neighbours fill up.
 
         T = encoder(Z)        W_u = meta(T)        r = (W_u u_s) . v_t
@@ -81,6 +87,24 @@ class NMACDR(MappingModel):
         self.meta: Any = two_layers(
             (size, settings.hidden_size, self.linear.numel()), nn.ReLU(), settings.linear_start
         )
+
+    def make_lists(self, config: Config) -> NeighbourLists:
+        settings, (users, items) = self.settings, self.source_rows.ids.numpy()
+        self.source_sets = sparse.csr_array(
+            (np.ones(len(users), np.float32), (users, items)), self.source_rows.sizes
+        ).sign()
+        self._new_items = self.source_sets[[NEW_USER]]
+        attends = settings.encoder != "mean"
+        return NeighbourLists(settings.list_neighbours, settings.neighbour_search, attends, config["seed"])
+
+    def solve_lists(self) -> None:
+        self.lists.solve(
+            self.source_sets, self._trained.take(self._wanted()).matrix((self.n_users, self.n_items))
+        )
+
+    def list_scores(self, users: np.ndarray, history: Events) -> np.ndarray:
+        sets = self._new_items if users.tolist() == [NEW_USER] else self.source_sets[users]
+        return self.lists.scores(sets, history.matrix((len(users), self.n_items)), users)
 
     def own_lists(self, users: Tensor, items: Tensor, ratings: Tensor, user_count: int) -> Pair:
         """Each user's latest source items, and their ratings."""
@@ -127,6 +151,10 @@ class NMACDR(MappingModel):
     def fold_in(self, history: History) -> None:
         super().fold_in(history)
         items, new = history.items, torch.tensor([NEW_USER])
+        if self.lists is not None:
+            self._new_items = sparse.csr_array(
+                items.bincount(minlength=self.source_sets.shape[1])[None].sign().float().numpy()
+            )
         listed, ratings = self.own_lists(torch.zeros_like(items), items, self.source_targets(history), 1)
         self.own_ratings[NEW_USER], self.is_own[NEW_USER] = ratings[0], listed[0] > 0
         if self.settings.n_neighbours:

@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
+from torch.nn.functional import embedding
+
+from recbole_ext.models.nmacdr.forest import Forest, Planes, distinct
 
 _SIMILARITIES_AT_ONCE = 2**22
 _FEWEST_FOR_A_TREE, _WIDEST_FOR_A_TREE = 30_000, 12
-_TREES = 12
-_BITS_BEYOND_LOG_SIZE = 18
-_CANDIDATES_A_NEIGHBOUR, _FEWEST_CANDIDATES = 100, 1000
+_TREES, _CANDIDATES_A_TREE = 48, 32
 
 Search = Callable[[Tensor, Tensor, int], Tensor]
 
@@ -64,34 +65,13 @@ def _ask_tree(units: Tensor, queries: Tensor, k: int) -> Tensor:
 
 
 def _ask_forest(units: Tensor, queries: Tensor, k: int, seed: int) -> Tensor:
-    """datasketch has no cosine index, but its forest takes any hash values that near things tend to share.
-
-    Here they say on which side of random hyperplanes a vector lies.
-    """
-    # Only the largest data need it, so the others should not wait for its import.
-    from datasketch import LeanMinHash, MinHashLSHForest
-
-    vectors = units.cpu().numpy()
-    bits = _TREES * (len(vectors).bit_length() + _BITS_BEYOND_LOG_SIZE)
-    random = np.random.default_rng(seed)
-    planes = random.standard_normal((vectors.shape[1], bits), np.float32)
-    # Learnt vectors crowd into narrow cones, which planes through the origin would seldom cut.
-    offsets = (vectors[random.integers(len(vectors), size=bits)] * planes.T).sum(axis=1)
-
-    def signature(number: int) -> LeanMinHash:
-        return LeanMinHash(seed=0, hashvalues=vectors[number] @ planes > offsets, scheme="affine32")
-
-    forest = MinHashLSHForest(num_perm=bits, l=_TREES)
-    for number in range(len(vectors)):
-        forest.add(number, signature(number))
-    forest.index()
-
-    found = np.full((len(queries), k), -1)
-    wanted = max(_CANDIDATES_A_NEIGHBOUR * k, _FEWEST_CANDIDATES)
-    for places, query in zip(found, queries.tolist(), strict=True):
-        # The forest's answer is in no order.
-        candidates = np.sort(forest.query(signature(query), wanted))
-        candidates = candidates[candidates != query]
-        nearest = candidates[np.argsort(-vectors[candidates] @ vectors[query], kind="stable")[:k]]
-        places[: len(nearest)] = nearest
-    return torch.from_numpy(found).to(queries.device)
+    """The forest's candidates are ranked by exact cosine."""
+    vectors, found = units.cpu(), []
+    keys = Planes(vectors.numpy(), _TREES, seed).keys(vectors.numpy())
+    forest, each = Forest(keys), max(_CANDIDATES_A_TREE, 2 * k)
+    for some in queries.cpu().split(_SIMILARITIES_AT_ONCE // (_TREES * each * units.shape[1]) + 1):
+        candidates, repeats = map(torch.from_numpy, distinct(forest.candidates(keys[some.numpy()], each)))
+        similarities = (embedding(candidates, vectors) @ vectors[some, :, None]).squeeze(2)
+        best = similarities.masked_fill_(repeats | (candidates == some[:, None]), -torch.inf).topk(k)
+        found.append(candidates.gather(1, best.indices).long().masked_fill(best.values.isinf(), -1))
+    return torch.cat(found).to(queries.device)

@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import torch
 
 from recbole_ext.data.ids import Ids
 from recbole_ext.layers.rating_graph import USER
+from recbole_ext.models.list_serving import ListScorer, largest
 from recbole_ext.models.serving import Scorer, Weights
 
 from recbole.data.interaction import Interaction
@@ -25,8 +27,22 @@ class CrossDomainScorer(Scorer):
         self.history_data, self.history_items = source, Ids(raw, "source item", remedy, source.titles)
 
 
-class NMACDRScorer(CrossDomainScorer):
+class NMACDRScorer(CrossDomainScorer, ListScorer):
     model: "NMACDR"
+
+    def reasons(self, user: int, item: int) -> dict[str, pd.DataFrame]:
+        lists = self.model.lists
+        columns = self.users.columns(torch.from_numpy(lists.arrays["shared"]), "user_id")
+        neighbours = pd.DataFrame(columns | lists.reasons(self.model.source_sets[[user]], user, item))
+        tables = {"neighbours who put it in the list": largest(neighbours)}
+        if len(own := self.history_of(user).items):
+            tables["past items that put it in the list"] = largest(
+                pd.DataFrame(
+                    self.items.columns(torch.from_numpy(own := np.unique(own)))
+                    | {"adds": lists.own_reasons(own, item)}
+                )
+            )
+        return tables
 
     def weights(self, row: Interaction) -> Weights:
         model, user = self.model, row[self.model.USER_ID]

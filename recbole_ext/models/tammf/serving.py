@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
-from torch import Tensor
 
-from recbole_ext.data.datasets.rating import AFTER_VALIDATION
 from recbole_ext.layers.rating_graph import USER
-from recbole_ext.models.serving import Scorer, Weights, outputs_of
+from recbole_ext.models.list_serving import ListScorer
+from recbole_ext.models.serving import Weights, outputs_of
 from recbole_ext.models.tammf.forgetting import retention
 from recbole_ext.time_units import DAY
 
@@ -21,18 +20,12 @@ if TYPE_CHECKING:
     from recbole_ext.models.tammf.model import TAMMF
 
 
-class TAMMFScorer(Scorer):
+class TAMMFScorer(ListScorer):
     model: "TAMMF"
 
     def prepare(self) -> None:
         # `later_history` stays what the test rows had.
         self.model.history = self.model.timelines(self.dataset.events)
-
-    def rows(self, users: Tensor, ends: Tensor, as_tested: bool) -> Interaction:
-        rows = super().rows(users, ends, as_tested)
-        if as_tested:
-            rows[AFTER_VALIDATION] = torch.ones(len(users), dtype=torch.bool)
-        return rows
 
     @contextmanager
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:

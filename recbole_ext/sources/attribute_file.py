@@ -1,14 +1,14 @@
-"""An item table to an .item file."""
+"""A table of items or of users to an .item or .user file."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import OPTION_OF, column_key, item_key_names, missing_column, pick
+from recbole_ext.sources.columns import OPTION_OF, column_key, key_names, missing_column, pick
 from recbole_ext.sources.json_lines import parse_literal
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadRows, BadValue, Table
@@ -56,23 +56,29 @@ class _Attribute:
         return "" if number is None else spelt(number)
 
 
-def write_items(
+def write_attributes(
+    kind: str,
     table: Table,
     path: Path,
     options: ValueOptions,
     bad: BadRows,
     is_rated: Callable[[str], bool],
     keep_all: bool,
+    taken: Collection[str] = (),
 ) -> tuple[dict[str, str], int]:
-    """Returns the attributes' types, and how many rated items are described. Notes go to the table."""
-    key = pick(table, item_key_names(options), "items_id_column")
+    """`kind` is item or user, and `taken` are the other table's fields. Notes go to the table.
+
+    Returns the attributes' types, and how many of the interactions' items or users are described.
+    """
+    option = f"{kind}s_id_column"
+    key = pick(table, key_names(kind, options), option)
     if key is None:
-        raise missing_column(table, "items_id_column", options.items_id_column)
-    attributes = _attributes(table, key, options.decimal)
+        raise missing_column(table, option, getattr(options, option))
+    attributes = _attributes(kind, table, key, options.decimal, taken)
     written: set[str] = set()
     repeated = unrated = 0
     with path.open("w", encoding="utf-8", newline="\n") as file:
-        print("item_id:token", *(f"{each.field}:{each.kind}" for each in attributes), sep="\t", file=file)
+        print(f"{kind}_id:token", *(f"{each.field}:{each.kind}" for each in attributes), sep="\t", file=file)
         for place, (raw_id, *cells) in table.rows([key, *(each.column for each in attributes)], bad.add):
             try:
                 item = as_id(raw_id)
@@ -92,18 +98,23 @@ def write_items(
     bad.refuse()
     described = sum(map(is_rated, written))
     if not described:
+        one = "an item" if kind == "item" else "a user"
         raise DataError(
-            f"No id in the column {key!r} of {table.name} is an item of the interactions. "
-            "Make the ids agree, or name another column with --items_id_column."
+            f"No id in the column {key!r} of {table.name} is {one} of the "
+            f"interactions. Make the ids agree, or name another column with --{option}."
         )
     if repeated:
-        table.notes.append(f"Rows of the item table left out because their item came earlier: {repeated:,}.")
+        table.notes.append(
+            f"Rows of the {kind} table left out because their {kind} came earlier: {repeated:,}."
+        )
     if unrated:
         table.notes.append(f"Rows of the item table left out because nobody rated the item: {unrated:,}.")
     return {each.field: each.kind for each in attributes}, described
 
 
-def _attributes(table: Table, key: str, decimal: str | None) -> list[_Attribute]:
+def _attributes(
+    kind: str, table: Table, key: str, decimal: str | None, taken: Collection[str]
+) -> list[_Attribute]:
     attributes: dict[str, _Attribute] = {}
     for column in table.columns:
         if column == key or not column_key(column):
@@ -111,7 +122,7 @@ def _attributes(table: Table, key: str, decimal: str | None) -> list[_Attribute]
         words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r":(token|float)(_seq)?$", "", column))
         field = re.sub(r"[\W_]+", "_", words).strip("_").lower()
         # RecBole has one set of names for the fields of all files.
-        field = f"item_{field}" if field in (*OPTION_OF, "label") else field
+        field = f"{kind}_{field}" if field in (*OPTION_OF, "label", *taken) else field
         if field in attributes:
             raise DataError(f"Two columns of {table.name} would both be named {field}. Rename {column!r}.")
         is_label = field in TEXT_FIELDS or _NUMERIC_LABEL.search(field)
@@ -121,7 +132,7 @@ def _attributes(table: Table, key: str, decimal: str | None) -> list[_Attribute]
             attribute.observe(cell, decimal)
     kept = [each for each in attributes.values() if each.is_filled and not each.is_nested]
     if left_out := [each.column for each in attributes.values() if each not in kept]:
-        table.notes.append(f"Empty or nested columns of the item table, not read: {', '.join(left_out)}.")
+        table.notes.append(f"Empty or nested columns of the {kind} table, not read: {', '.join(left_out)}.")
     return kept
 
 

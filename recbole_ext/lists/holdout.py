@@ -1,0 +1,42 @@
+"""Training rows that are kept from the links while their settings are chosen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recbole_ext.lists.blend import Trial
+from recbole_ext.lists.events import Events
+
+SHARE = 0.12
+# A few settings need no more users than this.
+MOST_USERS = 2000
+
+
+class Holdout(NamedTuple):
+    """`history` has the kept events of the users in `trial`, who are numbered by their place there."""
+
+    history: Events
+    trial: Trial
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.trial.seen.shape
+
+
+def held_events(events: Events, by_time: bool, random: np.random.Generator) -> np.ndarray:
+    """Some events of some users, as the test part has them: the latest, or any. Each user keeps one."""
+    counts = np.bincount(events.users)
+    able = np.flatnonzero(counts > 1)
+    is_chosen = np.isin(events.users, random.permutation(able)[: 2 * MOST_USERS])
+    if by_time:
+        later = events.later_events()
+    else:
+        later = np.empty_like(events.users)
+        later[np.lexsort((random.random(len(later)), events.users))] = events.later_events()
+    return is_chosen & (later < (SHARE * counts[events.users]).clip(min=1).astype(int))
+
+
+def holdout(kept: Events, targets: Events, allowed: np.ndarray, random: np.random.Generator) -> Holdout:
+    users = np.sort(random.permutation(np.unique(targets.users))[:MOST_USERS])
+    history, shape = kept.of_users(users), (len(users), len(allowed))
+    return Holdout(history, Trial(history.matrix(shape), targets.of_users(users).matrix(shape), allowed))
