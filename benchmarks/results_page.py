@@ -39,6 +39,10 @@ everything again, which takes many hours, and writes this page from [the result 
 python benchmarks/accuracy.py DATA --jobs 2
 ```"""
 
+_OF_LISTS = """The [read-outs for lists](lists.md) are our additions, and no claim of the papers. These are
+their NDCG@10 with the default settings. EASE has the best of seven strengths on the validation rows. A run
+has one epoch, since no later one changes a list."""
+
 
 def file_of(name: str) -> Path:
     return Path(__file__).parent / "results" / f"{name}.json"
@@ -58,6 +62,7 @@ def render() -> str:
     summaries = [[f"[{paper.name}](#{paper.name.lower()})", paper.summary] for paper in PAPERS]
     parts = ["# Results: which papers' claims hold", _table(["Paper", "In short"], summaries), _METHOD]
     parts += [part for paper in PAPERS for part in _claims_of(paper)]
+    parts += _lists()
     parts += ["## All figures", "Means, with the standard deviation over the seeds where it was kept."]
     parts += [part for name in EXPERIMENTS for part in _all_figures(name)]
     return "\n\n".join(parts) + "\n"
@@ -78,6 +83,27 @@ def _claims_of(paper: Paper) -> list[str]:
         f"## {paper.name}",
         _table(header, list(map(_judged, paper.claims))),
         fill(paper.reading, 120, break_on_hyphens=False),
+        f"```bash\n{command}\n```",
+    ]
+
+
+def _lists() -> list[str]:
+    cells = []
+    for name in (name for name in EXPERIMENTS if name.startswith("lists")):
+        experiment, rows = EXPERIMENTS[name], read(name)["rows"]
+        ours, *others = (
+            f"{_label(label)} {rows[label]['means']['ndcg@10']:.4f}"
+            for label in experiment.rows
+            if label in rows
+        )
+        cells.append(
+            [f"[{experiment.title}](#{name}), `{experiment.settings['protocol']}`", ours, "; ".join(others)]
+        )
+    command = "python benchmarks/accuracy.py DATA --experiments lists fields"
+    return [
+        "## Lists",
+        _OF_LISTS,
+        _table(["Data and protocol", "Ours", "Beside it"], cells),
         f"```bash\n{command}\n```",
     ]
 
