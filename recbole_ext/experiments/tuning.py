@@ -62,8 +62,14 @@ def tune(
     """
     options, folder = _Options.read({"trials": trials}), Path(out).expanduser()
     (entry,) = entries_for([model], config_files, {"dataset": dataset, **(config_dict or {}), **settings})
-    config, space = entry.config(), space_for(entry, space)
+    config, space, is_shipped = entry.config(), space_for(entry, space), space is None
     metric = config["valid_metric"].lower()
+    if is_shipped and config["list_readout"] and "@" in metric:
+        print(
+            f"warning: {config['model']}'s lists choose their own settings, so no trial can change {metric}. "
+            "Tune its ratings with --valid_metric=RMSE, or give --space.",
+            file=sys.stderr,
+        )
     make_writable(folder, "--out")
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -65,7 +65,8 @@ class Scorer:
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
         """Yields the row of someone with this history."""
         data = self.history_data
-        self.model.fold_in(History(events[data.iid_field], events[data.rating_field], reviews))
+        if self.dataset.has_ratings:
+            self.model.fold_in(History(events[data.iid_field], events[data.rating_field], reviews))
         yield Interaction({self.dataset.uid_field: torch.tensor([NEW_USER])})
 
     def predict(self, rows: Interaction) -> Tensor:

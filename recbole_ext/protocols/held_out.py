@@ -52,9 +52,10 @@ class HeldOut(Task):
                 "Leave the protocol out, or choose a general, sequential or context-aware model."
             )
         if getattr(model, "type", None) == ModelType.SEQUENTIAL and not self.by_time:
+            why = "" if registry.predicts_ratings(model) else " cannot predict ratings, and"
             raise SettingError(
-                f"{name} reads histories, so it needs a split by time. Use --protocol=rating-temporal, "
-                "or a protocol of your own with by_time = True."
+                f"{name}{why} reads histories, so it needs a split by time. "
+                "Use --protocol=rating-temporal, or a protocol of your own with by_time = True."
             )
 
     def adapt(self, draft: Draft) -> None:
@@ -108,8 +109,8 @@ class HeldOut(Task):
         if not self.fits_ratings(draft.model):
             if not ranking or str(draft.user.get("valid_metric")).upper() in _OF_RATINGS:
                 raise SettingError(
-                    f"{name} cannot predict ratings. It only ranks, so it needs ranking metrics, as in "
-                    "--metrics=NDCG --valid_metric=NDCG@10. Give those, or use --protocol=top-n."
+                    f"{name} cannot predict ratings. Since {name} only ranks, it needs ranking metrics, "
+                    "as in --metrics=NDCG --valid_metric=NDCG@10. Give those, or use --protocol=top-n."
                 )
             settings["metrics"] = ranking
             if "metrics" in draft.user and ranking != asked:

@@ -161,6 +161,11 @@ def test_under_top_n_the_error_of_ratings_picks_the_epoch_and_predict_ranks(toy)
     run = fit("TAMMF", protocol="top-n", stopping_step=1, learning_rate=0.05)
     assert len(run.trainer.train_loss_dict) < 100
     assert run.best_score == run.best_result["ndcg@10"]
+    run_with_results("TAMMF", protocol="top-n", epochs=1)
+    assert list(load("out").explain("u1", "i1").tables)[::2] == [
+        "the user's ratings",
+        "past items that put it in the list",
+    ]
     rows = run.test.dataset[:1]
     scores = full_sort_scores(rows["user_id"], run.model, run.test, "cpu")
     assert scores[0, rows["item_id"]] == run.model.relevance(rows)[0, rows["item_id"]]
@@ -195,6 +200,21 @@ def test_text_reaches_new_items_unless_it_is_shuffled():
     assert set(best.item_id) & new
     words = saved.explain("u0", best.item_id[0]).tables["words that it shares with those items"]
     assert set(words.word.str[0]) == {"a"}
+
+
+def test_descriptions_reach_new_items_where_the_model_reads_reviews():
+    write_dataset(with_reviews(in_genres()))
+    write_dataset(plots(), suffix="item")
+    scores = [ndcg("HARMF", protocol="cold-item", shuffle_text=on, **HARMF) for on in (False, True)]
+    assert scores[0] > 0.7 > 0.5 > scores[1]
+
+
+def test_harmf_with_no_ratings_serves_someone_new():
+    write_dataset(in_genres().drop(columns="rating"))
+    write_dataset(plots(), suffix="item")
+    run_with_results("HARMF", protocol="top-n", text_field="plot")
+    best = load("out").recommend(history=pd.DataFrame({"item_id": ["i0"]}), k=3)
+    assert {int(item[1:]) // 12 for item in best.item_id} == {0}
 
 
 def test_html_in_reviews_is_decoded(toy):

@@ -107,6 +107,10 @@ def _check_fields(path: Path, types: dict[str, str], config: Config, reads_ratin
             continue
         if field not in types:
             needer = f"The protocol {config['protocol']}" if config["protocol"] else config["model"]
+            if key == "RATING_FIELD" and config["relevant_rating"] is not None:
+                needer = "relevant_rating"
+            elif key == "RATING_FIELD" and not {"RMSE", "MAE"} & set(map(str.upper, config["metrics"])):
+                needer = f"With these settings, {config['model']}"
             hint = suggest(field, types, list_all=False) or f"{needer} needs it. Add it, or set {key}."
             raise DataError(f"{path} has no field {field!r}, which {key} names. {hint}")
         if (config["protocol"] or config["all_positions"]) and types[field] != kind:

@@ -12,6 +12,7 @@ from recbole_ext.data.files.atomic_rows import read_by_item, read_table
 from recbole_ext.data.rows import ROW_NUMBER
 from recbole_ext.data.text.tokens import CHARACTERS_A_WORD
 from recbole_ext.errors import DataError, suggest
+from recbole_ext.sources.attribute_file import TEXT_FIELDS
 
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
@@ -36,12 +37,23 @@ class ReviewDataset(RatingDataset):
     def _item_file(self) -> Path:
         return Path(self.dataset_path) / f"{self.dataset_name}.item"
 
-    def descriptions(self) -> list[str]:
-        """The text of each of RecBole's item numbers."""
+    def descriptions(self, field: str) -> list[str]:
+        """The text in this field of the item file, for each of RecBole's item numbers."""
         types = atomic.read_header(self._item_file, self.config)
-        wanted = {field: types[field] for field in (self.iid_field, self.text_field)}
-        table = read_by_item(self._item_file, wanted, self, "Make them agree.")
-        return table[self.text_field].fillna("").tolist()
+        wanted = {name: types[name] for name in (self.iid_field, field)}
+        return read_by_item(self._item_file, wanted, self, "Make them agree.")[field].fillna("").tolist()
+
+    def descriptions_beside_reviews(self) -> list[str]:
+        """Empty if the item file has no text, or if that is the model's own."""
+        if self.describes_items or not self._item_file.is_file():
+            return []
+        try:
+            types = atomic.read_header(self._item_file, self.config)
+            fields = [field for field in TEXT_FIELDS if types.get(field, "").startswith("token")]
+            return self.descriptions(fields[0]) if fields and self.iid_field in types else []
+        except DataError as error:
+            self.logger.warning(f"The lists will not read the items' descriptions. {error}")
+            return []
 
     def _load_feat(self, filepath: str, source: Any) -> pd.DataFrame | None:
         table = super()._load_feat(filepath, source)

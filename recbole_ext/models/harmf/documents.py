@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
 from torch import Tensor
 
 from recbole_ext.data.rows import ROW_NUMBER, take
@@ -43,7 +45,11 @@ def read_corpus(train: ReviewDataset, rows: Interaction, settings: HARMFSettings
     """With `shuffle_text`, each text goes to another row or item."""
     max_words, max_reviews = settings.max_words, settings.max_reviews
     if train.describes_items:
-        texts, limit, text_of_row = train.descriptions(), max_words * max_reviews, rows[train.iid_field]
+        texts, limit, text_of_row = (
+            train.descriptions(train.text_field),
+            max_words * max_reviews,
+            rows[train.iid_field],
+        )
     else:
         texts = [train.reviews[number] for number in rows[ROW_NUMBER].tolist()]
         limit, text_of_row = max_words, torch.arange(len(rows))
@@ -72,6 +78,19 @@ def read_corpus(train: ReviewDataset, rows: Interaction, settings: HARMFSettings
     item, number = spans(torch.zeros_like(passages), passages)
     passage_lengths = (lengths[item] - number * max_words).clamp(max=max_words)
     return Corpus(list(numbers), words, passage_lengths, firsts_of(passages)[text_of_row], passages)
+
+
+def description_counts(train: ReviewDataset, settings: HARMFSettings) -> sparse.csr_array | None:
+    """For the lists of a model that reads reviews: damped counts of the words in each item's description."""
+    texts, limit = train.descriptions_beside_reviews(), settings.max_words * settings.max_reviews
+    if settings.shuffle_text:
+        texts[1:] = Random(train.config["seed"]).sample(texts[1:], len(texts[1:]))
+    split = [tokenise(text, limit, settings.decode_html) for text in texts]
+    if not any(split):
+        return None
+    counts = sparse.csr_array(CountVectorizer(analyzer=list, dtype=np.float32).fit_transform(split))
+    counts.data = 1 + np.log(counts.data)
+    return counts
 
 
 def _log(train: ReviewDataset, filled: int, distinct: int) -> None:

@@ -21,7 +21,7 @@ from recbole_ext.layers.shrinkage import choose_lambdas
 from recbole_ext.lists.history import HistoryLists
 from recbole_ext.models.base import Stage
 from recbole_ext.models.harmf.dataset import ReviewDataset
-from recbole_ext.models.harmf.documents import Corpus, read_corpus, rows_in_time_order
+from recbole_ext.models.harmf.documents import Corpus, description_counts, read_corpus, rows_in_time_order
 from recbole_ext.models.harmf.field_priors import FieldPriors
 from recbole_ext.models.harmf.readers import ConvolutionReader, GRUReader, MaxReader
 from recbole_ext.models.harmf.review_encoder import Reader, ReviewEncoder
@@ -76,6 +76,8 @@ class HARMF(Listing, LeanRatingModel):
             corpus = Corpus(dataset.model_facts["vocabulary"], *torch.zeros(4, 0, dtype=torch.long))
         else:
             corpus = read_corpus(dataset, rows, settings)
+        is_training = self.lists is not None and not isinstance(dataset, StoredDataset)
+        self._descriptions = description_counts(dataset, settings) if is_training else None
         self.vocabulary = corpus.vocabulary
         self.text = TextStore(corpus.words, corpus.lengths, corpus.document_of_row, corpus.passages)
         # A checkpoint brings its own vectors, and its config has their size.
@@ -123,7 +125,10 @@ class HARMF(Listing, LeanRatingModel):
         return HistoryLists(self.n_items, None)
 
     def item_features(self) -> list[sparse.csr_array]:
-        return [*filter(lambda words: words.nnz, [self.item_words()]), *super().item_features()]
+        texts = (
+            words for words in (self.item_words(), self._descriptions) if words is not None and words.nnz
+        )
+        return [*texts, *super().item_features()]
 
     def item_words(self) -> sparse.csr_array:
         """The words of each item's description, or of its training reviews, with damped counts."""

@@ -42,7 +42,7 @@ class TAMMFScorer(ListScorer):
         if settings.tasks == "factorisation":
             return super().weights(row)
         with outputs_of(*model.attention) as outputs:
-            model.predict(row)
+            model.predict_ratings(row)
         tables = {}
         sides = ("the user's ratings", self.items, "item_id"), ("the item's ratings", self.users, "user_id")
         for (name, ids, column), near, (_, weights) in zip(
