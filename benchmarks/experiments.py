@@ -121,9 +121,13 @@ EXPERIMENTS = {
     ),
     "harmf-instruments": Experiment(
         "Musical Instruments",
-        _ratings("amazon-musical-instruments"),
+        # The preset leaves HTML as it is, and every row here has the same text.
+        {**_ratings("amazon-musical-instruments"), "decode_html": False},
         _rows(FIVE, "Bias; HARMF; HARMF, shuffled text; DRMF; ConvMF; myFM")
         | {f"{model}, paper": FIVE for model in ("HARMF", "DRMF", "ConvMF", "PMF")},
+    ),
+    "harmf-decoded": Experiment(
+        "Musical Instruments with HTML decoded", _ratings("amazon-musical-instruments"), _rows(FIVE, "HARMF")
     ),
     "harmf-plots": Experiment(
         "ML-100K with plots",

@@ -16,7 +16,6 @@ _RUNS: list[dict[str, Any]] = [
     {"model": "HARMF", "dataset": "amazon-musical-instruments", "protocol": "rating"},
     {"model": "HARMF", "dataset": "ml-100k-plots", "protocol": "cold-item"},
     {"model": "NMACDR", "dataset": "amazon-toys", "protocol": "cold-user", "source_dataset": "amazon-baby"},
-    {"model": "TAMMF", "dataset": "ml-1m", "protocol": "rating-temporal"},
 ]
 _LARGE = {"model": "TAMMF", "dataset": "large", "protocol": "rating-temporal"}
 

@@ -4,12 +4,16 @@ import json
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
+import numpy as np
 import torch
 from common import FOLDER, parser_with_data, print_header, print_row, run_python, stage
 from experiments import EXPERIMENTS
 from pipeline import prepare
+from scipy import sparse
 
+from recbole_ext.models.nmacdr.heads import Search, Spaces
 from recbole_ext.models.nmacdr.neighbours import exact_neighbours, lsh_neighbours
 
 NEIGHBOURS, QUERIES = 10, 10_000
@@ -52,6 +56,32 @@ def time_searches(sizes: list[int], threads: int, work: Path) -> None:
             print_row(f"{size:,}", search, *times, share, f"{cost.gigabytes:.2f}")
 
 
+def made_up_sets(users: int, items: int = 20_000, genres: int = 50) -> sparse.csr_array:
+    """Each user has about 12 items, mostly popular ones of one genre."""
+    random = np.random.default_rng(0)
+    owners = np.arange(users).repeat(12)
+    genre = np.where(
+        random.random(len(owners)) < 0.7, owners % genres, random.integers(genres, size=len(owners))
+    )
+    picks = genre + genres * (items // genres * random.random(len(owners)) ** 3).astype(int)
+    return sparse.csr_array((np.ones(len(owners), np.float32), (owners, picks)), (users, items)).sign()
+
+
+def time_searches_for_lists() -> None:
+    print_header("Shared users", "Exact, ms a query", "LSH, ms a query", "LSH's share of the summed cosines")
+    for users in (3000, 30_000, 300_000):
+        sets, own = made_up_sets(users), np.arange(1000)
+        spaces, cells, sums = Spaces.of(sets, 0), [], []
+        for by_lsh in (False, True):
+            search = Search(sets, spaces, 200, by_lsh, 0)
+            # The first query builds the index.
+            search.nearest(sets[:1], own[:1])
+            start = perf_counter()
+            sums.append(sum(head.sum() for head in search.nearest(sets[own], own)))
+            cells.append(f"{1000 * (perf_counter() - start) / len(own):.2f}")
+        print_row(f"{users:,}", *cells, f"{sums[1] / sums[0]:.2f}")
+
+
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--users", nargs="+", type=int, default=[20_000, 200_000, 1_000_000])
@@ -60,6 +90,9 @@ def main() -> None:
     with TemporaryDirectory() as work:
         recall_on_learnt_vectors(options.data, Path(work))
         time_searches(options.users, options.threads, Path(work))
+    torch.set_num_threads(options.threads)
+    print()
+    time_searches_for_lists()
 
 
 if __name__ == "__main__":

@@ -70,6 +70,7 @@ presets:
     attention_l2: 0.0
     list_readout: False
     use_fields: False
+    field_l2: 0.0
 
 search_space:
   learning_rate: {low: 0.001, high: 0.02, log: True}

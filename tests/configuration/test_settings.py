@@ -67,7 +67,7 @@ def test_a_path_stays_text(folder):
         ({"protocol": "none"}, "TAMMF predicts ratings"),
         ({"preset": "papers"}, "Did you mean paper"),
         ({"metrics": ["RSME"]}, "Did you mean rmse"),
-        ({"metrics": ["NDCG"]}, "metrics cannot hold 'NDCG'"),
+        ({"metrics": ["AUC"]}, "metrics cannot hold 'AUC'"),
         ({"valid_metric": "MRR@10"}, "Choose from MAE, RMSE"),
         ({"eval_args": {"ordr": "TO"}}, "Did you mean order"),
         ({"eval_args": {"order": "random"}}, "must be 'RO' or 'TO'"),

@@ -253,3 +253,16 @@ def test_a_time_says_which_test_row_a_repeated_pair_is(toy):
     backwards = model.predict(rows[::-1]).to_numpy()
     assert np.abs(table.prediction.to_numpy()[:, None] - backwards).min(axis=1).max() < 1e-5
     assert backwards[::-1] == pytest.approx(model.predict(rows).to_numpy(), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["TAMMF", "ITFR", "AM_LST", "HARMF", "NMACDR", "CosineBPR"])
+def test_a_stored_model_of_the_second_format_answers_as_it_did(name):
+    folder = STORED.with_name("models-v2")
+    assert main(["models", f"--models_from={REPOSITORY / 'examples/recbole_model.py'}"]) == 0
+    model, expected = load(folder / name), json.loads((folder / "answers.json").read_text())[name]
+    history = pd.DataFrame({"item_id": ["i1", "i2"], "rating": [5, 2], "timestamp": [START, START + 9]})
+    for key, stored in expected.items():
+        answer = model.recommend("u1", 3) if key == "known" else model.recommend(k=3, history=history)
+        assert answer.item_id.tolist() == stored["item_id"]
+        for column in ("score", "relevance"):
+            assert answer[column].tolist() == pytest.approx(stored[column], rel=1e-3, abs=1e-4)
