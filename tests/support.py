@@ -26,6 +26,25 @@ TYPES = {
     "review": "token_seq",
     "plot": "token_seq",
 }
+# A user's own model.
+SOURCE = """
+import torch, recbole_ext
+SCALE = 1.0
+
+def scaled(vectors):
+    return SCALE * vectors
+
+class Mine(recbole_ext.WindowModel):
+    defaults = {"hidden_size": 8}
+    search_space = {"hidden_size": [4, 6]}
+
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.item_embedding = torch.nn.Embedding(self.n_items, config["hidden_size"])
+
+    def encode(self, items, times):
+        return scaled(self.item_embedding(items))
+"""
 PRESPLIT = {"benchmark_filename": ["train", "valid", "test"]}
 
 
@@ -148,6 +167,12 @@ def run_with_results(model, dataset="toy", table=None, **settings):
     ids = {"user_id": str, "item_id": str}
     summary = json.loads(Path("out/results.json").read_text())
     return summary, pd.read_csv(table, sep="\t", dtype=ids, keep_default_na=False)
+
+
+def in_a_notebook(source=SOURCE):
+    cell = {"__name__": "__main__"}
+    exec(source, cell)
+    return cell["Mine"]
 
 
 def run_python(*arguments):

@@ -8,8 +8,7 @@ from pathlib import Path
 import distributed
 import pandas as pd
 import pytest
-import torch
-from support import REPOSITORY, fit, run_python, run_with_results, write_dataset
+from support import REPOSITORY, SOURCE, fit, in_a_notebook, run_python, run_with_results, write_dataset
 
 import recbole_ext
 from recbole_ext import DataError, SettingError, check_model, compare, load, register_model, tune
@@ -24,31 +23,7 @@ from recbole.utils import get_model
 
 pytestmark = pytest.mark.usefixtures("toy")
 EXAMPLES = REPOSITORY / "examples"
-SOURCE = """
-import torch, recbole_ext
-SCALE = 1.0
-
-def scaled(vectors):
-    return SCALE * vectors
-
-class Mine(recbole_ext.WindowModel):
-    defaults = {"hidden_size": 8}
-    search_space = {"hidden_size": [4, 6]}
-
-    def __init__(self, config, dataset):
-        super().__init__(config, dataset)
-        self.item_embedding = torch.nn.Embedding(self.n_items, config["hidden_size"])
-
-    def encode(self, items, times):
-        return scaled(self.item_embedding(items))
-"""
 TIMED = {"load_col": {"inter": ["user_id", "item_id", "timestamp"]}, "MAX_ITEM_LIST_LENGTH": 5}
-
-
-def in_a_notebook(source=SOURCE):
-    cell = {"__name__": "__main__"}
-    exec(source, cell)
-    return cell["Mine"]
 
 
 def subclass(base, **members):
@@ -301,40 +276,6 @@ def test_a_name_is_taken_by_a_built_in_model_or_by_another_module():
 
     with pytest.raises(SettingError, match="Lazy has no input_type"):
         run_recbole(Lazy, "toy")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("edit", "broken"),
-    [
-        (
-            ("embedding(items))", "embedding(items).flip(1).cumsum(1).flip(1))"),
-            "does not see later positions",
-        ),
-        (("SCALE * vectors", "torch.nn.functional.dropout(vectors)"), "does not depend on the batch"),
-        (("SCALE * vectors", "__import__('secrets').randbelow(99) * vectors"), "same seed gives the same"),
-    ],
-)
-def test_the_contract_finds_a_planted_fault(edit, broken):
-    with pytest.raises(AssertionError, match=broken):
-        check_model(in_a_notebook(SOURCE.replace(*edit)))
-
-
-def test_the_contract_finds_a_model_that_reads_its_answer():
-    class Cheat(recbole_ext.RatingModel):
-        def __init__(self, config, dataset):
-            super().__init__(config, dataset)
-            self.offset = torch.nn.Parameter(torch.ones(()))
-
-        def predict(self, rows):
-            return self.offset + rows.interaction.get(self.RATING, 0 * rows[self.USER_ID])
-
-        def calculate_loss(self, rows):
-            return self.offset.square()
-
-    with pytest.raises(AssertionError, match="predict reads the row's own rating"):
-        check_model(Cheat)
-    assert [path.name for path in Path().iterdir()] == ["dataset"]
 
 
 def test_an_edit_to_a_module_that_a_method_imports_is_seen(monkeypatch):
