@@ -9,13 +9,13 @@ from typing import Any
 import made_up
 from common import FOLDER, print_header, print_row, run_python
 
-# The first epoch of the last two also chooses lambdas and factorises.
+# The first epoch of the last two also chooses lambdas and factorises. list_cost.py times the lists.
 _MODELS: dict[str, dict[str, Any]] = {
-    "TAMMF": {"epochs": 1},
+    "TAMMF": {"epochs": 1, "list_readout": False},
     "ITFR": {"epochs": 1, "protocol": "next-item"},
     "AM_LST": {"epochs": 1},
-    "HARMF": {"epochs": 2},
-    "NMACDR": {"epochs": 2},
+    "HARMF": {"epochs": 2, "list_readout": False},
+    "NMACDR": {"epochs": 2, "list_readout": False},
 }
 
 

@@ -20,8 +20,10 @@ if __name__ == "__main__":
             stage(options.data, dataset, work)
             export_split(settings, work)
             costs = {peer: run_python([str(FOLDER / "peers.py"), peer], work, 1) for peer in PEERS}
-            for model in ("Bias", "PMF", "BiasedMF", "TAMMF"):
+            for model in ("Bias", "PMF", "BiasedMF"):
                 costs[model] = run_model(work, 1, model=model, **settings)[1]
+            # The peers predict only ratings.
+            costs["TAMMF"] = run_model(work, 1, model="TAMMF", list_readout=False, **settings)[1]
         for name, (seconds, gigabytes) in costs.items():
             print_row(
                 dataset, name, f"{seconds:.0f}", f"{seconds / costs['myFM'].seconds:.2f}", f"{gigabytes:.2f}"

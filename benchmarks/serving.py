@@ -11,7 +11,7 @@ from common import FOLDER, parser_with_data, print_header, print_row, run_model,
 # What serving costs does not depend on how well a model is trained.
 _BRIEFLY = {"epochs": 1, "eval_step": 0}
 _MODELS: dict[str, dict[str, Any]] = {
-    "TAMMF": {},
+    "TAMMF": {"list_readout": False},
     "ITFR": {"protocol": "next-item"},
     "AM_LST": {"metrics": ["RMSE"]},
     "BiasedMF": {},

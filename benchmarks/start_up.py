@@ -63,6 +63,7 @@ def busy_processes(count: int) -> Iterator[None]:
 
 def threads(work: Path, model: str, busy: int) -> None:
     run = [*_COMMAND, "run", f"--model={model}", "--dataset=ml-100k", "--epochs=3", "--results_dir=out"]
+    run += ["--list_readout=False"] * (model == "TAMMF")
     seconds = []
     for environment in ({"OMP_NUM_THREADS": "1"}, {}, {"GOMP_SPINCOUNT": "300000"}):
         with busy_processes(busy):
