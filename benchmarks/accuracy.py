@@ -11,13 +11,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import results_page
+from claims import PAPERS
 from common import FOLDER, parser_with_data, run_python, stage
 from experiments import EXPERIMENTS, VECTORS
 
 from recbole_ext.files import write_text
 
 
-def measure(data: Path, settings: dict[str, Any]) -> tuple[str, dict[str, float]]:
+def measure(data: Path, settings: dict[str, Any]) -> tuple[str, dict[str, float], dict[str, list[float]]]:
     if settings["model"] in ("HARMF", "DRMF", "ConvMF"):
         settings["word_vectors"] = str((data / VECTORS).absolute())
     with TemporaryDirectory() as folder:
@@ -32,14 +33,17 @@ def refresh(data: Path, name: str, label: str, pool: ThreadPoolExecutor) -> None
     experiment, results = EXPERIMENTS[name], results_page.read(name)
     seeds = experiment.rows[label]
     runs = list(pool.map(lambda seed: measure(data, experiment.settings_of(label, seed)), seeds))
-    for seed, (split, _) in zip(seeds, runs, strict=True):
+    for seed, (split, *_) in zip(seeds, runs, strict=True):
         if results["splits"].setdefault(str(seed), split) != split:
             sys.exit(
                 f"{label} got another split than the rest of {name}. If the data changed, delete its file."
             )
-    by_seed = {metric: [round(scores[metric], 4) for _, scores in runs] for metric in runs[0][1]}
+    by_seed = {metric: [round(scores[metric], 4) for _, scores, _ in runs] for metric in runs[0][1]}
     means = {metric: round(mean(scores), 4) for metric, scores in by_seed.items()}
     results["rows"][label] = {"seeds": seeds, "processor": processor(), "means": means, "by_seed": by_seed}
+    if any(claim.experiment == name for paper in PAPERS for claim in paper.claims):
+        by_group = {metric: [groups[metric] for *_, groups in runs] for metric in runs[0][2]}
+        results["rows"][label]["by_group"] = by_group
     write_text(results_page.file_of(name), results_page.as_json(results))
     print(name, label, means, flush=True)
 

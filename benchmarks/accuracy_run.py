@@ -4,14 +4,21 @@ import json
 import sys
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import peers
 import torch
 from pipeline import export_split, prepare
 
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.experiments import user_scores
 from recbole_ext.training.run import Run
 
+Groups = dict[str, list[float]]
+
+# The test takes these for its users. They are random groups, so that the result files stay small.
+GROUPS = 40
+_SAMPLED = "ndcg@10, 100 negatives"
 _FEW_RATINGS = 5
 _KEPT = ("rmse", "mae", "ndcg@10")
 # Each is tried, and the best on the validation rows is tested.
@@ -24,19 +31,32 @@ def fitted(settings: dict[str, Any]) -> Run:
     return run
 
 
-def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float]]:
+def tested(run: Run, **options: Any) -> tuple[dict[str, float], Groups]:
+    """The test scores, and each one's values for groups of users."""
+    run.config["results_dir"] = "."
+    scores = {metric: score for metric, score in (run.evaluate(**options) or {}).items() if metric in _KEPT}
+    tables, groups = run.scored.with_ids(run.parts[-1]), {}
+    for metric in scores:
+        of_users = user_scores.totals(tables[f"{user_scores.table_for(metric)}.tsv"], metric)
+        group = of_users.index.map(lambda user: crc32(user.encode()) % GROUPS)
+        of_groups = of_users.groupby(group).sum().reindex(range(GROUPS), fill_value=0)
+        groups[metric] = user_scores.contributions([of_groups], metric)[0].round(5).tolist()
+    return scores, groups
+
+
+def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
     runs = (fitted(settings | tried) for tried in _GRIDS.get(settings["model"], [{}]))
     run = max(runs, key=lambda run: (run.valid_result or {}).get("ndcg@10", 0))
-    scores = {metric: score for metric, score in run.trainer.evaluate(run.test).items() if metric in _KEPT}
+    scores, groups = tested(run)
     if settings["protocol"] == "next-item":
         sampled = prepare(**settings | {"protocol": "next-item-100"})
-        again = sampled.trainer.evaluate(sampled.test, model_file=run.trainer.saved_model_file)
-        scores["ndcg@10, 100 negatives"] = again["ndcg@10"]
+        again = tested(sampled, model_file=run.trainer.saved_model_file)
+        scores[_SAMPLED], groups[_SAMPLED] = again[0]["ndcg@10"], again[1]["ndcg@10"]
     elif settings["protocol"] == "cold-user" and "rmse" in scores:
         scores["rmse, few ratings"] = of_users_with_few_ratings(run)
     elif settings["model"] == "AM_LST":
         scores |= of_branches(run)
-    return split_fingerprint(run.parts), scores
+    return split_fingerprint(run.parts), scores, groups
 
 
 @torch.no_grad()
@@ -60,7 +80,7 @@ def of_branches(run: Run) -> dict[str, float]:
 if __name__ == "__main__":
     settings = json.loads(sys.argv[1])
     if settings["model"] in peers.PEERS:
-        figures = export_split(settings, Path()), peers.test_scores(settings["model"])
+        figures: Any = export_split(settings, Path()), peers.test_scores(settings["model"]), {}
     else:
         figures = of_model(settings)
     Path("figures.json").write_text(json.dumps(figures))

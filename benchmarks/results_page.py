@@ -1,7 +1,7 @@
 """docs/results.md, from the files in results/.
 
-A row has `means` and `by_seed`. Where the seeds' scores were not kept, it has `spread` instead: the
-standard deviation over the seeds of its change, in percent, from the file's first row.
+A row has `means` and `by_seed`, and for the test `by_group`. Where the seeds' scores were not kept, it has
+`spread` instead: the standard deviation over the seeds of its change, in percent, from the file's first row.
 """
 
 import json
@@ -11,26 +11,29 @@ from statistics import mean, stdev
 from textwrap import fill
 from typing import Any
 
+import numpy as np
 from claims import PAPERS, Claim, Paper
 from experiments import EXPERIMENTS
-from scipy.stats import t as student
+
+from recbole_ext.experiments.significance import LEVEL, Estimate, estimate
 
 Row = dict[str, Any]
 
-# In percent. Ranking scores vary more between seeds.
-_LEAST_IN_RATING, _LEAST_IN_RANKING = 0.5, 3
 _SIMPLE = ("BiasTransfer", "Bias", "Pop")
 _OUTSIDE = ("myFM", "Surprise SVD", "SASRec", "GRU4Rec")
 # These have the same split.
 _PEERS_FROM = {"am_lst-ml-100k": "tammf-by-time"}
 
-_METHOD = f"""Scores are on test rows. A model has our additions unless it is marked `paper`, which is the
+_METHOD = """Scores are on test rows. A model has our additions unless it is marked `paper`, which is the
 published form.
 
-A gain is the first model's lead over the second, with its standard deviation over the seeds. A claim holds
-if the gain passes a one-sided t-test over the seeds at 5%, and is at least half of any size that the paper
-gives. With one seed the verdict is weak: the gain must then pass {_LEAST_IN_RATING}% in RMSE, or
-{_LEAST_IN_RANKING}% in NDCG. So "does not hold" covers a gain that is too small to tell from noise.
+A gain is the first model's lead over the second, with its 95% interval by
+[the test of `compare`](experiments.md#the-test). A claim holds if that interval is above zero, and the gain
+is at least half of any size that the paper gives. So "does not hold" covers a gain that is too small to tell
+from noise. With one seed, the interval counts only users.
+
+For some rows the users' scores were not kept. Their interval counts only the seeds, and is marked so. That is
+enough to show that a gain is unclear, but a claim cannot hold by it, and is then "not tested".
 
 [The method](benchmarks/accuracy.md) has the data, the peers and how settings were chosen. This command runs
 everything again, which takes many hours, and writes this page from [the result files](../benchmarks/results):
@@ -115,20 +118,25 @@ def _judged(claim: Claim) -> list[str]:
     model, rival = rows[claim.model], rows[claim.rival]
     seeds = [seed for seed in model["seeds"] if seed in rival["seeds"]]
     mine, theirs = (_score(row, metric, seeds) for row in (model, rival))
-    gain, spread = _sign(metric) * 100 * (mine / theirs - 1), _spread(model, rival, metric, seeds)
-    least = _LEAST_IN_RANKING if "@" in metric else _LEAST_IN_RATING
-    is_clear = gain > (
-        least if spread is None else student.ppf(0.95, len(seeds) - 1) * spread / sqrt(len(seeds))
-    )
+    gain, found = _sign(metric) * 100 * (mine / theirs - 1), _estimate(claim, seeds)
+    has_users = all(metric in row.get("by_group", {}) for row in (model, rival))
     is_as_large = gain >= claim.size / 2 and abs(mine - theirs) >= claim.difference / 2
+    if gain <= 0 or not is_as_large or (found and found.verdict(metric.partition(",")[0]) != "better"):
+        verdict = "does not hold"
+    else:
+        verdict = "**holds**" + ", on one seed" * (len(seeds) == 1) if has_users else "not tested"
+    shown = f"{gain:+z.2f}%"
+    if found:
+        low, high = sorted(_sign(metric) * 100 * bound / theirs for bound in found.interval(LEVEL))
+        shown += f" ({low:+z.2f} to {high:+z.2f}{'' if has_users else ', seeds only'})"
     others = (read(_PEERS_FROM[claim.experiment])["rows"] if claim.experiment in _PEERS_FROM else {}) | rows
     return [
         claim.text,
         f"{EXPERIMENTS[claim.experiment].title}, {_name_of(metric)}",
         f"{_label(claim.model)} {mine:.4f}, {_label(claim.rival)} {theirs:.4f}",
-        f"{gain:+z.2f}%" + (f" ± {spread:.2f}" if spread is not None else ", one seed" * (len(seeds) == 1)),
+        shown + ", one seed" * (len(seeds) == 1),
         *(_best(others, models, metric, seeds) for models in (_SIMPLE, _OUTSIDE)),
-        ("**holds**" + ", on one seed" * (len(seeds) == 1)) if is_clear and is_as_large else "does not hold",
+        verdict,
     ]
 
 
@@ -155,16 +163,25 @@ def _score(row: Row, metric: str, seeds: list[int]) -> float:
     return mean(_by_seed(row, metric, seeds) or [row["means"][metric]])
 
 
-def _spread(model: Row, rival: Row, metric: str, seeds: list[int]) -> float | None:
+def _estimate(claim: Claim, seeds: list[int]) -> Estimate | None:
+    """From as much as the two rows have kept."""
+    results, metric = read(str(claim.experiment)), claim.metric
+    rows = results["rows"][claim.model], results["rows"][claim.rival]
+    paired = len(set(results["splits"].values())) > 1 or "negatives" in metric
+    if all(metric in row.get("by_group", {}) for row in rows):
+        mine, theirs = ([row["by_group"][metric][row["seeds"].index(seed)] for seed in seeds] for row in rows)
+        return estimate(np.transpose(mine), np.transpose(theirs), paired)
     if len(seeds) == 1:
         return None
-    mine, theirs = (_by_seed(row, metric, seeds) for row in (model, rival))
+    mine, theirs = (_by_seed(row, metric, seeds) for row in rows)
     if mine and theirs:
-        return stdev(100 * (own / other - 1) for own, other in zip(mine, theirs, strict=True))
-    if not all(metric in row.get("spread", {}) for row in (model, rival)):
+        return estimate(np.array([mine]), np.array([theirs]), paired)
+    if not all(metric in row.get("spread", {}) for row in rows):
         return None
     # As if the two varied apart, which overstates it.
-    return hypot(model["spread"][metric], rival["spread"][metric])
+    spread = hypot(*(row["spread"][metric] for row in rows)) / 100 * rows[1]["means"][metric]
+    difference = rows[0]["means"][metric] - rows[1]["means"][metric]
+    return Estimate(difference, spread / sqrt(len(seeds)), len(seeds) - 1)
 
 
 def _best(rows: dict[str, Row], models: tuple[str, ...], metric: str, seeds: list[int]) -> str:

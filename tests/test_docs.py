@@ -43,19 +43,26 @@ def test_the_readme_repeats_only_current_scores():
 
 
 @pytest.mark.parametrize(
-    ("scores", "size", "verdict"),
+    ("scores", "size", "of_users", "verdict"),
     [
-        ([0.89, 0.90, 0.91], 0, "**holds**"),
-        ([0.89, 0.90, 0.91], 25, "does not hold"),
-        ([0.80, 1.00, 1.10], 0, "does not hold"),
-        ([1.09, 1.10, 1.11], 0, "does not hold"),
+        ([0.89, 0.90, 0.91], 0, 0.1, "**holds**"),
+        ([0.89, 0.90, 0.91], 0, 0.5, "does not hold"),
+        ([0.89, 0.90, 0.91], 0, None, "not tested"),
+        ([0.89, 0.90, 0.91], 25, 0.1, "does not hold"),
+        ([0.80, 1.00, 1.10], 0, 0.1, "does not hold"),
+        ([0.80, 1.00, 1.10], 0, None, "does not hold"),
+        ([1.09, 1.10, 1.11], 0, 0.1, "does not hold"),
     ],
 )
-def test_a_claim_needs_a_clear_gain_of_about_its_size(results_page, monkeypatch, scores, size, verdict):
-    rows = {
-        label: {"seeds": [1, 2, 3], "means": {"rmse": sum(rmse) / 3}, "by_seed": {"rmse": rmse}}
-        for label, rmse in {"ours": scores, "rival": [1, 1, 1]}.items()
-    }
-    monkeypatch.setattr(results_page, "read", lambda name: {"rows": rows})
+def test_a_claim_needs_a_clear_gain_of_about_its_size(
+    results_page, monkeypatch, scores, size, of_users, verdict
+):
+    rows = {}
+    for label, rmse, sign in (("ours", scores, 1), ("rival", [1, 1, 1], 0)):
+        rows[label] = {"seeds": [1, 2, 3], "means": {"rmse": sum(rmse) / 3}, "by_seed": {"rmse": rmse}}
+        if of_users:
+            groups = [[score + sign * of_users * (-1) ** group for group in range(40)] for score in rmse]
+            rows[label]["by_group"] = {"rmse": groups}
+    monkeypatch.setattr(results_page, "read", lambda name: {"rows": rows, "splits": {}})
     claim = results_page.Claim("", "tammf-ml-100k", "ours", "rival", size=size)
     assert results_page._judged(claim)[-1] == verdict

@@ -1,5 +1,6 @@
 """The `recbole-ext` command. Each command imports what it needs, so that the others start quickly."""
 
+import shlex
 import sys
 import traceback
 from argparse import ArgumentParser
@@ -39,6 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             import_module(f"{__name__}.{name}").configure(command)
             add_models_from(command)
     options, settings = parser.parse_known_args(arguments)
+    options.command_line = shlex.join([parser.prog, *arguments])
     try:
         if options.models_from:
             import_module("recbole_ext.training.own_code").register_from(options.models_from)

@@ -6,8 +6,8 @@ from pathlib import Path
 from recbole_ext.errors import SettingError, suggest
 
 
-def add_data_and_files(parser: ArgumentParser) -> None:
-    parser.add_argument("--dataset", "-d", help="default: `dataset:` in a config file")
+def add_data_and_files(parser: ArgumentParser, about: str = "") -> None:
+    parser.add_argument("--dataset", "-d", help=f"{about}default: `dataset:` in a config file")
     parser.add_argument("--config_files", default="", help="YAML files, separated by spaces")
 
 
@@ -29,7 +29,7 @@ def parse_settings(extras: list[str]) -> dict[str, str]:
 
 def refuse_extras(known: Namespace, extras: list[str]) -> None:
     for argument in extras:
-        flags = [f"--{key}" for key in vars(known) if key != "handle"]
+        flags = [f"--{key}" for key in vars(known) if key not in ("handle", "command_line")]
         hint = (
             suggest(argument.partition("=")[0], flags, list_all=False) or "--help lists those that it takes."
         )

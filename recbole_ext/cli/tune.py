@@ -25,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def handle(arguments: Namespace, extras: list[str]) -> None:
+    from recbole_ext.experiments.study import described
     from recbole_ext.experiments.tuning import tune
 
     best = tune(
@@ -37,8 +38,10 @@ def handle(arguments: Namespace, extras: list[str]) -> None:
         config_files=arguments.config_files.split(),
         config_dict=parse_settings(extras),
     )
-    settings = ", ".join(f"{key}={value}" for key, value in best.settings.items()) or "the defaults"
-    print(f"Best validation {best.metric}: {best.score}, with {settings}")
+    if best.trials["same_as"][1:].notna().all() and len(best.trials) > 1:
+        print(f"All trials had the same validation {best.metric}, {best.score}. The defaults are kept.")
+    else:
+        print(f"Best validation {best.metric}: {best.score}, with {described(best.settings)}")
     flags = [
         f"--config_files={best.config_file}",
         *(f"--models_from={path}" for path in arguments.models_from or []),

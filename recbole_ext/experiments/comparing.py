@@ -1,39 +1,53 @@
 """`compare`: run what is missing, and report on all of it."""
 
-import sys
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from recbole_ext.errors import TrainingError
-from recbole_ext.experiments import report
 from recbole_ext.experiments.comparison import Comparison, summarise
-from recbole_ext.experiments.entries import Entry, Models, entries_for, with_baselines
-from recbole_ext.experiments.identity import run_key
-from recbole_ext.experiments.runs import KeptRun, Task, keep
-from recbole_ext.experiments.workers import carry_out_all
+from recbole_ext.experiments.entries import Models
+from recbole_ext.experiments.plan import check_data, plan_for
+from recbole_ext.experiments.progress import Progress
+from recbole_ext.experiments.report.content import Report
+from recbole_ext.experiments.report.files import write_files
+from recbole_ext.experiments.schedule import Schedule
+from recbole_ext.experiments.trials import quiet_optuna
 from recbole_ext.experiments.workspace import undisturbed
 from recbole_ext.files import make_writable
 from recbole_ext.settings import Settings
 
+
+def _listed(names: Any) -> Any:
+    if isinstance(names, str):
+        return [name for part in names.strip("[]").split(",") if (name := part.strip(" '\""))]
+    return names or []
+
+
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Names = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class _Options(Settings):
+    dataset: Names
     seeds: Annotated[int, Field(ge=1, le=100)] | Annotated[list[Seed], Field(min_length=1)]
+    trials: NonNegativeInt
+    family: Literal["first", "all"]
+    table_metrics: Names
     jobs: PositiveInt
+    scheduler: str | None
 
 
-@undisturbed()
 def compare(
     models: Models,
-    dataset: str | None = None,
+    dataset: str | Sequence[str] | None = None,
     seeds: int | Sequence[int] = 3,
     out: str | Path = "comparison",
     *,
+    trials: int = 0,
+    family: Literal["first", "all"] = "first",
+    table_metrics: str | Sequence[str] = (),
     config_files: Sequence[str | Path] = (),
     config_dict: dict[str, Any] | None = None,
     jobs: int = 1,
@@ -42,73 +56,58 @@ def compare(
 ) -> Comparison:
     """Train and test the models and the task's baseline on the same splits, and write the report in `out`.
 
-    A model is a name, a name with settings such as `TAMMF:paper`, or a class of your own.
-    `seeds` is a list, or a count from the setting `seed` on. Further keywords are settings for all models.
+    A model is a name, a name with settings such as `TAMMF:paper`, or a class of your own. A dict gives the
+    models labels. `dataset` may be a list. `seeds` is a list, or a count from the setting `seed` on. With
+    `trials`, each model is tuned first. The main `family` of tests is the first model against the others,
+    or all pairs and metrics. `table_metrics` are those of the table for a paper. Further keywords are
+    settings for all models. Raises SettingError or DataError before any training.
+
+        found = recbole_ext.compare({"Ours": Mine, "EASE": "EASE"}, ["ml-100k", "shop"], trials=10)
     """
-    options, folder = _Options.read({"seeds": seeds, "jobs": jobs}), Path(out).expanduser()
-    settings = {"dataset": dataset, **(config_dict or {}), **settings}
-    failures: dict[str, str] = {}
-    tasks, seed_list = _plan(
-        with_baselines(entries_for(models, config_files, settings)), options.seeds, failures
+    options = {"dataset": dataset, "seeds": seeds, "trials": trials, "family": family}
+    options |= {"table_metrics": table_metrics, "jobs": jobs, "scheduler": scheduler}
+    settings = {**(config_dict or {}), **settings}
+    given: dict[str, Any] = {key: value for key, value in options.items() if value and key != "scheduler"}
+    given |= {"config_files": config_files} if config_files else {}
+    arguments = [_as_code(models), *(f"{key}={_as_code(value)}" for key, value in (given | settings).items())]
+    return report_on(
+        models, options, config_files, settings, out, f"recbole_ext.compare({', '.join(arguments)})"
+    ).found
+
+
+@undisturbed()
+@quiet_optuna()
+def report_on(
+    models: Models,
+    given: dict[str, Any],
+    config_files: Sequence[str | Path],
+    settings: dict[str, Any],
+    out: str | Path,
+    command: str,
+) -> Report:
+    options, folder = (
+        _Options.read(given | {"dataset": settings.get("dataset") or given["dataset"]}),
+        Path(out).expanduser(),
     )
+    datasets: list[str | None] = [*dict.fromkeys(options.dataset)] or [None]
+    plan = plan_for(models, datasets, options.seeds, config_files, settings)
+    table_metrics = plan.known_metrics(options.table_metrics)
     make_writable(folder, "--out")
-
-    # Two labels may stand for the same settings.
-    by_folder = {task.folder(folder): task for own in tasks.values() for task in own}
-    missing = [task for path, task in by_folder.items() if not KeptRun(path).is_whole]
-    _say(f"Runs to do: {len(missing)} of {len(by_folder)}.")
-    errors = {}
-    with closing(carry_out_all(missing, jobs, scheduler)) as finished:
-        for number, (task, outcome) in enumerate(finished, 1):
-            keep(outcome, task.folder(folder))
-            if outcome.error:
-                errors[task.key] = f"Seed {task.entry.settings['seed']} failed: {outcome.error}"
-            ending = f"failed, see {task.folder(folder) / 'log.txt'}" if outcome.error else "done"
-            _say(f"[{number}/{len(missing)}] {task.name}: {ending}")
-
-    kept: dict[str, list[KeptRun]] = {}
-    for label, own in tasks.items():
-        runs = [KeptRun(task.folder(folder)) for task in own]
-        if problem := next((errors[task.key] for task in own if task.key in errors), None) or _other_split(
-            runs, kept
-        ):
-            failures[label] = problem
-        else:
-            kept[label] = runs
-    if not kept:
-        raise TrainingError(f"No model could be run. {next(iter(failures.values()))}")
-    comparison = summarise(kept, seed_list, failures)
-    report.write_files(comparison, folder)
-    return comparison
+    check_data(plan)
+    with Progress() as progress:
+        Schedule(plan, options.trials, folder, progress).carry_out(options.jobs, options.scheduler)
+    report = Report(
+        summarise(plan, options.family), plan, options.family, options.trials, table_metrics, command
+    )
+    write_files(report, folder)
+    return report
 
 
-def _plan(
-    entries: list[Entry], seeds: int | list[int], failures: dict[str, str]
-) -> tuple[dict[str, list[Task]], list[int]]:
-    tasks = {}
-    for entry in entries:
-        try:
-            if isinstance(seeds, int):
-                first = entry.config()["seed"]
-                seeds = list(range(first, first + seeds))
-            seeded = [entry.with_settings(seed=seed) for seed in dict.fromkeys(seeds)]
-            tasks[entry.label] = [Task(each, run_key(each.config(), each.source)) for each in seeded]
-        except ValueError as error:
-            failures[entry.label] = str(error)
-            _say(f"{entry.label} is left out. {error}")
-    return tasks, [] if isinstance(seeds, int) else list(dict.fromkeys(seeds))
-
-
-def _other_split(runs: list[KeptRun], kept: dict[str, list[KeptRun]]) -> str | None:
-    for label, others in list(kept.items())[:1]:
-        for run, other in zip(runs, others, strict=True):
-            mine, theirs = (each.results["split_fingerprint"] for each in (run, other))
-            if mine != theirs:
-                return f"Its split is {mine}, and {label}'s {theirs}. Give both the same data settings."
-            if len({each.ratings for each in (run, other)} - {None}) > 1:
-                return f"Its test rows have other ratings than {label}'s. Give both the same data settings."
-    return None
-
-
-def _say(progress: str) -> None:
-    print(progress, file=sys.stderr, flush=True)
+def _as_code(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_as_code(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_as_code, value))}]"
+    return (
+        value.__name__ if isinstance(value, type) else repr(str(value) if isinstance(value, Path) else value)
+    )

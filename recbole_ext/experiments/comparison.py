@@ -3,18 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from recbole_ext.experiments import significance, user_scores
-from recbole_ext.experiments.runs import KeptRun
-
-_ACTIVITY_GROUPS = 4
+from recbole_ext.errors import TrainingError
+from recbole_ext.experiments import significance, slices, user_scores
+from recbole_ext.experiments.kept_runs import KeptRun
+from recbole_ext.experiments.plan import Plan, Row
+from recbole_ext.experiments.study import described
+from recbole_ext.protocols.registry import protocol_named
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`metric` picked the epochs. `failures` has a message for each model that is left out."""
+    """What `compare` found. Every table but `average_ranks` has a column `dataset`.
+
+    The main family of tests sets the model `first` against each other one, in `metric`. `failures` has a
+    message for each model that is left out. `dataset` has the names in `datasets`, joined by commas.
+    """
 
     dataset: str
     protocol: str
@@ -27,90 +32,144 @@ class Comparison:
     curves: pd.DataFrame
     notes: list[str]
     failures: dict[str, str]
+    datasets: list[str]
+    first: str
+    by_popularity: pd.DataFrame
+    average_ranks: pd.DataFrame
+    tuned: pd.DataFrame
 
 
-def summarise(kept: dict[str, list[KeptRun]], seeds: list[int], failures: dict[str, str]) -> Comparison:
-    """`kept` has each model's run for each seed, the baselines first."""
-    every_run = [(label, run) for label, runs in kept.items() for run in runs]
-    metrics = list(dict.fromkeys(metric for _, run in every_run for metric in run.results["test"]))
-    runs = pd.DataFrame([_row(label, run) for label, run in every_run])
-    by_model = runs.groupby("model", sort=False)
-    summary = {"seeds": by_model.size()}
-    for column in [*metrics, "train_seconds"]:
-        summary |= {column: by_model[column].mean(), f"{column}_std": by_model[column].std()}
+def summarise(plan: Plan, family: str) -> Comparison:
+    for dataset in plan.datasets:
+        _leave_out_other_splits([row for row in plan.rows if row.dataset == dataset and not row.error])
+    failures = {plan.name_of(row): row.error for row in plan.rows if row.error}
+    if not (rows := [row for row in plan.rows if not row.error]):
+        raise TrainingError(f"No model could be run. {next(iter(failures.values()))}")
+    labels, datasets = [row.label for row in rows], list(dict.fromkeys(row.dataset for row in rows))
+    first = next(label for label in [*plan.named, *labels] if label in labels)
+    runs = pd.DataFrame([_about(row, run) for row in rows for run in row.runs])
+    metrics = list(dict.fromkeys(metric for row in rows for metric in row.runs[0].results["test"]))
+    main = plan.metric if plan.metric in metrics else metrics[0]
+    summary = _summary(runs, metrics)
 
-    values: dict[str, dict[str, pd.Series]] = {}
-    by_activity = []
-    for label, own in kept.items():
-        names = {name for metric in own[0].results["test"] if (name := user_scores.table_for(metric))}
-        tables = [{name: run.table(name) for name in names} for run in own]
-        for metric in own[0].results["test"]:
-            if name := user_scores.table_for(metric):
-                totals = [user_scores.totals(of_run[name], metric) for of_run in tables]
-                values.setdefault(metric, {})[label] = user_scores.contributions(totals, metric)
-                by_activity += [
-                    {"model": label, "metric": metric, **row} for row in _by_activity(own, totals, metric)
-                ]
+    def is_main(metric: str, pair: tuple[str, str]) -> bool:
+        return family == "all" or (metric == main and first in pair)
+
+    tests, by_activity, by_popularity = [], [], []
+    for dataset in datasets:
+        values: dict[str, dict[str, pd.DataFrame]] = {}
+        for row in (row for row in rows if row.dataset == dataset):
+            for metric, of_users, activity, popularity in _by_user(row.runs):
+                values.setdefault(metric, {})[row.label] = of_users
+                about = {"model": row.label, "metric": metric, "dataset": dataset}
+                by_activity += [about | part for part in activity]
+                by_popularity += [about | part for part in popularity]
+        splits = runs.loc[runs["dataset"] == dataset, "split_fingerprint"].nunique()
+        paired = splits > 1 or protocol_named(plan.protocol).negatives > 0
+        tests.append(significance.differences(values, paired, is_main).assign(dataset=dataset))
     curves = [
-        (label, run.results["seed"], run.details["valid_metric"], *point)
-        for label, run in every_run
+        (row.label, run.results["seed"], run.details["valid_metric"], *point, row.dataset)
+        for row in rows
+        for run in row.runs
         for point in run.details["curve"]
     ]
-    first = every_run[0][1]
-    return Comparison(
-        first.results["dataset"],
-        first.results["protocol"],
-        seeds,
-        first.details["valid_metric"],
-        pd.DataFrame(summary).reset_index(),
-        runs,
-        significance.differences(values),
-        pd.DataFrame(by_activity, columns=["model", "metric", "activity", "users", "score"]),
-        pd.DataFrame(curves, columns=["model", "seed", "metric", "epoch", "score"]),
-        _notes(kept),
-        failures,
-    )
-
-
-def _row(label: str, run: KeptRun) -> dict[str, Any]:
-    facts = {key: run.results[key] for key in ("train_seconds", "epochs_run", "split_fingerprint")}
-    return {
-        "model": label,
-        "seed": run.results["seed"],
-        **run.results["test"],
-        **facts,
-        "folder": run.folder.name,
-    }
-
-
-def _by_activity(runs: list[KeptRun], totals: list[pd.DataFrame], metric: str) -> list[dict[str, Any]]:
-    """The test users of all seeds, in quarters by their number of training rows."""
-    users = pd.concat(
-        of_users.assign(activity=of_users.index.map(run.details["activity"]))
-        for run, of_users in zip(runs, totals, strict=True)
-    )
-    cuts = np.quantile(users["activity"], np.arange(1, _ACTIVITY_GROUPS) / _ACTIVITY_GROUPS)
-    return [
-        {
-            "activity": f"{group['activity'].min()} to {group['activity'].max()}",
-            "users": round(len(group) / len(runs)),
-            "score": user_scores.score(group, metric),
-        }
-        for _, group in users.groupby(cuts.searchsorted(users["activity"]))
+    tuned = [
+        (row.label, len(row.tuning.trials), described(row.tuning.settings), row.dataset)
+        for row in rows
+        if row.tuning
     ]
+    return Comparison(
+        dataset=",".join(datasets),
+        protocol=plan.protocol,
+        seeds=plan.seeds,
+        metric=main,
+        summary=summary,
+        runs=runs,
+        differences=pd.concat([each for each in tests if len(each)] or tests, ignore_index=True),
+        by_activity=pd.DataFrame(
+            by_activity, columns=["model", "metric", "activity", "users", "score", "dataset"]
+        ),
+        curves=pd.DataFrame(curves, columns=["model", "seed", "metric", "epoch", "score", "dataset"]),
+        notes=_notes(plan, rows),
+        failures=failures,
+        datasets=datasets,
+        first=first,
+        by_popularity=pd.DataFrame(
+            by_popularity, columns=["model", "metric", "popularity", "rows", "score", "dataset"]
+        ),
+        average_ranks=_average_ranks(summary, main),
+        tuned=pd.DataFrame(tuned, columns=["model", "trials", "settings", "dataset"]),
+    )
 
 
-def _notes(kept: dict[str, list[KeptRun]]) -> list[str]:
-    labels_of: dict[str, list[str]] = {}
-    for label, runs in kept.items():
-        config = runs[0].results["config"]
-        notes = list(runs[0].details["warnings"])
+def _leave_out_other_splits(rows: list[Row]) -> None:
+    for row in rows[1:]:
+        for run, other in zip(row.runs, rows[0].runs, strict=True):
+            mine, theirs = (each.results["split_fingerprint"] for each in (run, other))
+            if mine != theirs:
+                row.error = f"Its split is {mine}, and {rows[0].label}'s {theirs}."
+            elif len({each.ratings for each in (run, other)} - {None}) > 1:
+                row.error = f"Its test rows have other ratings than {rows[0].label}'s."
+            if row.error:
+                row.error += " Give both the same data settings."
+                break
+
+
+def _about(row: Row, run: KeptRun) -> dict[str, Any]:
+    facts = {key: run.results[key] for key in ("train_seconds", "epochs_run", "split_fingerprint")}
+    place = {"folder": run.folder.name, "dataset": row.dataset}
+    return {"model": row.label, "seed": run.results["seed"], **run.results["test"], **facts, **place}
+
+
+def _summary(runs: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    by_model = runs.groupby(["dataset", "model"], sort=False)
+    columns = {"seeds": by_model.size()}
+    for column in [*metrics, "train_seconds"]:
+        columns |= {column: by_model[column].mean(), f"{column}_std": by_model[column].std()}
+    return pd.DataFrame(columns).reset_index()[["model", *columns, "dataset"]]
+
+
+def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[Any], list[Any]]]:
+    """For each metric that users have: its values by user and seed, and its two kinds of slices."""
+    found, names = [], {metric: user_scores.table_for(metric) for metric in runs[0].results["test"]}
+    tables = {name: [run.table(name) for run in runs] for name in set(names.values()) if name}
+    groups = {name: slices.item_groups(runs, of_runs) for name, of_runs in tables.items()}
+    for metric, name in names.items():
+        if name:
+            totals = [user_scores.totals(table, metric) for table in tables[name]]
+            parts = (
+                slices.by_activity(runs, totals, metric),
+                slices.by_popularity(groups[name], len(runs), metric),
+            )
+            found.append((metric, user_scores.contributions(totals, metric), *parts))
+    return found
+
+
+def _average_ranks(summary: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """The models that have a score on every data set are ranked among themselves."""
+    scores = summary.pivot_table(metric, "model", "dataset", sort=False).dropna().round(10)
+    ranks = scores.rank(ascending=significance.lower_is_better(metric)).mean(axis=1)
+    return ranks.rename("average_rank").reset_index()
+
+
+def _notes(plan: Plan, rows: list[Row]) -> list[str]:
+    rows_of: dict[str, list[Row]] = {}
+    for row in rows:
+        config = row.runs[0].results["config"]
+        notes = [*row.runs[0].details["warnings"], *row.notes]
         if config.get("all_positions") and config["model"] in ("SASRec", "GRU4Rec"):
             notes.append(
                 "Trained on all positions. all_positions=False gives RecBole's own, far slower training."
             )
-        if any(run.results["epochs_run"] == config["epochs"] > 1 for run in runs):
+        if any(run.results["epochs_run"] == config["epochs"] > 1 for run in row.runs):
             notes.append("Stopped by the limit on epochs, so more might improve it.")
-        for note in notes:
-            labels_of.setdefault(note, []).append(label)
-    return [f"{', '.join(labels)}: {note}" for note, labels in labels_of.items()]
+        for note in dict.fromkeys(notes):
+            rows_of.setdefault(note, []).append(row)
+    lines = []
+    for note, noted in rows_of.items():
+        labels = [row.label for row in noted]
+        names = (
+            row.label if labels.count(row.label) == len(plan.datasets) else plan.name_of(row) for row in noted
+        )
+        lines.append(f"{', '.join(dict.fromkeys(names))}: {note}")
+    return lines

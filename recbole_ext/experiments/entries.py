@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from recbole_ext.training.processes import is_under_torchrun
 from recbole.config import Config
 from recbole.utils import get_model
 
-Models = str | type | Sequence[str | type]
+Models = str | type | Sequence[str | type] | Mapping[str, str | type]
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Entry:
     label: str
     settings: dict[str, Any]
     source: str = ""
+    # As the model was asked for, without any label.
+    spec: str = ""
 
     @property
     def own_classes(self) -> list[type]:
@@ -55,7 +57,10 @@ class Entry:
 def entries_for(
     models: Models, config_files: Sequence[str | Path] | str | Path, settings: dict[str, Any]
 ) -> list[Entry]:
-    """A model is given as NAME, or as NAME:PART:PART, where a part is key=value, a YAML file or a preset."""
+    """A model is given as NAME, or as NAME:PART:PART, where a part is key=value, a YAML file or a preset.
+
+    The part label=TEXT, or its key in a mapping, names the model's row.
+    """
     if is_under_torchrun() or {"nproc", "results_dir", "resume"} & settings.keys():
         raise SettingError(
             "torchrun, nproc, results_dir and resume are for single runs. See --help for what to use here."
@@ -65,30 +70,42 @@ def entries_for(
     settings = {key: value for key, value in settings.items() if value is not None or key != "dataset"}
     if isinstance(settings.get("protocol"), type):
         settings["protocol"] = protocols.adopt(settings["protocol"])
-    labels = _labels(models)
-    if not labels:
+    specs = _specs_by_label(models)
+    if not specs:
         raise SettingError("No model is named. Give some, as in --models=TAMMF,BiasedMF.")
-    own = {label: _own_settings(label) for label in labels}
+    own = {label: _own_settings(spec) for label, spec in specs.items()}
     for path, layer in zip(files, layers, strict=True):
         if "model" in layer and all(layer["model"] != each["model"] for each in own.values()):
             raise SettingError(
                 f"{path} is for {layer['model']}, which is not to be run. Remove its `model:` line."
             )
-    entries = [_entry(label, layers, settings, own[label]) for label in labels]
+    entries = [Entry(label, _merged(layers, settings, own[label]), spec=specs[label]) for label in specs]
     protocol = _common_protocol(entries)
     return [entry.with_settings(protocol=protocol).with_source() for entry in entries]
 
 
-def _labels(models: Models) -> list[str]:
+def _specs_by_label(models: Models) -> dict[str, str]:
     """A class is registered on the way, and goes by its name."""
-    if isinstance(models, str):
-        models = _split(models, ",")
-    given = list(dict.fromkeys(models if isinstance(models, Iterable) else [models]))
-    names = [each.__name__ for each in given if isinstance(each, type)]
+    if isinstance(models, Mapping):
+        labels, given = [str(label) for label in models], list(models.values())
+    else:
+        listed = _split(models, ",") if isinstance(models, str) else models
+        given = list(listed) if isinstance(listed, Iterable) else [listed]
+        labels = [""] * len(given)
+    names = [each.__name__ for each in dict.fromkeys(given) if isinstance(each, type)]
     for name in names:
         if names.count(name) > 1:
             raise SettingError(f"Two of the classes are named {name}. Rename one of them.")
-    return list(dict.fromkeys(each if isinstance(each, str) else registry.adopt(each) for each in given))
+    specs: dict[str, str] = {}
+    for label, each in zip(labels, given, strict=True):
+        spec = each if isinstance(each, str) else registry.adopt(each)
+        parts = _split(spec, ":")
+        if own := [part for part in parts if part.startswith("label=")]:
+            spec = ":".join(part for part in parts if part not in own)
+            label = label or own[-1].removeprefix("label=").strip()
+        if specs.setdefault(label or spec, spec) != spec:
+            raise SettingError(f"Two models have the label {label or spec}. Give each its own.")
+    return specs
 
 
 def _class_named(name: str) -> type:
@@ -108,7 +125,7 @@ def with_baselines(entries: list[Entry]) -> list[Entry]:
         for key, value in task.items()
         if all(entry.settings.get(key) == value for entry in entries)
     }
-    given = {entry.label: entry for entry in entries}
+    given = {entry.spec: entry for entry in entries}
     baselines: list[Entry] = []
     protocol = protocol_named(first["protocol"])
     # Unless something needs them, the data may have no ratings.
@@ -126,6 +143,8 @@ def with_baselines(entries: list[Entry]) -> list[Entry]:
             baseline.settings.pop("valid_metric", None)
             if not _resolves(baseline):
                 continue
+        if any(entry.label == baseline.label and entry.spec != name for entry in entries):
+            raise SettingError(f"The label {name} is that of the simple baseline. Choose another.")
         baselines.append(baseline)
     return [
         *baselines,
@@ -133,7 +152,7 @@ def with_baselines(entries: list[Entry]) -> list[Entry]:
     ]
 
 
-def _entry(label: str, layers: list[dict[str, Any]], settings: dict[str, Any], own: dict[str, Any]) -> Entry:
+def _merged(layers: list[dict[str, Any]], settings: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """A config file that names a model gives the other models only the settings of the task."""
     applying = [
         {
@@ -153,16 +172,16 @@ def _entry(label: str, layers: list[dict[str, Any]], settings: dict[str, Any], o
     merged = shipped.merge(merged, own, {"dataset": settings["dataset"]} if "dataset" in settings else {})
     if is_unset(merged.get("dataset")) and not merged.get("target_domain"):
         raise SettingError("No dataset is named. Pass --dataset=NAME, or put `dataset:` in a config file.")
-    return Entry(label, merged)
+    return merged
 
 
-def _own_settings(label: str) -> dict[str, Any]:
-    model, *parts = _split(label, ":") or [""]
+def _own_settings(spec: str) -> dict[str, Any]:
+    model, *parts = _split(spec, ":") or [""]
     layers = []
     for part in parts:
         key, equals, value = part.partition("=")
         if key in ("model", "dataset", "seed"):
-            raise SettingError(f"{label} cannot have a {key} of its own. Take that part out.")
+            raise SettingError(f"{spec} cannot have a {key} of its own. Take that part out.")
         if equals:
             layers.append({key: value})
         else:

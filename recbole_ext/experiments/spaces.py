@@ -1,6 +1,7 @@
 """Search spaces."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,55 @@ from recbole_ext.errors import SettingError
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.models import properties, registry
 
+from recbole.config import Config
+
 Space = dict[str, Any]
 
 
-def space_for(entry: Entry, given: Space | str | Path | None) -> Space:
+def shipped_space(config: Config) -> Space | None:
+    """The model's own space, less the settings that this run does not have. None if it has none."""
+    name = registry.known_name(config.model_class)
+    if name == "Pop":
+        return {}
+    of_recbole = shipped.section("search", "spaces", name)
+    return properties.search_space(config.model_class) or _that_apply(of_recbole, config) or None
+
+
+def _that_apply(space: Space, config: Config) -> Space:
+    return {key: values for key, values in space.items() if key in config}
+
+
+def unfixed_space(entry: Entry) -> Space:
     """A setting that the user has fixed is taken out of a shipped space."""
     config = entry.config()
+    if (space := shipped_space(config)) is None:
+        space = _that_apply(shipped.section("search", "spaces", "any"), config)
+    return {key: values for key, values in space.items() if key not in entry.settings}
+
+
+def tunes_its_own_lists(config: Config) -> bool:
+    return bool(config["list_readout"]) and "@" in config["valid_metric"]
+
+
+def doubts_about_shipped_space(entry: Entry) -> list[str]:
+    config = entry.config()
+    if tunes_its_own_lists(config):
+        return [
+            f"{config['model']}'s lists choose their own settings, so no trial can change "
+            f"{config['valid_metric'].lower()}. Tune its ratings with --valid_metric=RMSE, or give --space."
+        ]
+    if shipped_space(config) is None:
+        return [
+            f"{config['model']} has no search space of its own, so only these general settings are searched: "
+            f"{', '.join(unfixed_space(entry))}. Give its class a search_space, or give tune a --space."
+        ]
+    return []
+
+
+def space_for(entry: Entry, given: Space | str | Path | None) -> Space:
+    config = entry.config()
     if given is None:
-        name = registry.known_name(config.model_class)
-        space = properties.search_space(config.model_class) or shipped.section("search", "spaces", name)
-        if not space and name != "Pop":
-            space = {
-                key: value
-                for key, value in shipped.section("search", "spaces", "any").items()
-                if key in config
-            }
-        space = {key: value for key, value in space.items() if key not in entry.settings}
+        space = unfixed_space(entry)
     else:
         space = given if isinstance(given, dict) else read_user_file(str(given))
     if not space:
@@ -54,16 +88,31 @@ def suggest_from(space: Space, trial: Any) -> dict[str, Any]:
     settings = {}
     for key, values in space.items():
         if isinstance(values, list):
-            # Optuna's storage holds no lists.
-            choices = {
-                json.dumps(value) if isinstance(value, list | dict) else value: value for value in values
-            }
+            choices = {as_parameter(value): value for value in values}
             settings[key] = choices[trial.suggest_categorical(key, list(choices))]
         elif isinstance(values["low"], int) and isinstance(values["high"], int):
             settings[key] = trial.suggest_int(key, **values)
         else:
             settings[key] = float(f"{trial.suggest_float(key, **values):.3g}")
     return settings
+
+
+def as_parameter(value: Any) -> Any:
+    """Optuna's storage holds no lists."""
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def finite_choices(space: Space) -> dict[str, Sequence[Any]] | None:
+    """Each setting's distinct values, or None if one is a range of real numbers."""
+    choices: dict[str, Sequence[Any]] = {}
+    for key, values in space.items():
+        if isinstance(values, list):
+            choices[key] = list({as_parameter(value): value for value in values}.values())
+        elif isinstance(values["low"], int) and isinstance(values["high"], int):
+            choices[key] = range(values["low"], values["high"] + 1)
+        else:
+            return None
+    return choices
 
 
 def _extremes(key: str, values: Any) -> list[Any]:

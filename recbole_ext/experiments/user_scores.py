@@ -39,8 +39,8 @@ def score(of_users: pd.DataFrame, metric: str) -> float:
     return float(np.sqrt(mean) if metric == "rmse" else mean)
 
 
-def contributions(by_seed: Sequence[pd.DataFrame], metric: str) -> pd.Series:
-    """A value for each user. Their mean is the metric's mean over the seeds, and they vary as it would.
+def contributions(by_seed: Sequence[pd.DataFrame], metric: str) -> pd.DataFrame:
+    """A value for each user and seed. A seed's mean is its score, and the values vary as that would.
 
     For a ranking they are the users' own scores. An error is a ratio of sums, and is linearised.
     """
@@ -51,4 +51,4 @@ def contributions(by_seed: Sequence[pd.DataFrame], metric: str) -> pd.Series:
         slope = 1 / (2 * whole or 1) if metric == "rmse" else 1
         excess = of_users["total"] - counts * of_users["total"].sum() / counts.sum()
         values.append(whole + slope * excess.reindex(users, fill_value=0) * len(users) / counts.sum())
-    return pd.concat(values, axis=1).mean(axis=1)
+    return pd.concat(values, axis=1, ignore_index=True)

@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -13,8 +13,10 @@ import torch
 
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.patching import for_recbole_only
+from recbole_ext.plugin.processes import gpus_for
 from recbole_ext.training.run import Run
 
+from recbole.config import Config
 from recbole.utils import utils as recbole_utils
 
 # Random streams and logging belong to the process, and a worker may have several threads.
@@ -69,10 +71,18 @@ def workspace() -> Iterator[tuple[Path, Log]]:
 
 
 @contextmanager
-def prepared(entry: Entry, folder: Path, results: Path | None) -> Iterator[Run]:
+def prepared(entry: Entry, folder: Path, results: Path | None, worker: int = 0) -> Iterator[Run]:
+    """The workers of one machine are numbered, and take the visible GPUs in turn."""
     config = entry.config()
     config["checkpoint_dir"], config["results_dir"] = str(folder), results and str(results)
-    run = Run.prepare(config)
-    # Its thread would go on writing into the folder.
-    with run.trainer.tensorboard:
-        yield run
+    config["device"] = device = device_for(config, worker)
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        run = Run.prepare(config)
+        # Its thread would go on writing into the folder.
+        with run.trainer.tensorboard:
+            yield run
+
+
+def device_for(config: Config, worker: int) -> torch.device:
+    gpus = gpus_for(config, 1)
+    return torch.device("cuda", gpus[worker % len(gpus)]) if len(gpus) > 1 else config["device"]

@@ -23,7 +23,7 @@ def render(template: str, **content: Any) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters["shown"] = shown
+    environment.filters |= {"shown": shown, "zip": zip}
     return environment.get_template(template).render(content)
 
 

@@ -17,6 +17,7 @@ _LATEX = {sign: rf"\{sign}" for sign in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
+    "†": r"$\dagger$",
 }
 
 

@@ -1,5 +1,6 @@
 """Puts the plugin's layers of settings into RecBole's Config."""
 
+import re
 from contextlib import suppress
 from copy import deepcopy
 from logging import getLogger
@@ -42,6 +43,9 @@ def _parse_values(original: Function, config: Config, values: dict[str, Any]) ->
             parsed[key] = protocols.adopt(value)
         elif isinstance(value, Path):
             parsed[key] = str(value)
+        elif key == "metrics" and isinstance(value, str) and re.fullmatch(r"\[[\w, ]+\]|\w+(, ?\w+)+", value):
+            # A shell takes the quotes out of ['NDCG','Hit'].
+            parsed[key] = re.findall(r"\w+", value)
         elif key in _TEXT_KEYS and not str(value).startswith(("'", '"')):
             parsed[key] = value
         else:

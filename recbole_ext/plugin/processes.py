@@ -45,14 +45,14 @@ def _choose_device(original: Function, config: Config) -> None:
         }
         _join(config, settings["local_rank"], settings["nproc"], group)
     else:
-        gpus = _gpus(config, 1)
+        gpus = gpus_for(config, 1)
         # RecBole's own method would overwrite CUDA_VISIBLE_DEVICES.
         settings.update(single_spec=True, local_rank=0, device=torch.device("cuda" if gpus else "cpu"))
         if gpus and gpus[0]:
             settings["device"] = torch.device("cuda", gpus[0])
 
 
-def _gpus(config: Config, wanted: int) -> list[int]:
+def gpus_for(config: Config, wanted: int) -> list[int]:
     """PyTorch's numbers of the GPUs that the run's processes take. Empty for a run on the CPU."""
     asked = [name.strip() for name in config["gpu_id"].split(",") if name.strip()]
     is_chosen = "gpu_id" in config.external_config_dict
@@ -83,7 +83,7 @@ def _gpus(config: Config, wanted: int) -> list[int]:
 
 
 def _join(config: Config, local_rank: int, local_count: int, group: dict[str, Any]) -> None:
-    settings, gpus = config.final_config_dict, _gpus(config, local_count)
+    settings, gpus = config.final_config_dict, gpus_for(config, local_count)
     if gpus:
         torch.cuda.set_device(gpus[local_rank])
     if not distributed.is_initialized():

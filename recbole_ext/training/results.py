@@ -48,13 +48,19 @@ class ScoredRows:
         table = self.tables.setdefault("ranks.tsv" if "rank" in batch else "predictions.tsv", [])
         table.append({name: column.cpu() for name, column in batch.items()})
 
-    def write(self, folder: Path, test: Any) -> None:
+    def with_ids(self, test: Any) -> dict[str, pd.DataFrame]:
+        """The tables by the names of their files."""
+        tables = {}
         for name, batches in self.tables.items():
-            table = pd.DataFrame(
+            tables[name] = table = pd.DataFrame(
                 {key: torch.cat([batch[key] for batch in batches]).numpy() for key in batches[0]}
             )
             table["user_id"] = test.id2token(test.uid_field, table["user_id"].to_numpy())
             table["item_id"] = test.id2token(test.iid_field, table["item_id"].to_numpy())
+        return tables
+
+    def write(self, folder: Path, test: Any) -> None:
+        for name, table in self.with_ids(test).items():
             with replacing(folder / name) as draft:
                 table.to_csv(draft, sep="\t", index=False, lineterminator="\n")
         for name in _TABLES - self.tables.keys():

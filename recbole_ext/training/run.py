@@ -83,11 +83,11 @@ class Run:
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float] | None:
         """Score the test rows. The arguments are the trainer's."""
-        self._scored = ScoredRows(self.config)
+        self.scored = ScoredRows(self.config)
 
         def keep(collect: Callable[..., None], *batch: Any) -> None:
             if self.folder and self.config["single_spec"]:
-                self._scored.keep(*batch)
+                self.scored.keep(*batch)
             collect(*batch)
 
         with watching(self.trainer.eval_collector, "eval_batch_collect", keep):
@@ -110,7 +110,7 @@ class Run:
         }
         facts |= {"epochs_run": self._epochs_run(), "train_seconds": round(self.train_seconds, 3)}
         with writing_summary(folder, self.config, **facts):
-            self._scored.write(folder, self.parts[-1])
+            self.scored.write(folder, self.parts[-1])
             saved_model.save(folder / "model", self.model, self.config, self.parts)
 
     def _epochs_run(self) -> int:

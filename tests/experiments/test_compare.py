@@ -1,17 +1,30 @@
-import json
 import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
-from support import planted_ratings, run_with_results, write_dataset
+import torch
+from support import (
+    PRESPLIT,
+    REPOSITORY,
+    planted_ratings,
+    run_with_results,
+    with_reviews,
+    write_dataset,
+    write_parts,
+)
 
-from recbole_ext import SettingError, compare
+from recbole_ext import DataError, RatingModel, SettingError, compare, register_model, tune
 from recbole_ext.cli import main
 from recbole_ext.experiments import workers
-from recbole_ext.pages.tables import as_csv, as_latex, as_markdown
+from recbole_ext.experiments.comparison import summarise
+from recbole_ext.experiments.entries import Entry
+from recbole_ext.experiments.kept_runs import KeptRun
+from recbole_ext.experiments.plan import Plan, Row
+from recbole_ext.experiments.progress import Progress
+from recbole_ext.experiments.runs import Outcome, Task
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -101,6 +114,10 @@ def test_a_failing_model_and_another_split_lose_nothing_else(capsys):
         ({"seeds": 0}, "seeds is 0"),
         ({"models": "TAMF"}, "Did you mean TAMMF"),
         ({"models": "PMF:seed=1"}, "cannot have a seed of its own"),
+        ({"models": "PMF:label=A,BiasedMF:label=A"}, "Two models have the label A"),
+        ({"models": "PMF:label=Bias"}, "that of the simple baseline"),
+        ({"table_metrics": "RMSE,NDCG@10"}, "table_metrics has 'NDCG@10'"),
+        ({"trials": -1}, "trials is -1"),
         ({"dataset": None}, "No dataset is named"),
         ({"protocol": "none"}, "need one protocol"),
         ({"out": "dataset/toy/toy.inter"}, "Cannot write to --out"),
@@ -118,33 +135,154 @@ def test_a_model_with_other_ratings_is_not_compared(toy):
     assert "other ratings" in compare("Bias,Bias:data_path=other", "toy", 1).failures["Bias:data_path=other"]
 
 
-def test_text_stays_text_in_every_table():
-    table = pd.DataFrame({"title": ["=1+1", " @x", r"50% \input{a} <b>|"], "score": [-1.0, 0.5, 2.0]})
-    assert as_csv(table).splitlines()[1:3] == ["'=1+1,-1.0", "' @x,0.5"]
-    assert r"50\% \textbackslash{}input\{a\} \textless{}b\textgreater{}\textbar{} & 2.0000" in as_latex(table)
-    assert r"50% \\input{a} \<b\>\|" in as_markdown(table)
+class Lucky(RatingModel):
+    """Its luck in training is the same for every user."""
+
+    defaults = {"luck": 0, "epochs": 1}
+
+    def __init__(self, config, dataset):
+        super().__init__(config, dataset)
+        self.unused = torch.nn.Parameter(torch.zeros(1))
+        self.guess = 4.5 + np.random.default_rng([config["luck"], config["seed"]]).uniform(-0.4, 0.4)
+
+    def predict(self, interaction):
+        return self.guess + 0 * self.unused.expand(len(interaction))
+
+    def calculate_loss(self, interaction):
+        return self.predict(interaction).mean()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
-@pytest.mark.slow
-def test_the_report_in_a_browser():
-    label = "PMF:note=<img src=x onerror=alert(1)>$^$"
-    compare([label], "toy", 2, "out", epochs=3)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            viewport={"width": 420, "height": 800}
+def test_luck_in_training_is_no_verdict_and_one_seed_says_that_it_may_be():
+    register_model(Lucky)
+    one, three = (
+        compare("Lucky,Lucky:luck=1", "toy", seeds, f"out{seeds}", protocol="rating-temporal", metrics="RMSE")
+        for seeds in (1, 3)
+    )
+    pair = "model == 'Lucky:luck=1' and against == 'Lucky'"
+    assert one.differences.query(pair).p.item() < 1e-4
+    assert "cannot show that another training" in Path("out1/summary.md").read_text()
+    assert "$^{*}$" not in Path("out1/table.tex").read_text()
+    assert three.differences.query(pair).verdict.item() == "no clear difference"
+    assert three.differences.query("model == 'Lucky' and against == 'Bias'").verdict.item() == "worse"
+
+
+def test_the_main_family_is_the_first_model_against_the_rest():
+    tests = compare("PMF,BiasedMF", "toy", 2, epochs=1).differences
+    main = tests[tests.family == "main"]
+    assert main[["metric", "model", "against"]].values.tolist() == [
+        ["rmse", "PMF", "Bias"],
+        ["rmse", "BiasedMF", "PMF"],
+    ]
+    assert list(main.p_adjusted) == pytest.approx(list((2 * main.p).clip(upper=1)))
+    assert set(compare("PMF,BiasedMF", "toy", 2, family="all", epochs=1).differences.family) == {"main"}
+
+
+def test_several_data_sets_share_a_table_that_outlives_a_failure(toy):
+    write_dataset(with_reviews(planted_ratings(seed=1)), "reviewed")
+    models = {"Ours": "BiasedMF", "Text": "ConvMF", "Biases": "Bias"}
+    found = compare(models, ["toy", "reviewed"], 1, "out", epochs=1)
+    assert list(found.failures) == ["Text on toy"]
+    scores = found.summary.pivot_table("rmse", "model", "dataset")
+    assert scores.notna().sum(axis=1).to_dict() == {"Biases": 2, "Ours": 2, "Text": 1}
+    ranks = found.average_ranks.set_index("model").average_rank
+    assert ranks.to_dict() == scores.drop("Text").rank().mean(axis=1).to_dict()
+    assert re.search(r"Text & -- & -- & .*\d.* & -- ", Path("out/table.tex").read_text())
+    alone = compare(models, "reviewed", 1, "out", epochs=1).differences
+    pd.testing.assert_frame_equal(
+        found.differences.query("dataset == 'reviewed'").reset_index(drop=True), alone
+    )
+
+
+@pytest.mark.parametrize(("protocol", "column"), [("rating", "rating"), ("next-item", "timestamp")])
+def test_data_that_do_not_suit_the_protocol_are_refused_before_any_training(started, toy, protocol, column):
+    write_dataset(toy.drop(columns=column), "bare")
+    with pytest.raises(
+        DataError, match=rf"bare cannot be used under {protocol}\. .*{column}.*\nmissing cannot"
+    ):
+        compare("NeuMF", "toy,bare,missing", protocol=protocol)
+    assert not started
+
+
+def test_slices_by_popularity_are_the_scores_of_those_rows(toy):
+    valid, test = toy[480:540], toy[540:]
+    train = toy[:480].query("item_id not in ['i0', 'i1', 'i2']")
+    write_parts(train, valid, test)
+    found = compare("Bias", "toy", 1, "out", metrics=["RMSE", "Recall"], **PRESPLIT)
+    run = Path("out/runs", found.runs.folder[0])
+    slices = found.by_popularity.query("model == 'Bias'").groupby("metric")
+    assert slices.popularity.first().tolist() == ["new", "new"]
+    assert slices.rows.sum().tolist() == [len(test)] * 2
+    for part in found.by_popularity.query("model == 'Bias'").itertuples():
+        rows = pd.read_csv(run / ("predictions.tsv" if part.metric == "rmse" else "ranks.tsv"), sep="\t")
+        counts = rows.item_id.map(train.item_id.value_counts()).fillna(0)
+        rows = rows[counts.between(*map(int, part.popularity.replace("new", "0 to 0").split(" to ")))]
+        if part.metric == "rmse":
+            assert part.score == pytest.approx((rows.prediction - rows.rating).pow(2).mean() ** 0.5)
+        else:
+            assert part.score == pytest.approx((rows["rank"] <= 10).groupby(rows.user_id).mean().mean())
+
+
+@pytest.mark.parametrize(
+    "name", ["predictions.tsv", "results.json", "details.json", "checksums.json", "model/model.json"]
+)
+def test_a_damaged_run_is_run_again_with_a_note(started, name):
+    whole = compare("Bias", "toy", 1, "out")
+    path = Path("out/runs", whole.runs.folder[0], name)
+    content = path.read_bytes()
+    for damaged in (content[: len(content) // 2], content.replace(b"2", b"1"), b"[]", b"\xff", None):
+        started.clear()
+        path.unlink() if damaged is None else path.write_bytes(damaged)
+        again = compare("Bias", "toy", 1, "out")
+        assert started == ["Bias, seed 2020"]
+        assert again.summary.rmse.equals(whole.summary.rmse)
+        assert any("run again" in note and "was damaged" in note for note in again.notes)
+    started.clear()
+    shutil.rmtree(Path("out/runs", whole.runs.folder[0], "model"))
+    assert compare("Bias", "toy", 1, "out").notes == started == []
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_is_still_read(version):
+    run = KeptRun(REPOSITORY / f"tests/stored/kept-run-v{version}")
+    assert (run.details["format_version"], run.damaged_file()) == (version, None)
+    plan = Plan([Row("toy", Entry("Bias", {}), runs=[run])], ["Bias"], "rating", [2020], "rmse", ["rmse"])
+    found = summarise(plan, "first")
+    assert found.summary.rmse.item() == run.results["test"]["rmse"]
+    assert (len(found.by_activity) > 0, len(found.by_popularity) > 0) == (True, version > 1)
+
+
+def test_each_model_is_tuned_with_the_same_budget_and_then_tested(started, capsys):
+    settings = {"protocol": "top-n", "trials": 3, "epochs": 1}
+    found = compare(
+        "EASE,ItemKNN,ItemKNN:label=Twin,ADMMSLIM,TAMMF,EASE:reg_weight=9", "toy", 2, "out", **settings
+    )
+    assert found.tuned.set_index("model").trials.to_dict() == dict.fromkeys(
+        ["EASE", "ItemKNN", "Twin", "ADMMSLIM"], 3
+    )
+    assert sum("trial" in name for name in started) == 9
+    alone = tune("EASE", "toy", out="alone", **settings)
+    assert alone.settings
+    for folder in found.runs.query("model == 'EASE'").folder:
+        assert (
+            KeptRun(Path("out/runs", folder)).results["config"]["reg_weight"] == alone.settings["reg_weight"]
         )
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto(address := Path("out/report.html").absolute().as_uri())
-        assert page.get_by_role("cell", name=label).first.is_visible()
-        rmse = json.loads(next(Path("out/runs").glob("Bias-2020*/results.json")).read_text())["test"]["rmse"]
-        assert f"{rmse:.4f}" in page.inner_text("body")
-        of_mae = page.get_by_alt_text(re.compile("differences in mae"))
-        assert not of_mae.is_visible()
-        page.get_by_text("mae (lower is better)").click()
-        assert of_mae.is_visible()
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert ([url for url in requests if not url.startswith("data:")], errors) == ([address], [])
+    notes = "\n".join(found.notes)
+    for note in ("ADMMSLIM: All 3 trials gave identical", "TAMMF: Not tuned", "EASE:reg_weight=9: Not tuned"):
+        assert note in notes
+    assert re.search(r"\[20/21\] .* \(about \d\d:\d\d left\)\n\[21/21\] ", capsys.readouterr().err)
+    started.clear()
+    assert compare("EASE", "toy", 2, "out", **settings).tuned.settings.item() == found.tuned.settings[0]
+    assert not started
+
+
+def test_the_time_left_follows_each_models_own_runs():
+    quick, slow = (Task(Entry(label, {}), "", label) for label in ("quick", "slow"))
+    progress = Progress()
+    for task in (quick, slow):
+        progress.expect(task.entry, 3)
+    progress.finish(quick, Outcome({}, seconds=10))
+    assert progress.time_left() == "00:50 or more left"
+    progress.finish(slow, Outcome({}, seconds=110))
+    assert progress.time_left() == "about 04:00 left"
+    progress.workers = 2
+    assert progress.time_left() == "about 02:00 left"

@@ -3,16 +3,22 @@ from pathlib import Path
 import optuna
 import pandas as pd
 import pytest
+import torch
 import yaml
-from support import PRESPLIT, planted_ratings, write_dataset, write_parts
+from support import PRESPLIT, fit, planted_ratings, write_dataset, write_parts
 
-from recbole_ext import SettingError, compare, tune
+from recbole_ext import SettingError, compare, shipped, tune
 from recbole_ext.cli import main
 from recbole_ext.experiments.entries import entries_for
 from recbole_ext.experiments.spaces import space_for, suggest_from
 from recbole_ext.models.registry import MODELS
 
+from recbole.data.transform import construct_transform
+
 pytestmark = pytest.mark.usefixtures("toy")
+
+TUNED_BASELINES = ["ItemKNN", "EASE", "SLIMElastic", "BPR", "NeuMF", "LightGCN", "MultiVAE", "FM", "DeepFM"]
+TUNED_BASELINES += ["GRU4Rec", "SASRec", "BERT4Rec", "NARM", "Caser", "FPMC", "FDSA"]
 
 
 @pytest.mark.parametrize("model", [*MODELS, "SASRec", "GRU4Rec", "BPR", "DeepFM"])
@@ -100,3 +106,55 @@ def test_poor_and_diverging_trials_are_pruned():
 def test_a_search_that_makes_no_sense_is_refused(arguments, message):
     with pytest.raises(SettingError, match=message):
         tune("PMF", "toy", **arguments)
+
+
+@pytest.mark.parametrize("model", TUNED_BASELINES)
+@pytest.mark.slow
+def test_each_searched_setting_of_recboles_models_changes_the_model(model, items):
+    fixed = {"dataset": "toy", "epochs": 3, "eval_step": 0}
+    if model == "MultiVAE":
+        # Its batches count users.
+        write_dataset(planted_ratings(users=300, each=5))
+    elif model == "FDSA":
+        fixed["load_col"] = {"item": ["item_id", "class"]}
+    (entry,) = entries_for([model], [], fixed)
+    space = space_for(entry, None)
+    assert space.keys() == shipped.section("search", "spaces", model).keys()
+
+    def scores(**tried):
+        run = fit(**entry.settings | {"MAX_ITEM_LIST_LENGTH": 5} | tried)
+        rows = run.test.dataset[:]
+        return run.model.predict(construct_transform(run.config)(run.test.dataset, rows)).detach()
+
+    usual = scores()
+    assert torch.equal(usual, scores())
+    for key, values in space.items():
+        ends = [values[0], values[-1]] if isinstance(values, list) else [values["low"], values["high"]]
+        other = next(value for value in ends if value != entry.config()[key])
+        assert not torch.equal(usual, scores(**{key: other})), key
+
+
+@pytest.mark.parametrize(
+    ("users", "trials", "expected"),
+    [([1, 2, 5, 8], 12, 12), ([1, 2, 5, 8], 30, 12), ([1, 2, 4, 8], 12, 13), ({"low": 3, "high": 6}, 8, 8)],
+)
+def test_a_finite_space_is_covered_with_no_repeats(users, trials, expected):
+    Path("five.yaml").write_text("user_shrinkage: 5\nitem_shrinkage: 5")
+    space = {"user_shrinkage": users, "item_shrinkage": [0.5, 5, 50]}
+    tune("Bias", "toy", 5, space=space, config_files=["five.yaml"])
+    found = tune("Bias", "toy", trials, space=space, config_files=["five.yaml"])
+    assert len(found.trials) == len(found.trials.drop_duplicates(list(space))) == expected
+    assert any("Every point" in note for note in found.notes) == (trials >= 12)
+
+
+def test_a_model_with_no_space_is_warned_of_and_identical_trials_are_no_finding(capsys):
+    assert main(["tune", "--model=ADMMSLIM", "--dataset=toy", "--protocol=top-n", "--trials=3"]) == 0
+    printed = capsys.readouterr()
+    assert "warning: ADMMSLIM has no search space" in printed.err
+    assert "searched: learning_rate, weight_decay." in printed.err
+    assert "the same as trial 0" in printed.err
+    assert "All trials had the same validation" in printed.out
+    assert "Best" not in printed.out
+    assert pd.read_csv("tuning/trials.csv").same_as.tolist()[1:] == [0, 0]
+    assert "learning_rate" not in yaml.safe_load(Path("tuning/best.yaml").read_text())
+    assert tune("EASE", "toy", 3, protocol="top-n").trials["ndcg@10"].nunique() > 1

@@ -4,6 +4,9 @@ import json
 import socket
 import threading
 import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import distributed
@@ -23,7 +26,13 @@ from support import (
 
 from recbole_ext import compare, tune
 from recbole_ext.cli import main
+from recbole_ext.experiments import workers
+from recbole_ext.experiments.entries import Entry
+from recbole_ext.experiments.identity import run_key
+from recbole_ext.experiments.progress import Progress
+from recbole_ext.experiments.runs import Task
 from recbole_ext.layers import row_steps
+from recbole_ext.training.run import Run
 
 LAMBDAS = {"source_lambdas": [2] * 4, "target_lambdas": [2] * 4}
 # With no dropout or sampling inside a step, the shares of a batch add up to exactly the batch.
@@ -121,6 +130,11 @@ def test_jobs_and_a_cluster_that_loses_a_worker_give_what_one_process_gives(toy)
     pd.testing.assert_frame_equal(scores("jobs", jobs=2), alone)
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2, "n_workers": 2}
     with distributed.LocalCluster(**local) as cluster, distributed.Client(cluster) as client:
+        numbers = (
+            client.submit(workers.number_on_this_machine, workers=[address], pure=False).result()
+            for address in client.nthreads()
+        )
+        assert sorted(numbers) == [0, 1]
         victim, killed = next(iter(cluster.workers.values())), []
 
         def kill_midway():
@@ -135,6 +149,36 @@ def test_jobs_and_a_cluster_that_loses_a_worker_give_what_one_process_gives(toy)
         killer.join()
     assert killed
     pd.testing.assert_frame_equal(on_cluster, alone)
+
+
+@pytest.mark.parametrize(
+    ("settings", "devices"),
+    [
+        ({}, ["cuda:0", "cuda:1", "cuda:2", "cuda:0"]),
+        ({"gpu_id": "5,7"}, ["cuda:1", "cuda:2"] * 2),
+        ({"use_gpu": False}, ["cpu"] * 4),
+    ],
+)
+def test_workers_take_the_visible_gpus_in_turn(toy, monkeypatch, settings, devices):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    seen = []
+    monkeypatch.setattr(Run, "prepare", lambda config: seen.append(config["device"]))
+
+    class Here(ThreadPoolExecutor):
+        def __init__(self, count, env):
+            super().__init__(count)
+
+        def shutdown(self, kill_workers):
+            super().shutdown()
+
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", Here)
+    entry = Entry("PMF", {"model": "PMF", "dataset": "toy", **settings})
+    tasks, progress = deque([Task(entry, run_key(entry.config(), ""), "")] * 4), Progress()
+    progress.expect(entry, 4)
+    list(workers.carry_out_all(tasks, 4, None, progress))
+    assert sorted(map(str, seen)) == sorted(devices)
 
 
 def test_searches_share_a_study_through_its_storage(toy):

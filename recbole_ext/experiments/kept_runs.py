@@ -1,0 +1,85 @@
+"""A comparison's finished runs, each in a folder of its own."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recbole_ext.errors import DataError
+from recbole_ext.files import filling
+
+# Of details.json. Version 1 has no `popularity`, and its folder no checksums.
+FORMAT_VERSION = 2
+
+_CHECKSUMS, _LOG = "checksums.json", "log.txt"
+
+
+def keep(files: dict[str, bytes], folder: Path) -> None:
+    checksums = {name: sha256(content).hexdigest() for name, content in files.items() if name != _LOG}
+    if checksums:
+        files = files | {_CHECKSUMS: json.dumps(checksums, indent=2).encode()}
+    shutil.rmtree(folder, ignore_errors=True)
+    with filling(folder) as draft:
+        for name, content in files.items():
+            (draft / name).parent.mkdir(exist_ok=True)
+            (draft / name).write_bytes(content)
+
+
+@dataclass
+class KeptRun:
+    folder: Path
+
+    @property
+    def was_finished(self) -> bool:
+        """A run that failed leaves only its log."""
+        return any(path.name != _LOG for path in self.folder.glob("*"))
+
+    def damaged_file(self) -> str | None:
+        """The name of a file that is missing or has changed. The saved model may be deleted as a whole."""
+        try:
+            version = int(self.details["format_version"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return "details.json"
+        if version > FORMAT_VERSION:
+            raise DataError(
+                f"{self.folder} was written by a newer recbole-ext. Upgrade, or use another folder."
+            )
+        if version == 1 and not (self.folder / _CHECKSUMS).exists():
+            return None
+        try:
+            checksums = json.loads((self.folder / _CHECKSUMS).read_bytes())
+            names = ["details.json", "results.json", *checksums]
+            wanted = {self.folder / name: checksums[name] for name in names}
+        except (OSError, ValueError, KeyError, TypeError):
+            return _CHECKSUMS
+        for path, checksum in wanted.items():
+            if path.parent.is_dir() and not (
+                path.is_file() and sha256(path.read_bytes()).hexdigest() == checksum
+            ):
+                return path.relative_to(self.folder).as_posix()
+        return None
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        return json.loads((self.folder / "results.json").read_bytes())
+
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        return json.loads((self.folder / "details.json").read_bytes())
+
+    @property
+    def ratings(self) -> bytes | None:
+        """The ratings of the test rows, which the fingerprint knows only by their ids."""
+        if not (self.folder / "predictions.tsv").is_file():
+            return None
+        rows = self.table("predictions").sort_values(["user_id", "item_id", "rating"])
+        return rows["rating"].to_numpy().tobytes()
+
+    def table(self, name: str) -> pd.DataFrame:
+        ids = dict.fromkeys(["user_id", "item_id"], str)
+        return pd.read_csv(self.folder / f"{name}.tsv", sep="\t", dtype=ids, keep_default_na=False)

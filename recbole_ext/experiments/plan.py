@@ -1,0 +1,128 @@
+"""What a comparison is to run. All that can be refused is refused here, before any training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from recbole_ext.errors import DataError, SettingError, TrainingError, suggest
+from recbole_ext.experiments.entries import Entry, Models, entries_for, with_baselines
+from recbole_ext.experiments.kept_runs import KeptRun
+from recbole_ext.experiments.runs import message_of
+from recbole_ext.experiments.study import Tuning
+from recbole_ext.experiments.workspace import workspace
+from recbole_ext.protocols.metrics import computed_metrics
+
+from recbole.data import create_dataset, data_preparation
+from recbole.utils import init_seed
+
+
+class UnsuitableData(DataError, TrainingError):
+    """It is a TrainingError too, because that is what `compare` raises when no model can be run."""
+
+
+@dataclass
+class Row:
+    """One model on one data set. The fields after `entry` are filled in as the work is done."""
+
+    dataset: str
+    entry: Entry
+    error: str | None = None
+    tuning: Tuning | None = None
+    runs: list[KeptRun] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.entry.label
+
+
+@dataclass(frozen=True)
+class Plan:
+    """On each data set the baselines come first. `named` has the labels in the caller's order."""
+
+    rows: list[Row]
+    named: list[str]
+    protocol: str
+    seeds: list[int]
+    metric: str
+    metrics: list[str]
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(row.dataset for row in self.rows))
+
+    def name_of(self, row: Row) -> str:
+        return f"{row.label} on {row.dataset}" if len(self.datasets) > 1 else row.label
+
+    def known_metrics(self, names: Sequence[str]) -> list[str]:
+        for name in names:
+            if name.lower() not in self.metrics:
+                raise SettingError(
+                    f"table_metrics has {name!r}, which metrics and topk do not produce. "
+                    + (suggest(name, self.metrics) or "Add it to those, or take it out.")
+                )
+        return list(dict.fromkeys(name.lower() for name in names))
+
+
+def plan_for(
+    models: Models,
+    datasets: Sequence[str | None],
+    seeds: int | list[int],
+    config_files: Sequence[str | Path],
+    settings: dict[str, Any],
+) -> Plan:
+    named = [entries_for(models, config_files, settings | {"dataset": dataset}) for dataset in datasets]
+    protocols = list(dict.fromkeys(entries[0].settings["protocol"] for entries in named))
+    if len(protocols) > 1:
+        raise SettingError(
+            f"All data sets need one protocol, not {' and '.join(protocols)}. Name it with --protocol."
+        )
+    rows, configs = [], []
+    for dataset, entries in zip(datasets, named, strict=True):
+        own, name = [Row("", entry) for entry in with_baselines(entries)], dataset
+        for row in own:
+            try:
+                configs.append((row.label, row.entry.config()))
+                name = name or configs[-1][1]["dataset"]
+            except ValueError as error:
+                row.error = str(error)
+        rows += [Row(str(name), row.entry, row.error) for row in own]
+    if isinstance(seeds, int):
+        seeds = list(range(configs[0][1]["seed"], configs[0][1]["seed"] + seeds))
+    labels = [entry.label for entry in named[0]]
+    produced = {label: [name.lower() for name in computed_metrics(config)] for label, config in configs}
+    picking = {label: config["valid_metric"].lower() for label, config in configs}
+    # The first model's, unless more of the named models report another's.
+    metric = max(
+        [picking[label] for label in labels if label in picking] or picking.values(),
+        key=lambda name: sum(name in produced.get(label, ()) for label in labels),
+    )
+    metrics = list(dict.fromkeys(name for names in produced.values() for name in names))
+    return Plan(rows, labels, protocols[0], list(dict.fromkeys(seeds)), metric, metrics)
+
+
+def check_data(plan: Plan) -> None:
+    """A data set suits the protocol if any model can load and split it. Usually the first one can."""
+    problems = []
+    for dataset in plan.datasets:
+        found = []
+        for row in (row for row in plan.rows if row.dataset == dataset and not row.error):
+            if not (problem := _problem_of(row.entry.with_settings(seed=plan.seeds[0]))):
+                break
+            found.append(problem)
+        else:
+            problems += [f"{dataset} cannot be used under {plan.protocol}. {why}" for why in found[:1]]
+    if problems:
+        raise UnsuitableData("\n".join(["No model was trained.", *problems]))
+
+
+def _problem_of(entry: Entry) -> str | None:
+    with workspace():
+        try:
+            config = entry.config()
+            init_seed(config["seed"], config["reproducibility"])
+            test = data_preparation(config, create_dataset(config))[-1]
+        except Exception as error:
+            return message_of(error)
+    return None if test else "Its split has no test rows. Add data, or change eval_args."

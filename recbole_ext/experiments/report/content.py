@@ -1,0 +1,180 @@
+"""What a report says, in any format."""
+
+from dataclasses import dataclass
+from math import ceil, floor, log10
+
+import numpy as np
+import pandas as pd
+
+from recbole_ext.experiments.comparison import Comparison
+from recbole_ext.experiments.plan import Plan
+from recbole_ext.experiments.significance import UNCLEAR, lower_is_better, seen_from
+
+from recbole.evaluator.register import metrics_dict
+
+_MOST_COLUMNS = 6
+_ONE_SEED = (
+    "With one seed, a verdict says whether these trained models differ on users like these. It cannot show "
+    "that another training or another split would agree. For that, use three seeds or more."
+)
+_TUNED_ON_ONE_SPLIT = (
+    "The models were tuned on the first seed's split, whose validation rows include some of the other "
+    "seeds' test rows. That flatters every tuned model a little."
+)
+
+
+def spelt(metric: str) -> str:
+    """As in a paper: NDCG@10, Recall@10."""
+    name, at, cut_off = metric.partition("@")
+    return metrics_dict[name].__name__ + at + cut_off if name in metrics_dict else metric
+
+
+def with_direction(metric: str) -> str:
+    return f"{metric} ({'lower' if lower_is_better(metric) else 'higher'} is better)"
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+@dataclass(frozen=True)
+class Report:
+    found: Comparison
+    plan: Plan
+    family: str
+    trials: int
+    picked_metrics: list[str]
+    command: str
+
+    @property
+    def title(self) -> str:
+        found = self.found
+        seeds = f"seed{'s' * (len(found.seeds) > 1)} {', '.join(map(str, found.seeds))}"
+        return f"{listed(found.datasets)} under {found.protocol}, {seeds}"
+
+    @property
+    def metrics(self) -> list[str]:
+        columns = self.found.summary.columns
+        return [column for column in columns if f"{column}_std" in columns and column != "train_seconds"]
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        """One of each kind, if both ratings and rankings were scored."""
+        main = self.found.metric
+        return [main, *[metric for metric in self.metrics if ("@" in metric) != ("@" in main)][:1]]
+
+    @property
+    def table_metrics(self) -> list[str]:
+        cut_off = self.found.metric.partition("@")[2]
+        others = sorted(self.metrics, key=lambda metric: metric.partition("@")[2] != cut_off)
+        usual = list(dict.fromkeys([*self.headline_metrics, *others]))
+        picked = [metric for metric in self.picked_metrics if metric in self.metrics]
+        return picked or usual[: max(_MOST_COLUMNS // len(self.found.datasets), 1)]
+
+    @property
+    def finding(self) -> str:
+        found, name = self.found, spelt(self.found.metric)
+        tests = rows_with(self.tests(metric=found.metric), model=found.first)
+        ranks = found.average_ranks.set_index("model")["average_rank"]
+        best, is_single = list(ranks.index[ranks == ranks.min()]), len(found.datasets) == 1
+        what = f"{name} on {found.dataset}" if is_single else f"average rank in {name}"
+        parts = [f"{listed(best)} {'has' if len(best) == 1 else 'have'} the best {what}"] * bool(best)
+        if len(tests):
+            subject = "it" if best == [found.first] else found.first
+            parts.append(f"{subject} is {_rivals_by_verdict(tests) if is_single else _tally(tests)}")
+        sentence = ", and ".join(parts) or f"No model has a score in {name} on every data set"
+        return sentence + ", judging by one seed" * (len(found.seeds) == 1) + "."
+
+    @property
+    def method(self) -> str:
+        noise = "both users and seeds" if len(self.found.seeds) > 1 else "users"
+        families = (
+            "for all pairs and metrics together"
+            if self.family == "all"
+            else f"within each family. The main family is {self.found.first} against each other model in "
+            f"{spelt(self.found.metric)}, and the second family has the other pairs and metrics"
+        )
+        return (
+            "Scores are on the test rows, as mean ± standard deviation over the seeds. Differences have a "
+            f"t-test that counts the noise of {noise}. On each data set, the 95% intervals and the p-values "
+            f"have Bonferroni's correction {families}."
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        found = self.found
+        is_drawn = found.runs.groupby("dataset")["split_fingerprint"].nunique().max() > 1
+        general = [_ONE_SEED] * (len(found.seeds) == 1) + [_TUNED_ON_ONE_SPLIT] * bool(
+            len(found.tuned) and is_drawn
+        )
+        return [*general, *found.notes]
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{name} is left out. {message}" for name, message in self.found.failures.items()]
+
+    @property
+    def versions(self) -> str:
+        """Workers may differ, so a package can stand twice. A user's own code has a digest."""
+        rows = [row for row in self.plan.rows if not row.error]
+        packages = (pair for row in rows for run in row.runs for pair in run.results["versions"].items())
+        own = ((f"the code of {row.label}", row.entry.source[:12]) for row in rows if row.entry.source)
+        return ", ".join(f"{name} {version}" for name, version in dict.fromkeys([*packages, *own]))
+
+    def tests(self, **having: str) -> pd.DataFrame:
+        return seen_from(self.found.first, rows_with(self.found.differences, **having))
+
+    def scores(self, dataset: str) -> pd.DataFrame:
+        summary = rows_with(self.found.summary, dataset=dataset)
+        table = summary[["model"]].copy()
+        for column in [*self.metrics, "train_seconds"]:
+            places = 1 if column == "train_seconds" else 4
+            table[column] = [
+                " ± ".join(f"{number:.{places}f}" for number in pair if not np.isnan(number))
+                for pair in zip(summary[column], summary[f"{column}_std"], strict=True)
+            ]
+        return table
+
+    def slices(self, dataset: str, metric: str) -> dict[str, pd.DataFrame]:
+        kinds = {
+            "a user's number of training rows": (self.found.by_activity, "activity", "users"),
+            "an item's number of training rows": (self.found.by_popularity, "popularity", "rows"),
+        }
+        tables = {}
+        for name, (table, group, size) in kinds.items():
+            if len(rows := rows_with(table, dataset=dataset, metric=metric)):
+                rows = rows.assign(
+                    group=rows[group].astype(str) + " (" + rows[size].astype(str) + f" {size})"
+                )
+                tables[name] = rows.pivot_table("score", "model", "group", sort=False).reset_index()
+        return tables
+
+
+def _rivals_by_verdict(tests: pd.DataFrame) -> str:
+    words = {"better": "better than", "worse": "worse than", UNCLEAR: "not clearly different from"}
+    rivals = {word: list(rows_with(tests, verdict=verdict)["against"]) for verdict, word in words.items()}
+    *others, last = (f"{word} {listed(names)}" for word, names in rivals.items() if names)
+    return ", ".join([*others, "and " * bool(others) + last])
+
+
+def _tally(tests: pd.DataFrame) -> str:
+    better, worse = (len(rows_with(tests, verdict=verdict)) for verdict in ("better", "worse"))
+    return f"clearly better in {better} and clearly worse in {worse} of its {len(tests)} comparisons"
+
+
+def rows_with(table: pd.DataFrame, **having: str) -> pd.DataFrame:
+    for column, value in having.items():
+        table = table[table[column] == value]
+    return table
+
+
+def as_shown(tests: pd.DataFrame) -> pd.DataFrame:
+    """Rounding never moves a bound to zero, nor a p-value across 0.05."""
+    rows = []
+    for test in tests.itertuples():
+        nearest = min(abs(test.low), abs(test.high))
+        places = min(max(ceil(-log10(nearest)), 4), 12) if 0 < nearest < 1 else 4
+        interval = f"{test.low:+z.{places}f} to {test.high:+z.{places}f}"
+        p = "< 0.001" if test.p_adjusted < 0.001 else f"{floor(1000 * test.p_adjusted) / 1000:.3f}"
+        rows.append((test.model, test.against, f"{test.difference:+z.{places}f}", interval, p, test.verdict))
+    return pd.DataFrame(rows, columns=["model", "against", "difference", "interval", "p", "verdict"])

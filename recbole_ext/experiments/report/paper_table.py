@@ -1,0 +1,152 @@
+"""The table for a paper: the best in bold, the second underlined, and marks for significance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import pandas as pd
+
+from recbole_ext.experiments.report.content import Report, rows_with, spelt
+from recbole_ext.experiments.significance import lower_is_better
+from recbole_ext.pages.tables import latex, markdown, shown
+
+# By the verdict on the first model.
+_MARKS = {"better": "*", "worse": "†"}
+_MISSING = "\N{EN DASH}"
+_LATEX_SIGNS = {"*": "$^{*}$", "†": r"$^{\dagger}$", _MISSING: "--"}
+
+
+class Cell(NamedTuple):
+    """`place` is 1 for the best of its column, and 2 for the second."""
+
+    number: str
+    place: int = 0
+    mark: str = ""
+    spread: str = ""
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    """Each row has a cell for each data set and metric, and with several data sets one for its rank."""
+
+    datasets: list[str]
+    metrics: list[str]
+    rows: dict[str, list[Cell]]
+    caption: str
+
+    @classmethod
+    def of(cls, report: Report, datasets: list[str], metrics: list[str]) -> Self:
+        found = report.found
+        columns = [_scores(report, dataset, metric) for dataset in datasets for metric in metrics]
+        if len(datasets) > 1:
+            columns.append(_cells(found.average_ranks.set_index("model")["average_rank"], 2, ascending=True))
+        labels = dict.fromkeys(found.summary.loc[found.summary["dataset"].isin(datasets), "model"])
+        # In a paper, the model that is put forward stands last.
+        labels_in_order = sorted(labels, key=lambda label: label == found.first)
+        rows = {label: [column.get(label, Cell(_MISSING)) for column in columns] for label in labels_in_order}
+        return cls(datasets, metrics, rows, _caption(report, len(datasets) > 1))
+
+    @property
+    def has_ranks(self) -> bool:
+        return len(self.datasets) > 1
+
+    @property
+    def headings(self) -> list[str]:
+        return [spelt(metric) for _ in self.datasets for metric in self.metrics] + ["Rank"] * self.has_ranks
+
+    def as_latex(self) -> str:
+        def cell(cell: Cell) -> str:
+            number = _LATEX_SIGNS.get(cell.number, cell.number)
+            number = {1: rf"\textbf{{{number}}}", 2: rf"\underline{{{number}}}"}.get(cell.place, number)
+            # A mark takes no width, so that the digits stay aligned.
+            return number + (rf"\makebox[0pt][l]{{{_LATEX_SIGNS[cell.mark]}}}" if cell.mark else "")
+
+        width, head = len(self.metrics), []
+        if self.has_ranks:
+            names = (rf"\multicolumn{{{width}}}{{c}}{{{latex(shown(name))}}}" for name in self.datasets)
+            starts = range(2, 2 + width * len(self.datasets), width)
+            rules = (rf"\cmidrule(lr){{{start}-{start + width - 1}}}" for start in starts)
+            head = [" & ".join(["", *names, ""]) + r" \\", " ".join(rules)]
+        body = (
+            " & ".join([latex(shown(label)), *map(cell, cells)]) + r" \\"
+            for label, cells in self.rows.items()
+        )
+        lines = [
+            r"% Needs \usepackage{booktabs,graphicx}",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{latex(shown(self.caption))}}}",
+            r"\renewcommand{\bfdefault}{b} % Bold digits are then as wide as the others.",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{l{'r' * len(self.headings)}}}",
+            r"\toprule",
+            *head,
+            " & ".join(["Model", *map(latex, self.headings)]) + r" \\",
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def as_markdown(self) -> str:
+        def cell(cell: Cell) -> str:
+            number = {1: f"**{cell.number}**", 2: f"<ins>{cell.number}</ins>"}.get(cell.place, cell.number)
+            return number + markdown(cell.mark)
+
+        table, align = self._flat(cell, markdown, " "), ["left", *["right"] * len(self.headings)]
+        body = table.to_markdown(index=False, tablefmt="pipe", disable_numparse=True, colalign=align)
+        return f"{body}\n\n{markdown(shown(self.caption))}"
+
+    def as_text(self) -> str:
+        table = self._flat(lambda cell: cell.number + cell.mark, str, "\n")
+        return table.to_markdown(index=False, tablefmt="simple", disable_numparse=True)
+
+    def _flat(self, cell: Callable[[Cell], str], escape: Callable[[str], str], between: str) -> pd.DataFrame:
+        names = [escape(shown(name)) + between for name in self.datasets for _ in self.metrics]
+        above = [*names, f"Average{between}"] if self.has_ranks else [""] * len(names)
+        return pd.DataFrame(
+            [[escape(shown(label)), *map(cell, cells)] for label, cells in self.rows.items()],
+            columns=["Model", *map(str.__add__, above, self.headings)],
+        )
+
+
+def _scores(report: Report, dataset: str, metric: str) -> dict[str, Cell]:
+    found = report.found
+    summary = rows_with(found.summary, dataset=dataset).set_index("model")
+    tests = rows_with(report.tests(dataset=dataset, metric=metric), model=found.first)
+    # One seed says nothing about training, so a paper gets no mark from it.
+    verdicts = dict(zip(tests["against"], tests["verdict"], strict=True)) if len(found.seeds) > 1 else {}
+    spreads = summary[f"{metric}_std"].dropna().map("± {:.4f}".format)
+    return {
+        label: cell._replace(mark=_MARKS.get(verdicts.get(label, ""), ""), spread=spreads.get(label, ""))
+        for label, cell in _cells(summary[metric], 4, lower_is_better(metric)).items()
+    }
+
+
+def _cells(scores: pd.Series, places: int, ascending: bool) -> dict[str, Cell]:
+    """Numbers that look alike share their place."""
+    numbers = scores.dropna().map(f"{{:.{places}f}}".format)
+    ranks = numbers.astype(float).rank(method="dense", ascending=ascending)
+    return {label: Cell(number, int(ranks[label])) for label, number in numbers.items()}
+
+
+def _caption(report: Report, has_ranks: bool) -> str:
+    found, seeds = report.found, len(report.found.seeds)
+    where = "" if len(found.datasets) > 1 else f" on {found.dataset}"
+    sentences = [
+        f"Test scores{where} under the protocol {found.protocol}, "
+        + (f"as means of {seeds} seeds." if seeds > 1 else "from one seed."),
+        "The best is in bold, and the second is underlined.",
+    ]
+    if seeds > 1:
+        sentences.append(
+            f"A model marked * is significantly worse than {found.first}, and one marked † is significantly "
+            "better (t-test over users and seeds, Bonferroni-corrected on each data set, p < 0.05)."
+        )
+    if has_ranks:
+        sentences.append(f"Rank is the average over the data sets, by {spelt(found.metric)}.")
+    if len(found.tuned):
+        sentences.append(f"Each tuned model had a budget of {report.trials} trials on validation data.")
+    return " ".join(sentences)

@@ -1,0 +1,144 @@
+"""The order of a comparison's work: each model's trials one after another, and then its runs."""
+
+import re
+from collections import deque
+from contextlib import closing
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from recbole_ext.errors import TrainingError
+from recbole_ext.experiments import spaces
+from recbole_ext.experiments.entries import Entry
+from recbole_ext.experiments.identity import run_key
+from recbole_ext.experiments.kept_runs import KeptRun, keep
+from recbole_ext.experiments.plan import Plan, Row
+from recbole_ext.experiments.progress import Progress
+from recbole_ext.experiments.runs import Outcome, Task
+from recbole_ext.experiments.study import Study, study_key
+from recbole_ext.experiments.workers import carry_out_all
+from recbole_ext.files import make_writable, write_text
+
+
+class Schedule:
+    """Fills in the plan's rows. Two labels with the same settings share their trials and their runs."""
+
+    def __init__(self, plan: Plan, trials: int, out: Path, progress: Progress) -> None:
+        self._plan, self._trials, self._out, self._progress = plan, trials, out, progress
+        self._queue: deque[Task] = deque()
+        self._searches: dict[Path, tuple[Study, list[Row]]] = {}
+        # By the name of its task, the folder of each search that has a trial under way.
+        self._asked: dict[str, Path] = {}
+        self._rows_of_run: dict[Path, list[Row]] = {}
+
+    def carry_out(self, jobs: int, scheduler: str | None) -> None:
+        try:
+            self._begin()
+            with closing(carry_out_all(self._queue, jobs, scheduler, self._progress)) as finished:
+                for task, outcome in finished:
+                    self._progress.finish(task, outcome)
+                    (self._after_trial if task.trial else self._after_run)(task, outcome)
+        finally:
+            for folder in self._asked.values():
+                self._searches[folder][0].abandon()
+
+    def _begin(self) -> None:
+        for row in self._plan.rows:
+            if row.error:
+                self._progress.say(f"{self._plan.name_of(row)} is left out. {row.error}")
+        untuned = [row for row in self._plan.rows if not row.error and not self._join_search(row)]
+        # Seed by seed, so that the time left is soon known for every model.
+        self._queue.extend(filter(None, chain(*zip_longest(*map(self._missing_runs, untuned)))))
+        for folder in self._searches:
+            self._go_on_searching(folder)
+        left = self._progress.left
+        self._progress.say(
+            f"Trials and runs to do: {left}."
+            if self._trials
+            else f"Runs to do: {left} of {len(self._rows_of_run)}."
+        )
+
+    def _join_search(self, row: Row) -> bool:
+        if not self._trials:
+            return False
+        entry = row.entry.with_settings(seed=self._plan.seeds[0])
+        config = entry.config()
+        if spaces.tunes_its_own_lists(config):
+            row.notes.append("Not tuned, because its lists choose their own settings.")
+            return False
+        if not spaces.unfixed_space(entry):
+            row.notes += ["Not tuned, because all that it searches is fixed."] * bool(
+                spaces.shipped_space(config)
+            )
+            return False
+        try:
+            space = spaces.space_for(entry, None)
+        except ValueError as error:
+            row.error = str(error)
+            return True
+        for doubt in spaces.doubts_about_shipped_space(entry):
+            row.notes.append(doubt)
+            self._progress.say(f"warning: {doubt}")
+        name = re.sub(r"[^\w-]", "_", f"{config['model']}-{row.dataset}-{study_key(entry, space)}")
+        if (folder := self._out / "tuning" / name) not in self._searches:
+            make_writable(folder, "--out")
+            self._searches[folder] = Study(entry, space, self._trials, folder), []
+        self._searches[folder][1].append(row)
+        return True
+
+    def _go_on_searching(self, folder: Path) -> None:
+        study, rows = self._searches[folder]
+        if left := study.left:
+            self._progress.expect(rows[0].entry, left + len(self._plan.seeds))
+            entry, trial = study.ask()
+            task = self._task(rows[0], entry, f"trial {study.number}")._replace(trial=trial)
+            self._asked[task.name] = folder
+            self._queue.append(task)
+            return
+        try:
+            tuning = study.conclude()
+        except TrainingError as error:
+            self._give_up(rows, str(error))
+            return
+        for row in rows:
+            row.tuning, row.entry = tuning, row.entry.with_settings(**tuning.settings)
+            row.notes += tuning.notes
+            self._queue.extend(self._missing_runs(row))
+
+    def _after_trial(self, task: Task, outcome: Outcome) -> None:
+        study, rows = self._searches[folder := self._asked.pop(task.name)]
+        if outcome.validation:
+            self._progress.report(task, study.tell(outcome.validation))
+            self._go_on_searching(folder)
+            return
+        study.abandon()
+        write_text(folder / "log.txt", outcome.files.get("log.txt", b"").decode())
+        self._give_up(rows, f"Trial {study.number} failed: {outcome.error}")
+        self._progress.report(task, f"failed, see {folder / 'log.txt'}")
+
+    def _give_up(self, rows: list[Row], error: str) -> None:
+        for row in rows:
+            row.error = error
+            self._progress.expect(row.entry, 0)
+
+    def _missing_runs(self, row: Row) -> list[Task]:
+        missing = []
+        for seed in self._plan.seeds:
+            task = self._task(row, row.entry.with_settings(seed=seed), f"seed {seed}")
+            row.runs.append(run := KeptRun(folder := task.folder(self._out)))
+            if folder not in self._rows_of_run and (damaged := KeptRun(folder).damaged_file()):
+                missing.append(task)
+                if run.was_finished:
+                    row.notes.append(f"Seed {seed} was run again, because its {damaged} was damaged.")
+                    self._progress.say(f"{task.name} is run again, because {folder / damaged} is damaged.")
+            self._rows_of_run.setdefault(folder, []).append(row)
+        self._progress.expect(row.entry, len(missing))
+        return missing
+
+    def _after_run(self, task: Task, outcome: Outcome) -> None:
+        keep(outcome.files, folder := task.folder(self._out))
+        for row in self._rows_of_run[folder] if outcome.error else ():
+            row.error = row.error or f"Seed {task.entry.settings['seed']} failed: {outcome.error}"
+        self._progress.report(task, f"failed, see {folder / 'log.txt'}" if outcome.error else "done")
+
+    def _task(self, row: Row, entry: Entry, part: str) -> Task:
+        return Task(entry, run_key(entry.config(), entry.source), f"{self._plan.name_of(row)}, {part}")

@@ -1,0 +1,65 @@
+"""A metric for parts of the test rows: by the user's activity, and by the item's popularity."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recbole_ext.experiments import user_scores
+from recbole_ext.experiments.kept_runs import KeptRun
+
+NEW = "new"
+_GROUPS = 4
+
+
+def by_activity(runs: list[KeptRun], totals: list[pd.DataFrame], metric: str) -> list[dict[str, Any]]:
+    """The test users of all seeds, in quarters by their number of training rows."""
+    users = pd.concat(
+        of_users.assign(activity=of_users.index.map(run.details["activity"]))
+        for run, of_users in zip(runs, totals, strict=True)
+    )
+    return [
+        {
+            "activity": _span(group["activity"]),
+            "users": round(len(group) / len(runs)),
+            "score": user_scores.score(group, metric),
+        }
+        for _, group in users.groupby(_quarter(users["activity"]))
+    ]
+
+
+def item_groups(runs: list[KeptRun], tables: list[pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The test rows of all seeds: new items apart, and the rest in quarters by the item's training rows."""
+    if not all("popularity" in run.details for run in runs):
+        return {}
+    rows = pd.concat(
+        table.assign(
+            # In each seed a user counts anew.
+            user_id=pd.factorize(table["user_id"])[0] * len(runs) + number,
+            popularity=table["item_id"].map(run.details["popularity"]),
+        )
+        for number, (run, table) in enumerate(zip(runs, tables, strict=True))
+    ).reset_index(drop=True)
+    new, known = rows[rows["popularity"] == 0], rows[rows["popularity"] > 0]
+    quarters = known.groupby(_quarter(known["popularity"])) if len(known) else ()
+    return ({NEW: new} if len(new) else {}) | {_span(group["popularity"]): group for _, group in quarters}
+
+
+def by_popularity(groups: dict[str, pd.DataFrame], seeds: int, metric: str) -> list[dict[str, Any]]:
+    """In a ranking, only the group's items count as relevant, and they keep their ranks among all items."""
+    return [
+        {
+            "popularity": name,
+            "rows": round(len(rows) / seeds),
+            "score": user_scores.score(user_scores.totals(rows, metric), metric),
+        }
+        for name, rows in groups.items()
+    ]
+
+
+def _quarter(counts: pd.Series) -> np.ndarray:
+    return np.quantile(counts, np.arange(1, _GROUPS) / _GROUPS).searchsorted(counts)
+
+
+def _span(counts: pd.Series) -> str:
+    return f"{counts.min()} to {counts.max()}"

@@ -1,0 +1,197 @@
+"""A search's trials: which settings come next, and what they add up to."""
+
+import warnings
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import optuna
+import pandas as pd
+import yaml
+from optuna.samplers import PartialFixedSampler, RandomSampler, TPESampler
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+from recbole_ext.configuration.given import as_read
+from recbole_ext.errors import TrainingError
+from recbole_ext.experiments import spaces
+from recbole_ext.experiments.entries import Entry
+from recbole_ext.experiments.identity import run_key
+from recbole_ext.experiments.trials import Trial, Validation
+from recbole_ext.files import write_text
+from recbole_ext.json_values import jsonable
+from recbole_ext.pages.tables import as_csv
+
+_FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+_RANDOM_TRIALS, _PROPOSALS = 6, 20
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`settings` are the best trial's, and empty if none beat the defaults. Scores are on validation rows."""
+
+    config_file: Path
+    settings: dict[str, Any]
+    metric: str
+    score: float
+    trials: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+
+
+def described(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items()) or "the defaults"
+
+
+def study_key(entry: Entry, space: spaces.Space) -> str:
+    return run_key(entry.config(), space, entry.source)
+
+
+class Study:
+    """It has one trial of its own at a time, from `ask` to `tell`. Other processes may share its storage."""
+
+    def __init__(
+        self, entry: Entry, space: spaces.Space, trials: int, folder: Path, storage: str | None = None
+    ) -> None:
+        self._entry, self._space, self._folder, config = entry, space, folder, entry.config()
+        self.metric, self._seed = config["valid_metric"].lower(), config["seed"]
+        self._defaults = {key: config[key] for key in space}
+        self._choices, self._wanted = spaces.finite_choices(space), trials
+        self.budget, self._points = trials, 0
+        if self._choices:
+            self._points = prod(map(len, self._choices.values()))
+            if trials >= self._points:
+                # Defaults that lie outside the space must not take the trial of one of its points.
+                is_inside = all(self._defaults[key] in values for key, values in self._choices.items())
+                self.budget = self._points + (not is_inside)
+        self._study = optuna.create_study(
+            storage=_storage(storage, folder),
+            study_name=f"{config['model']}-{config['dataset']}-{study_key(entry, space)}",
+            direction="maximize" if config["valid_metric_bigger"] else "minimize",
+            load_if_exists=True,
+        )
+
+    @property
+    def left(self) -> int:
+        finished = self._trials(*_FINISHED)
+        return max(self.budget - len(finished), int({} not in map(_settings_of, finished)))
+
+    @property
+    def number(self) -> int:
+        """Of the trial that was last asked for."""
+        return self._trial.number
+
+    def ask(self) -> tuple[Entry, Trial]:
+        """The first trial has the defaults, and is never pruned."""
+        self._trial = trial = self._study.ask()
+        self._tried: dict[str, Any] = {}
+        finished = self._trials(*_FINISHED)
+        # A trial that is marked as running may be another process's, or one that was killed.
+        if len(finished) < self.budget and {} in map(
+            _settings_of, self._trials(*_FINISHED, TrialState.RUNNING)
+        ):
+            seed = (self._seed + trial.number) % 2**32
+            self._study.sampler = TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
+            point = self._untried_point(self._study.sampler) if self._choices else {}
+            if point:
+                self._study.sampler = _always(point)
+            if point is not None:
+                self._tried = spaces.suggest_from(self._space, trial)
+        trial.set_user_attr("settings", self._tried)
+        earlier = self._trials(TrialState.COMPLETE) if self._tried else []
+        return self._entry.with_settings(**self._tried), Trial(earlier)
+
+    def tell(self, validation: Validation) -> str:
+        """Returns a line about the trial."""
+        for epoch, score in validation.curve.items():
+            self._trial.report(score, epoch)
+        state = TrialState.PRUNED if validation.score is None else TrialState.COMPLETE
+        twin = self._twin_of(self._study.tell(self._trial, validation.score, state))
+        line = f"{'pruned' if validation.score is None else validation.score} with {described(self._tried)}"
+        return line + f", the same as trial {twin}" * (twin is not None)
+
+    def abandon(self) -> None:
+        self._study.tell(self._trial, state=TrialState.FAIL)
+
+    def conclude(self) -> Tuning:
+        """Writes trials.csv and best.yaml."""
+        finished, complete = self._trials(*_FINISHED), self._trials(TrialState.COMPLETE)
+        if not complete:
+            raise TrainingError("Every trial diverged. Search lower learning rates.")
+        table = pd.DataFrame(
+            {"trial": trial.number, "state": trial.state.name.lower(), self.metric: trial.value}
+            | self._defaults
+            | _settings_of(trial)
+            for trial in finished
+        ).assign(same_as=pd.array(list(map(self._twin_of, finished)), "Int64"))
+        write_text(self._folder / "trials.csv", as_csv(table))
+        score, notes = self._study.best_value, self._notes(table)
+        best = min((_settings_of(trial) for trial in complete if trial.value == score), key=bool)
+        heading = [f"The best of {len(finished)} trials, with a validation {self.metric} of {score}.", *notes]
+        settings = yaml.safe_dump(jsonable(as_read(self._entry.settings) | best), sort_keys=False)
+        write_text(self._folder / "best.yaml", "".join(f"# {line}\n" for line in heading) + settings)
+        return Tuning(self._folder / "best.yaml", best, self.metric, score, table, notes)
+
+    def _notes(self, table: pd.DataFrame) -> list[str]:
+        notes, twins = [], int(table["same_as"].notna().sum())
+        if twins and twins == len(table) - 1:
+            notes.append(
+                f"All {len(table)} trials gave identical scores, so none is best. "
+                f"The settings that were searched have no effect here: {', '.join(self._space)}."
+            )
+        elif twins:
+            notes.append(f"Trials with scores identical to an earlier one's: {twins} of {len(table)}.")
+        if 0 < self._points <= self._wanted:
+            notes.append(f"Every point of the space was tried. It has {self._points}.")
+        return notes
+
+    def _trials(self, *states: TrialState) -> list[FrozenTrial]:
+        return self._study.get_trials(deepcopy=False, states=states)
+
+    def _twin_of(self, trial: FrozenTrial) -> int | None:
+        """The first earlier trial that had the same score in every epoch."""
+        twins = (
+            other.number
+            for other in self._trials(TrialState.COMPLETE)
+            if other.number < trial.number
+            and (other.value, other.intermediate_values) == (trial.value, trial.intermediate_values)
+        )
+        return next(twins, None)
+
+    def _untried_point(self, sampler: TPESampler) -> dict[str, Any] | None:
+        """The sampler's first proposal that is new, or else the first new point of the grid."""
+        assert self._choices
+        sketch = optuna.create_study(direction=self._study.direction, sampler=sampler)
+        sketch.add_trials(self._trials(*_FINISHED))
+        for states in ((*_FINISHED, TrialState.RUNNING), _FINISHED):
+            others = (trial for trial in self._trials(*states) if "settings" in trial.user_attrs)
+            taken = [self._defaults, *(self._defaults | _settings_of(trial) for trial in others)]
+            proposals = (spaces.suggest_from(self._space, sketch.ask()) for _ in range(_PROPOSALS))
+            grid = (
+                dict(zip(self._choices, values, strict=True)) for values in product(*self._choices.values())
+            )
+            if point := next(
+                (each for source in (proposals, grid) for each in source if each not in taken), None
+            ):
+                return point
+        return None
+
+
+def _settings_of(trial: FrozenTrial) -> Any:
+    return trial.user_attrs.get("settings")
+
+
+def _always(point: dict[str, Any]) -> PartialFixedSampler:
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        return PartialFixedSampler(
+            {key: spaces.as_parameter(value) for key, value in point.items()}, RandomSampler()
+        )
+
+
+def _storage(address: str | None, folder: Path) -> Any:
+    """A journal file needs no database, and several processes can share it."""
+    if address and "://" in address:
+        return address
+    path = Path(address).expanduser() if address else folder / "study.log"
+    return JournalStorage(JournalFileBackend(str(path.absolute())))

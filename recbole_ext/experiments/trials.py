@@ -1,0 +1,63 @@
+"""One trial of a search: training with some settings, and scoring the validation rows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import optuna
+from optuna.trial import FrozenTrial
+
+from recbole_ext.errors import SettingError, TrainingError
+from recbole_ext.training.run import Run
+
+_TRIALS_BEFORE_PRUNING, _EPOCHS_BEFORE_PRUNING = 3, 3
+
+
+class Trial(NamedTuple):
+    """It is pruned if it falls behind the `earlier` ones. A worker needs no other part of the study."""
+
+    earlier: list[FrozenTrial]
+
+
+class Validation(NamedTuple):
+    """`score` is None if the trial was pruned or diverged. `curve` has the score by epoch."""
+
+    score: float | None
+    curve: dict[int, float]
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+@quiet_optuna()
+def validate(run: Run, trial: Trial, on_epoch: Callable[[int], None] | None = None) -> Validation:
+    if not run.valid or run.config["eval_step"] < 1:
+        raise SettingError(
+            "Tuning needs validation rows, and an eval_step of 1 or more. Change those settings."
+        )
+    study = optuna.create_study(
+        direction="maximize" if run.config["valid_metric_bigger"] else "minimize",
+        pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, _EPOCHS_BEFORE_PRUNING),
+    )
+    study.add_trials(trial.earlier)
+    watched, curve = study.ask(), {}
+
+    def report(epoch: int, score: float) -> None:
+        curve[epoch] = float(score)
+        watched.report(score, epoch)
+        if on_epoch:
+            on_epoch(epoch + 1)
+        if watched.should_prune():
+            raise optuna.TrialPruned
+
+    try:
+        return Validation(float(run.fit(saved=False, callback_fn=report)[0]), curve)
+    except (optuna.TrialPruned, TrainingError):
+        return Validation(None, curve)
