@@ -10,6 +10,7 @@ import yaml
 Kind = Literal["model", "protocol", "dataset", "search"]
 
 
+@cache
 def _folder(kind: Kind) -> Path:
     package = Path(__file__).parent
     # The folders are inside an installed package, and beside it in a checkout.
@@ -17,8 +18,9 @@ def _folder(kind: Kind) -> Path:
     return root / "dataset_configs" if kind == "dataset" else root / "properties" / kind
 
 
-def names(kind: Kind) -> list[str]:
-    return sorted(path.stem for path in _folder(kind).glob("*.yaml"))
+@cache
+def names(kind: Kind) -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in _folder(kind).glob("*.yaml")))
 
 
 def read(kind: Kind, name: str, model: str = "") -> dict[str, Any]:

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import fit, histories, run_with_results, with_reviews, write_dataset
+from support import fit, held_out_rmse, histories, run_with_results, with_reviews, write_dataset
 
 from recbole_ext import DataError, from_dataframe, load
 from recbole_ext.cli import main
 
+TAMMF = {"epochs": 8, "learning_rate": 0.05, "train_batch_size": 120}
 HARMF = {
     "text_size": 4,
     "word_size": 4,
@@ -20,9 +21,7 @@ HARMF = {
     "item_shrinkage": 4,
     "epochs": 2,
 }
-MODELS = pytest.mark.parametrize(
-    ("model", "settings"), [("TAMMF", {"epochs": 8, "learning_rate": 0.02}), ("HARMF", HARMF)]
-)
+MODELS = pytest.mark.parametrize(("model", "settings"), [("TAMMF", TAMMF), ("HARMF", HARMF)])
 KINDS = {
     "user": ({"load_col": {"user": ["user_id", "group"]}}, 1),
     "item": ({"load_col": {"item": ["item_id", "class"]}, "protocol": "cold-item"}, 8),
@@ -68,6 +67,12 @@ def test_a_field_tells_what_no_id_can(model, settings, kind):
     if kind == "row":
         asked = pd.DataFrame({"user_id": "u1", "item_id": "i1", "day": ["d0", "never seen", "d1"]})
         assert load("out").predict(asked).diff()[1:].min() > 0.3
+
+
+def test_a_heavy_penalty_takes_a_fields_effect_away():
+    planted("row", 8)
+    light, heavy = (held_out_rmse(field_l2=weight, **TAMMF, **KINDS["row"][0]) for weight in (1, 1e6))
+    assert light < 0.6 < 0.9 < heavy
 
 
 def test_item_fields_give_tammf_lists_of_new_items():

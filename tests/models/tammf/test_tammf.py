@@ -134,7 +134,10 @@ def test_the_paper_preset_has_the_published_settings_and_no_addition(toy):
     assert [key for key, value in run.model.settings if value and key not in {*published, *gaps}] == []
 
 
-@pytest.mark.parametrize("key", TAMMFSettings.model_fields)
+# The lists and the fields have tests of their own.
+@pytest.mark.parametrize(
+    "key", sorted(TAMMFSettings.model_fields.keys() - {"list_readout", "use_fields", "field_l2"})
+)
 @pytest.mark.slow
 def test_every_setting_changes_the_predictions(toy, key):
     base = {"epochs": 5, "eval_step": 0, "train_batch_size": 240, "replay_interval": 2}
