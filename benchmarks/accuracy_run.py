@@ -11,7 +11,7 @@ import torch
 from pipeline import export_split, prepare
 
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
-from recbole_ext.experiments import user_scores
+from recbole_ext.training import user_scores
 from recbole_ext.training.run import Run
 
 Groups = dict[str, list[float]]
@@ -33,9 +33,8 @@ def fitted(settings: dict[str, Any]) -> Run:
 
 def tested(run: Run, **options: Any) -> tuple[dict[str, float], Groups]:
     """The test scores, and each one's values for groups of users."""
-    run.config["results_dir"] = "."
     scores = {metric: score for metric, score in (run.evaluate(**options) or {}).items() if metric in _KEPT}
-    tables, groups = run.scored.with_ids(run.parts[-1]), {}
+    tables, groups = run.scored.with_ids(), {}
     for metric in scores:
         of_users = user_scores.totals(tables[f"{user_scores.table_for(metric)}.tsv"], metric)
         group = of_users.index.map(lambda user: crc32(user.encode()) % GROUPS)

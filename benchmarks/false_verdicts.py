@@ -12,10 +12,10 @@ import torch
 from common import print_header, print_row
 
 from recbole_ext import compare
-from recbole_ext.experiments import user_scores
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.significance import LEVEL, estimate
 from recbole_ext.models.factorisation import BiasedMF
+from recbole_ext.training import user_scores
 
 SIDE, USERS, REPEATS = 3, 1000, 4000
 # In percent of the score, the deviations of a seed's score and of how well a model suits a user.
@@ -42,8 +42,9 @@ def values_of(model: Any, protocol: str, metric: str, seeds: int, out: Path, job
 
 
 def print_false_share(names: list[str], sides: list[tuple[np.ndarray, np.ndarray]], paired: bool) -> None:
-    both = [estimate(*pair, paired).p for pair in sides]
-    users = [estimate(*(side.mean(axis=1, keepdims=True) for side in pair), paired).p for pair in sides]
+    both = [estimate(mine, theirs, paired).p for mine, theirs in sides]
+    means = ([side.mean(axis=1, keepdims=True) for side in pair] for pair in sides)
+    users = [estimate(mine, theirs, paired).p for mine, theirs in means]
     print_row(*names, f"{len(sides):,}", *(f"{np.mean(np.less(p, LEVEL)):.1%}" for p in (both, users)))
 
 

@@ -24,6 +24,7 @@ modules:
   data.window_loader: [data.loaders.window]
   data.word_vectors: [data.text.word_vectors]
   experiments.training_run: [experiments.workspace, training.run]
+  experiments.user_scores: [training.user_scores]
   inference.cross_domain: [models.nmacdr.serving]
   inference.factorised: [models.tammf.serving]
   inference.reviews: [models.harmf.serving]

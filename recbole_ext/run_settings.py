@@ -8,6 +8,11 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, Stric
 from recbole_ext.settings import Settings
 
 
+def excludes_seen(config: Any) -> bool:
+    """Whether a user's own items are kept out of rankings and lists. They are, unless the user says no."""
+    return config["exclude_seen"] is not False
+
+
 class RunSettings(Settings):
     """RecBole's own settings, in the ranges in which it can run."""
 
@@ -33,6 +38,8 @@ class RunSettings(Settings):
     checkpoint_dir: StrictStr
     results_dir: StrictStr | None = None
     relevant_rating: float | None = None
+    exclude_seen: bool | None = None
+    recent_share: Annotated[float, Field(gt=0, le=1)] | None = None
     resume: StrictStr | None = None
     MAX_ITEM_LIST_LENGTH: PositiveInt | None = None
     embedding_size: PositiveInt | None = None

@@ -19,7 +19,7 @@ rating_loss_weight: 4.0         # Weight of the GRU's squared rating error, besi
 read_details: True              # The GRU reads each event's rating and time gap, as well as its item.
 attention_context: True         # The attention also sees the history's length and age, and how well LFM fits it.
 horizon: auto                   # Targets lie up to this share of a history ahead. auto: as far as test rows do.
-mask_seen: True                 # Leave a history's latest earlier items out of the softmax.
+mask_seen: auto                 # Leave a history's latest earlier items out of the softmax. auto: as exclude_seen.
 hidden_dropout_prob: auto       # auto: from 0.5 at 10 training rows an item down to 0.1 at 550.
 
 presets:

@@ -2,7 +2,7 @@
 all_positions: True
 loss_type: CE                   # CE (full softmax), sampled, BCE, BPR, or auto: CE up to 5,000 items, then sampled.
 sampled_negatives: 2048         # Draws that a batch shares, under the sampled softmax.
-mask_seen: False                # Leave a window's earlier items out of the softmax. auto: under a protocol.
+mask_seen: False                # Leave a window's earlier items out of the softmax. auto: where a protocol excludes them.
 embedding_l2: 0.0               # The loss gains this times half the squared embeddings.
 averaging_epochs: 0.0           # Predict with a moving average of the weights over about this many epochs.
 batch_windows: ~                # Windows in a batch. If it is set, train_batch_size is not used.

@@ -6,8 +6,9 @@ from pathlib import Path
 from recbole_ext.errors import SettingError, suggest
 
 
-def add_data_and_files(parser: ArgumentParser, about: str = "") -> None:
-    parser.add_argument("--dataset", "-d", help=f"{about}default: `dataset:` in a config file")
+def add_data_and_files(parser: ArgumentParser, several: bool = False) -> None:
+    about = "one, or several separated by commas; " * several + "default: `dataset:` in a config file"
+    parser.add_argument("--dataset", "-d", action="append" if several else "store", help=about)
     parser.add_argument("--config_files", default="", help="YAML files, separated by spaces")
 
 

@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
         required=True,
         help="such as TAMMF:label=Ours,TAMMF:time_decay=False,FM; the first is tested against the rest",
     )
-    add_data_and_files(parser, "one, or several separated by commas; ")
+    add_data_and_files(parser, several=True)
     parser.add_argument("--seeds", default="3", help="how many, or a list such as 1,2,3; default: 3")
     parser.add_argument("--trials", type=int, default=0, help="tune each model first, with this many trials")
     parser.add_argument(
@@ -39,7 +39,7 @@ def handle(arguments: Namespace, extras: list[str]) -> None:
     seeds = arguments.seeds.strip("[],").split(",") if "," in arguments.seeds else arguments.seeds
     report = report_on(
         arguments.models,
-        vars(arguments) | {"seeds": seeds},
+        vars(arguments) | {"seeds": seeds, "dataset": ",".join(arguments.dataset or ())},
         arguments.config_files.split(),
         parse_settings(extras),
         arguments.out,

@@ -74,6 +74,10 @@ class Console(logging.Handler):
             + f"Split fingerprint: {split_fingerprint(run.parts)}"
         )
 
+    def show_parts(self, parts: dict[str, dict[str, float]]) -> None:
+        for kind, scores in parts.items():
+            self._say(f"Test, {kind}: " + "  ".join(f"{name} {score}" for name, score in scores.items()))
+
     def list_files(self, **paths: Any) -> None:
         for name, path in (paths | {"Log": os.path.relpath(self._file.baseFilename)}).items():
             if path:

@@ -81,6 +81,7 @@ def _train_and_test(
         run.save()
         log.info(f"best valid: {run.valid_result}")
         log.info(f"test result: {run.test_result}")
+        console.show_parts(run.scored.by_repeat(run.test_result or ()))
         checkpoint = getattr(run.trainer, "saved_model_file", "")
         console.list_files(Results=run.folder, Checkpoint=checkpoint if Path(checkpoint).is_file() else None)
     return {"valid": run.valid_result, "test": run.test_result}

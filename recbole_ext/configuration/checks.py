@@ -16,6 +16,7 @@ from recbole_ext.run_settings import RunSettings
 from recbole_ext.source_code import Source
 
 from recbole.evaluator import metric_types
+from recbole.model.general_recommender.pop import Pop
 from recbole.model.sequential_recommender import SASRec
 
 _PLUGIN_KEYS = {"protocol", "preset", "results_dir", "time_unit", "all_positions", "text_field"}
@@ -26,6 +27,7 @@ _PLUGIN_KEYS |= {
     "held_out_share",
     "resume",
     "relevant_rating",
+    "exclude_seen",
 }
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
 _LAUNCH_KEYS |= {"offset", "local_rank"}
@@ -72,12 +74,15 @@ def _refuse_stray_text(settings: Mapping[str, Any], defaults: Mapping[str, Any])
 
 def unknown_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any], model: type) -> list[str]:
     known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS, *(properties.search_space(model) or ())}
+    known |= {"recent_share"} if issubclass(model, Pop) and user.get("protocol") else set()
     if user.keys() - known:
         known |= _keys_in_source(model) | (user.keys() & Source(model).texts)
     return [_unknown_key_warning(key, known, model) for key in user if key not in known]
 
 
 def _unknown_key_warning(key: str, known: set[str], model: type) -> str:
+    if key in ("valid_from", "test_from"):
+        return f"{key} is ignored, unless you also set protocol=by-date."
     if can_use_all_positions(model) and key in WindowSettings.model_fields:
         return f"{key} is ignored, unless you also set all_positions=True."
     if issubclass(model, WindowModel) and key in _keys_in_source(SASRec):

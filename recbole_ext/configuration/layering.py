@@ -40,6 +40,9 @@ OF_THE_TASK |= {
     "target_domain",
     "held_out_share",
     "relevant_rating",
+    "exclude_seen",
+    "valid_from",
+    "test_from",
 }
 OF_THE_TASK -= {"MAX_ITEM_LIST_LENGTH"}
 

@@ -101,7 +101,7 @@ def its_saved_model_reproduces_the_test_and_recommends(case: Case) -> None:
             np.allclose(loaded.predict(table), table["prediction"], atol=1e-5), "It predicts other ratings."
         )
     if (out / "ranks.tsv").is_file() and not protocol_of(run.config).negatives:
-        lists = loaded.recommend(k=99, as_tested=True, exclude_seen=bool(protocol))
+        lists = loaded.recommend(k=99, as_tested=True, exclude_seen=None if protocol else False)
         ranks = pd.read_csv(out / "ranks.tsv", sep="\t").merge(lists, "left", ["user_id", "item_id"])
         order = "relevance" if "relevance" in lists else "score"
         is_tied = (
@@ -118,7 +118,7 @@ def its_saved_model_reproduces_the_test_and_recommends(case: Case) -> None:
             ((ranks.rank_x == ranks.rank_y) | (is_tied & (ranks.rank_x > ranks.rank_y))).all(),
             "Its lists have other ranks than the test.",
         )
-    best = loaded.recommend(["u1", "u2"], k=5)
+    best = loaded.recommend(["u1", "u2"], k=5, exclude_seen=True)
     _demand(
         len(best) == 10 and best.merge(case.rows, on=["user_id", "item_id"]).empty, "Its lists are wrong."
     )
@@ -128,7 +128,10 @@ def its_saved_model_reproduces_the_test_and_recommends(case: Case) -> None:
     ):
         new = loaded.recommend(history=case.rows[case.rows.user_id == "u1"].assign(user_id="new"), k=5)
         _demand(new["score"].notna().sum() == 5, "It gives a new user no whole list.")
-        _demand(loaded.recommend(["u1", "u2"], k=5).equals(best), "A new user changes the lists of others.")
+        _demand(
+            loaded.recommend(["u1", "u2"], k=5, exclude_seen=True).equals(best),
+            "A new user changes the lists of others.",
+        )
 
 
 @promise()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
+from recbole_ext.errors import SettingError
 from recbole_ext.experiments.comparison import Comparison, summarise
 from recbole_ext.experiments.entries import Models
 from recbole_ext.experiments.plan import check_data, plan_for
@@ -89,6 +90,11 @@ def report_on(
         _Options.read(given | {"dataset": settings.get("dataset") or given["dataset"]}),
         Path(out).expanduser(),
     )
+    if options.trials and "space" in settings:
+        raise SettingError(
+            "compare takes no space, since each model has its own. Give your class a search_space, "
+            "or run tune with the space and name its best.yaml, as in --models=NAME:tuning/best.yaml."
+        )
     datasets: list[str | None] = [*dict.fromkeys(options.dataset)] or [None]
     plan = plan_for(models, datasets, options.seeds, config_files, settings)
     table_metrics = plan.known_metrics(options.table_metrics)

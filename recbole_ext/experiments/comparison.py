@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 
 from recbole_ext.errors import TrainingError
-from recbole_ext.experiments import significance, slices, user_scores
+from recbole_ext.experiments import significance, slices
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.plan import Plan, Row
 from recbole_ext.experiments.study import described
 from recbole_ext.protocols.registry import protocol_named
+from recbole_ext.training import user_scores
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Comparison:
     datasets: list[str]
     first: str
     by_popularity: pd.DataFrame
+    by_repeat: pd.DataFrame
     average_ranks: pd.DataFrame
     tuned: pd.DataFrame
 
@@ -55,15 +57,14 @@ def summarise(plan: Plan, family: str) -> Comparison:
     def is_main(metric: str, pair: tuple[str, str]) -> bool:
         return family == "all" or (metric == main and first in pair)
 
-    tests, by_activity, by_popularity = [], [], []
+    tests, parts = [], []
     for dataset in datasets:
         values: dict[str, dict[str, pd.DataFrame]] = {}
         for row in (row for row in rows if row.dataset == dataset):
-            for metric, of_users, activity, popularity in _by_user(row.runs):
+            for metric, of_users, own in _by_user(row.runs):
                 values.setdefault(metric, {})[row.label] = of_users
                 about = {"model": row.label, "metric": metric, "dataset": dataset}
-                by_activity += [about | part for part in activity]
-                by_popularity += [about | part for part in popularity]
+                parts += [about | part for part in own]
         splits = runs.loc[runs["dataset"] == dataset, "split_fingerprint"].nunique()
         paired = splits > 1 or protocol_named(plan.protocol).negatives > 0
         tests.append(significance.differences(values, paired, is_main).assign(dataset=dataset))
@@ -86,17 +87,14 @@ def summarise(plan: Plan, family: str) -> Comparison:
         summary=summary,
         runs=runs,
         differences=pd.concat([each for each in tests if len(each)] or tests, ignore_index=True),
-        by_activity=pd.DataFrame(
-            by_activity, columns=["model", "metric", "activity", "users", "score", "dataset"]
-        ),
+        by_activity=_slices(parts, "activity", "users"),
         curves=pd.DataFrame(curves, columns=["model", "seed", "metric", "epoch", "score", "dataset"]),
         notes=_notes(plan, rows),
         failures=failures,
         datasets=datasets,
         first=first,
-        by_popularity=pd.DataFrame(
-            by_popularity, columns=["model", "metric", "popularity", "rows", "score", "dataset"]
-        ),
+        by_popularity=_slices(parts, "popularity", "rows"),
+        by_repeat=_slices(parts, "target", "rows"),
         average_ranks=_average_ranks(summary, main),
         tuned=pd.DataFrame(tuned, columns=["model", "trials", "settings", "dataset"]),
     )
@@ -129,20 +127,28 @@ def _summary(runs: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index()[["model", *columns, "dataset"]]
 
 
-def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[Any], list[Any]]]:
-    """For each metric that users have: its values by user and seed, and its two kinds of slices."""
+def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[dict[str, Any]]]]:
+    """For each metric that users have: its values by user and seed, and its slices of all kinds."""
     found, names = [], {metric: user_scores.table_for(metric) for metric in runs[0].results["test"]}
     tables = {name: [run.table(name) for run in runs] for name in set(names.values()) if name}
-    groups = {name: slices.item_groups(runs, of_runs) for name, of_runs in tables.items()}
+    pooled = {name: slices.pooled(runs, of_runs) for name, of_runs in tables.items()}
+    groups = {
+        name: {"popularity": slices.item_groups(rows), "target": slices.repeat_groups(rows)}
+        for name, rows in pooled.items()
+    }
     for metric, name in names.items():
         if name:
             totals = [user_scores.totals(table, metric) for table in tables[name]]
-            parts = (
-                slices.by_activity(runs, totals, metric),
-                slices.by_popularity(groups[name], len(runs), metric),
-            )
-            found.append((metric, user_scores.contributions(totals, metric), *parts))
+            parts = slices.by_activity(runs, totals, metric)
+            for kind, of_kind in groups[name].items():
+                parts += slices.by_group(of_kind, kind, len(runs), metric)
+            found.append((metric, user_scores.contributions(totals, metric), parts))
     return found
+
+
+def _slices(parts: list[dict[str, Any]], kind: str, size: str) -> pd.DataFrame:
+    columns = ["model", "metric", kind, size, "score", "dataset"]
+    return pd.DataFrame([part for part in parts if kind in part], columns=columns)
 
 
 def _average_ranks(summary: pd.DataFrame, metric: str) -> pd.DataFrame:

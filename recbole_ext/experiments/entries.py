@@ -16,6 +16,7 @@ from recbole_ext.models import registry
 from recbole_ext.models.all_positions import can_use_all_positions
 from recbole_ext.models.registry import OWN_MODELS
 from recbole_ext.protocols import registry as protocols
+from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.protocols.registry import OWN_PROTOCOLS, protocol_named
 from recbole_ext.settings import is_unset
 from recbole_ext.source_code import Source
@@ -129,9 +130,7 @@ def with_baselines(entries: list[Entry]) -> list[Entry]:
     baselines: list[Entry] = []
     protocol = protocol_named(first["protocol"])
     # Unless something needs them, the data may have no ratings.
-    has_ratings = protocol.needs_ratings or any(
-        registry.predicts_ratings(_class_named(entry.settings["model"])) for entry in entries
-    )
+    has_ratings = protocol.needs_ratings or any(map(_reports_errors, entries))
     for name in protocol.baselines:
         if registry.predicts_ratings(_class_named(name)) and not has_ratings:
             continue
@@ -234,6 +233,12 @@ def _common_protocol(entries: list[Entry]) -> str:
 def _metrics_named(entries: list[Entry]) -> list[str]:
     named = as_read({"metrics": entries[0].settings.get("metrics")})["metrics"]
     return list(map(str, named)) if isinstance(named, list) else [str(named)] * bool(named)
+
+
+def _reports_errors(entry: Entry) -> bool:
+    with suppress(ValueError):
+        return not all(map(is_of_rankings, entry.config()["metrics"]))
+    return False
 
 
 def _resolves(entry: Entry) -> bool:

@@ -25,7 +25,7 @@ class Progress:
         self._epoch, self._closed = "", Event()
 
     def __enter__(self) -> Self:
-        form = "|{bar:16}| {n}/{total}, {elapsed} so far{desc}"
+        form = "|{bar:10}| {n}/{total}, {elapsed} so far{desc}"
         self._bar = tqdm(total=1, bar_format=form, leave=False, dynamic_ncols=True, disable=None)
         self._clock = Thread(target=self._tick, daemon=True)
         self._clock.start()
@@ -47,11 +47,11 @@ class Progress:
         self._running, self._epoch = self._running | {task.name: (_row_of(task.entry), monotonic())}, ""
 
     def show_epoch(self, epoch: int) -> None:
-        self._epoch = f", epoch {epoch}"
+        self._epoch = f"epoch {epoch}"
 
     def finish(self, task: Task, outcome: Outcome) -> None:
         self._running = {name: begun for name, begun in self._running.items() if name != task.name}
-        self._done += 1
+        self._done, self._epoch = self._done + 1, ""
         self.expect(task.entry, max(self._left[_row_of(task.entry)] - 1, 0))
         if not outcome.error:
             self._seconds[_row_of(task.entry)].append(outcome.seconds)
@@ -78,7 +78,7 @@ class Progress:
     def _tick(self) -> None:
         while not self._bar.disable and not self._closed.wait(0.5):
             self._bar.n, self._bar.total = self._done, max(self._done + self.left, 1)
-            parts = self.time_left(), "; ".join(self._running) + self._epoch
+            parts = self.time_left(), self._epoch, "; ".join(self._running)
             self._bar.set_description_str("".join(f", {part}" for part in parts if part))
 
 

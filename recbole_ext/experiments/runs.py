@@ -1,9 +1,11 @@
 """The work that a comparison hands to a worker: a run, or a trial of a search."""
 
 import json
+import os
 import re
 import traceback
 from collections.abc import Callable
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -31,6 +33,8 @@ class Task(NamedTuple):
     # For a worker in another process: the user's code, and the worker's number on its machine.
     own_classes: PackedClasses | None = None
     worker: int = 0
+    # The caller's working folder, where relative paths start if the worker has it too.
+    origin: str = ""
     # For one in this process: told of each validated epoch.
     on_epoch: Callable[[int], None] | None = None
 
@@ -49,15 +53,16 @@ class Outcome(NamedTuple):
 
 
 def carry_out(task: Task) -> Outcome:
-    with workspace() as (folder, log):
+    with workspace() as (folder, log), chdir(task.origin) if os.path.isdir(task.origin) else nullcontext():
         start = perf_counter()
         try:
             if task.own_classes:
                 task.own_classes.register()
-            if run_key(task.entry.config(), task.entry.source) != task.key:
+            if run_key(config := task.entry.config(), task.entry.source) != task.key:
+                place = Path(config["data_path"]).absolute()
                 raise DataError(
                     "The data or the versions are not those that the comparison began with. "
-                    "A worker needs the same packages, and the same files at the same data_path."
+                    f"A worker needs the same packages, and the same files in {place}."
                 )
             results = None if task.trial else folder / "results"
             with prepared(task.entry, folder, results, task.worker) as run:

@@ -76,12 +76,13 @@ class Schedule:
             row.error = str(error)
             return True
         for doubt in spaces.doubts_about_shipped_space(entry):
+            if not any(doubt in other.notes for other in self._plan.rows):
+                self._progress.say(f"warning: {doubt}")
             row.notes.append(doubt)
-            self._progress.say(f"warning: {doubt}")
         name = re.sub(r"[^\w-]", "_", f"{config['model']}-{row.dataset}-{study_key(entry, space)}")
         if (folder := self._out / "tuning" / name) not in self._searches:
             make_writable(folder, "--out")
-            self._searches[folder] = Study(entry, space, self._trials, folder), []
+            self._searches[folder] = Study(entry, space, self._trials, folder, exact=True), []
         self._searches[folder][1].append(row)
         return True
 
@@ -110,10 +111,12 @@ class Schedule:
             self._progress.report(task, study.tell(outcome.validation))
             self._go_on_searching(folder)
             return
-        study.abandon()
-        write_text(folder / "log.txt", outcome.files.get("log.txt", b"").decode())
-        self._give_up(rows, f"Trial {study.number} failed: {outcome.error}")
-        self._progress.report(task, f"failed, see {folder / 'log.txt'}")
+        write_text(log := folder / f"trial-{study.number}.txt", outcome.files.get("log.txt", b"").decode())
+        if study.tell_failure(str(outcome.error)):
+            self._go_on_searching(folder)
+        else:
+            self._give_up(rows, f"The trial with its defaults failed: {outcome.error}")
+        self._progress.report(task, f"failed, see {log}")
 
     def _give_up(self, rows: list[Row], error: str) -> None:
         for row in rows:

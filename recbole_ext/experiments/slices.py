@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbole_ext.experiments import user_scores
 from recbole_ext.experiments.kept_runs import KeptRun
+from recbole_ext.training import user_scores
+from recbole_ext.training.results import KINDS_OF_TARGET, REPEAT
 
 NEW = "new"
 _GROUPS = 4
@@ -28,28 +29,35 @@ def by_activity(runs: list[KeptRun], totals: list[pd.DataFrame], metric: str) ->
     ]
 
 
-def item_groups(runs: list[KeptRun], tables: list[pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The test rows of all seeds: new items apart, and the rest in quarters by the item's training rows."""
-    if not all("popularity" in run.details for run in runs):
-        return {}
-    rows = pd.concat(
+def pooled(runs: list[KeptRun], tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """The test rows of all seeds, each with its item's number of training rows if that was kept."""
+    return pd.concat(
         table.assign(
             # In each seed a user counts anew.
             user_id=pd.factorize(table["user_id"])[0] * len(runs) + number,
-            popularity=table["item_id"].map(run.details["popularity"]),
+            popularity=table["item_id"].map(run.details.get("popularity", {})),
         )
         for number, (run, table) in enumerate(zip(runs, tables, strict=True))
     ).reset_index(drop=True)
+
+
+def repeat_groups(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    kinds = rows.groupby(rows[REPEAT].eq(True)) if REPEAT in rows else ()
+    return {KINDS_OF_TARGET[is_repeat]: group for is_repeat, group in kinds}
+
+
+def item_groups(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """New items apart, and the rest in quarters."""
     new, known = rows[rows["popularity"] == 0], rows[rows["popularity"] > 0]
     quarters = known.groupby(_quarter(known["popularity"])) if len(known) else ()
     return ({NEW: new} if len(new) else {}) | {_span(group["popularity"]): group for _, group in quarters}
 
 
-def by_popularity(groups: dict[str, pd.DataFrame], seeds: int, metric: str) -> list[dict[str, Any]]:
+def by_group(groups: dict[str, pd.DataFrame], kind: str, seeds: int, metric: str) -> list[dict[str, Any]]:
     """In a ranking, only the group's items count as relevant, and they keep their ranks among all items."""
     return [
         {
-            "popularity": name,
+            kind: name,
             "rows": round(len(rows) / seeds),
             "score": user_scores.score(user_scores.totals(rows, metric), metric),
         }

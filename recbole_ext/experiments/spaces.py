@@ -72,7 +72,7 @@ def space_for(entry: Entry, given: Space | str | Path | None) -> Space:
             raise SettingError(
                 f"{key} cannot be tuned, because it changes what is scored. Take it out of the space."
             )
-        for value in _extremes(key, values):
+        for value in _values_to_check(key, values):
             for warning in set(entry.with_settings(**{key: value}).config().warnings) - set(config.warnings):
                 raise SettingError(f"The search space cannot hold {key}. {warning}")
     # A range from 0 to 1 means a rate, unless the setting is a count.
@@ -115,10 +115,10 @@ def finite_choices(space: Space) -> dict[str, Sequence[Any]] | None:
     return choices
 
 
-def _extremes(key: str, values: Any) -> list[Any]:
+def _values_to_check(key: str, values: Any) -> list[Any]:
     match values:
         case [_, *_] if isinstance(values, list):
-            return [values[0], values[-1]]
+            return values
         case {"low": int() | float() as low, "high": int() | float() as high, **rest} if (
             low <= high and rest.keys() <= {"log"} and (low > 0 or not rest.get("log"))
         ):

@@ -11,7 +11,7 @@ import optuna
 import pandas as pd
 import yaml
 from optuna.samplers import PartialFixedSampler, RandomSampler, TPESampler
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from recbole_ext.configuration.given import as_read
@@ -19,10 +19,11 @@ from recbole_ext.errors import TrainingError
 from recbole_ext.experiments import spaces
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.experiments.identity import run_key
+from recbole_ext.experiments.journal import open_journal
 from recbole_ext.experiments.trials import Trial, Validation
 from recbole_ext.files import write_text
 from recbole_ext.json_values import jsonable
-from recbole_ext.pages.tables import as_csv
+from recbole_ext.pages.tables import as_csv, shown
 
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 _RANDOM_TRIALS, _PROPOSALS = 6, 20
@@ -49,10 +50,19 @@ def study_key(entry: Entry, space: spaces.Space) -> str:
 
 
 class Study:
-    """It has one trial of its own at a time, from `ask` to `tell`. Other processes may share its storage."""
+    """It has one trial of its own at a time, from `ask` to `tell`. Other processes may share its storage.
+
+    If it is `exact`, none do, and trials beyond its budget that an earlier call left do not count.
+    """
 
     def __init__(
-        self, entry: Entry, space: spaces.Space, trials: int, folder: Path, storage: str | None = None
+        self,
+        entry: Entry,
+        space: spaces.Space,
+        trials: int,
+        folder: Path,
+        storage: str | None = None,
+        exact: bool = False,
     ) -> None:
         self._entry, self._space, self._folder, config = entry, space, folder, entry.config()
         self.metric, self._seed = config["valid_metric"].lower(), config["seed"]
@@ -65,8 +75,12 @@ class Study:
                 # Defaults that lie outside the space must not take the trial of one of its points.
                 is_inside = all(self._defaults[key] in values for key, values in self._choices.items())
                 self.budget = self._points + (not is_inside)
+        self._exact = exact
+        # A trial that is marked as running may be another process's, or one that was killed.
+        self._begun = _FINISHED if exact else (*_FINISHED, TrialState.RUNNING)
+        backend, self._repairs = _storage(storage, folder)
         self._study = optuna.create_study(
-            storage=_storage(storage, folder),
+            storage=backend,
             study_name=f"{config['model']}-{config['dataset']}-{study_key(entry, space)}",
             direction="maximize" if config["valid_metric_bigger"] else "minimize",
             load_if_exists=True,
@@ -86,12 +100,10 @@ class Study:
         """The first trial has the defaults, and is never pruned."""
         self._trial = trial = self._study.ask()
         self._tried: dict[str, Any] = {}
-        finished = self._trials(*_FINISHED)
-        # A trial that is marked as running may be another process's, or one that was killed.
-        if len(finished) < self.budget and {} in map(
-            _settings_of, self._trials(*_FINISHED, TrialState.RUNNING)
-        ):
-            seed = (self._seed + trial.number) % 2**32
+        begun = [other for other in self._trials(*self._begun) if other.number != trial.number]
+        if len(self._trials(*_FINISHED)) < self.budget and {} in map(_settings_of, begun):
+            # Not by the trial's number, which an interruption would shift.
+            seed = (self._seed + len(begun)) % 2**32
             self._study.sampler = TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
             point = self._untried_point(self._study.sampler) if self._choices else {}
             if point:
@@ -111,12 +123,22 @@ class Study:
         line = f"{'pruned' if validation.score is None else validation.score} with {described(self._tried)}"
         return line + f", the same as trial {twin}" * (twin is not None)
 
+    def tell_failure(self, error: str) -> bool:
+        """Other settings may be too large or not fit together, and count as tried. The defaults must work."""
+        if self._tried:
+            self._trial.set_user_attr("error", f"The trial with {described(self._tried)} failed: {error}")
+            self.tell(Validation(None, {}))
+        else:
+            self.abandon()
+        return bool(self._tried)
+
     def abandon(self) -> None:
         self._study.tell(self._trial, state=TrialState.FAIL)
 
     def conclude(self) -> Tuning:
         """Writes trials.csv and best.yaml."""
-        finished, complete = self._trials(*_FINISHED), self._trials(TrialState.COMPLETE)
+        finished = self._trials(*_FINISHED)[: self.budget if self._exact else None]
+        complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
         if not complete:
             raise TrainingError("Every trial diverged. Search lower learning rates.")
         table = pd.DataFrame(
@@ -126,11 +148,14 @@ class Study:
             for trial in finished
         ).assign(same_as=pd.array(list(map(self._twin_of, finished)), "Int64"))
         write_text(self._folder / "trials.csv", as_csv(table))
-        score, notes = self._study.best_value, self._notes(table)
+        best_of = max if self._study.direction == StudyDirection.MAXIMIZE else min
+        score = best_of(trial.values[0] for trial in complete)
+        errors = (trial.user_attrs["error"] for trial in finished if "error" in trial.user_attrs)
+        notes = [*self._repairs, *errors, *self._notes(table)]
         best = min((_settings_of(trial) for trial in complete if trial.value == score), key=bool)
         heading = [f"The best of {len(finished)} trials, with a validation {self.metric} of {score}.", *notes]
         settings = yaml.safe_dump(jsonable(as_read(self._entry.settings) | best), sort_keys=False)
-        write_text(self._folder / "best.yaml", "".join(f"# {line}\n" for line in heading) + settings)
+        write_text(self._folder / "best.yaml", "".join(f"# {shown(line)}\n" for line in heading) + settings)
         return Tuning(self._folder / "best.yaml", best, self.metric, score, table, notes)
 
     def _notes(self, table: pd.DataFrame) -> list[str]:
@@ -164,7 +189,7 @@ class Study:
         assert self._choices
         sketch = optuna.create_study(direction=self._study.direction, sampler=sampler)
         sketch.add_trials(self._trials(*_FINISHED))
-        for states in ((*_FINISHED, TrialState.RUNNING), _FINISHED):
+        for states in (self._begun, _FINISHED):
             others = (trial for trial in self._trials(*states) if "settings" in trial.user_attrs)
             taken = [self._defaults, *(self._defaults | _settings_of(trial) for trial in others)]
             proposals = (spaces.suggest_from(self._space, sketch.ask()) for _ in range(_PROPOSALS))
@@ -189,9 +214,7 @@ def _always(point: dict[str, Any]) -> PartialFixedSampler:
         )
 
 
-def _storage(address: str | None, folder: Path) -> Any:
-    """A journal file needs no database, and several processes can share it."""
+def _storage(address: str | None, folder: Path) -> tuple[Any, list[str]]:
     if address and "://" in address:
-        return address
-    path = Path(address).expanduser() if address else folder / "study.log"
-    return JournalStorage(JournalFileBackend(str(path.absolute())))
+        return address, []
+    return open_journal(Path(address).expanduser() if address else folder / "study.log")

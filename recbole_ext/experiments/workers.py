@@ -77,7 +77,7 @@ def _on_a_cluster(queue: deque[Task], scheduler: str, progress: Progress) -> Fin
         while queue or waiting:
             while queue:
                 task = queue.popleft()
-                future = client.submit(_on_a_worker, _packed(task), pure=False)
+                future = client.submit(_on_a_worker, _packed(task)._replace(origin=os.getcwd()), pure=False)
                 waiting[future] = task
                 finishing.add(future)
             future = next(finishing)

@@ -22,6 +22,7 @@ from recbole_ext.models.rating_model import RatingBase, RatingModel
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Weights
 from recbole_ext.ragged import spans
+from recbole_ext.run_settings import excludes_seen
 from recbole_ext.sources.values import as_text, is_list
 from recbole_ext.training import saved_model
 
@@ -92,13 +93,14 @@ class Recommender:
         k: int = 10,
         *,
         history: pd.DataFrame | None = None,
-        exclude_seen: bool = True,
+        exclude_seen: bool | None = None,
         as_tested: bool = False,
         by: str = "relevance",
     ) -> pd.DataFrame:
         """The best `k` items for each of `users`, for all users, or for the newcomers in `history`.
 
         They are ordered by the column `relevance`, or with `by="rating"` by the column `score`.
+        A user's own items are left out, unless the run or this call has `exclude_seen=False`.
         With `as_tested`, the events of the run's test part are unknown.
         """
         if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
@@ -111,6 +113,8 @@ class Recommender:
             raise SettingError(
                 "The model was trained without ratings, so it cannot order by them. Leave out by."
             )
+        if exclude_seen is None:
+            exclude_seen = excludes_seen(self._data.config)
         wish = _Wish(int(k), exclude_seen, as_tested, by == "rating")
         with self._lock:
             lists = list(

@@ -19,12 +19,18 @@ _LARGEST_FULL_SOFTMAX = 5000
 
 
 class NextItemLoss(nn.Module):
-    """With `mask_seen`, the items up to a position are left out of its softmax, unless one is its target."""
+    """With `mask_seen`, the items up to a position are left out of its softmax, unless one is its target.
+
+    With `spare_new`, so are the items that are never a target, which would otherwise learn only to rank low.
+    """
 
     proposal: Tensor
     cumulative: Tensor
+    columns: Tensor | None
 
-    def __init__(self, kind: Kind, item_counts: Tensor, negatives: int, mask_seen: bool) -> None:
+    def __init__(
+        self, kind: Kind, item_counts: Tensor, negatives: int, mask_seen: bool, spare_new: bool = False
+    ) -> None:
         super().__init__()
         if kind == "auto":
             kind = "CE" if len(item_counts) <= _LARGEST_FULL_SOFTMAX else "sampled"
@@ -32,6 +38,12 @@ class NextItemLoss(nn.Module):
         # Half by popularity, where most of the softmax's mass lies, and half evenly.
         proposal = (item_counts.double() / item_counts.sum() + 1 / (len(item_counts) - 1)) / 2
         proposal[0] = 0
+        columns = None
+        if spare_new:
+            proposal = proposal * (item_counts > 0) / proposal[item_counts > 0].sum()
+            columns = pad(item_counts.nonzero().squeeze(1), (1, 0))
+        self._last_drawn = int(proposal.nonzero().max())
+        self.register_buffer("columns", columns, persistent=False)
         self.register_buffer("proposal", proposal.float(), persistent=False)
         self.register_buffer("cumulative", proposal.cumsum(0), persistent=False)
 
@@ -66,7 +78,11 @@ class NextItemLoss(nn.Module):
         if self.kind == "sampled":
             return self._sampled_softmax(states, wanted, seen, vectors, earlier, window)
         seen = torch.cat([seen, earlier.index_select(0, window)], dim=1)
-        return _FullSoftmax.apply(states, vectors(None).float(), wanted, seen)
+        if self.columns is not None:
+            column_of = torch.zeros_like(self.proposal, dtype=torch.long)
+            column_of[self.columns] = torch.arange(len(self.columns), device=wanted.device)
+            wanted, seen = column_of[wanted], column_of[seen]
+        return _FullSoftmax.apply(states, vectors(self.columns).float(), wanted, seen)
 
     def _sampled_softmax(
         self,
@@ -79,7 +95,7 @@ class NextItemLoss(nn.Module):
     ) -> Tensor:
         """The batch shares its negatives. Each is weighted so that their sum estimates that of all items."""
         draws = torch.rand(self.negatives, dtype=torch.float64, device=states.device)
-        drawn = torch.searchsorted(self.cumulative, draws).clamp(1, len(self.proposal) - 1)
+        drawn = torch.searchsorted(self.cumulative, draws).clamp(1, self._last_drawn)
         drawn, times = drawn.unique(return_counts=True)
         positives, negatives = vectors(torch.cat([targets, drawn])).split([len(targets), len(drawn)])
         weights = (times / (self.negatives * self.proposal[drawn])).log()

@@ -13,12 +13,13 @@ from recbole_ext.lists.blend import best_of, constant, product, walk
 from recbole_ext.lists.content import Content, solve_content
 from recbole_ext.lists.events import Events, spans
 from recbole_ext.lists.history import SPAN, Memory, Shape, faded, weighed
-from recbole_ext.lists.holdout import Holdout, held_events, holdout
+from recbole_ext.lists.holdout import SHARE, Holdout, held_events, holdout
 
 # An event counts e to the power of this, times its standardised rating.
 _LIKING_SLOPES = (0.1, 0.25, 0.5)
 # Neighbouring moments have nearly the same history, so on larger data only some are taken.
 _FEWEST_MOMENTS, _LONGEST_STRIDE = 40_000, 8
+_MOST_MOMENTS = 2**20
 _FOLLOWING_SHARE, _MOST_FOLLOWING = 0.05, 10
 # The cost of a user grows with the square of the history.
 _LONGEST_HISTORY = 2000
@@ -37,6 +38,9 @@ class Task(NamedTuple):
     memory: Memory | None = None
     # A row of unit length for each item: its words, or its fields.
     features: sparse.csr_array | None = None
+    # Whether a list may hold the user's own items, and whether only the very next event is to be found.
+    has_repeats: bool = False
+    is_of_next_item: bool = False
 
 
 class _Choices(NamedTuple):
@@ -65,6 +69,9 @@ class _Signals:
         if choices.curve:
             ridge, neighbours = self.following(choices.curve)
             found |= {"faded ridge": ridge(choices.faded_strength), "faded neighbours": neighbours()}
+        if self._task.has_repeats:
+            again = sparse.eye_array(self._task.shape[1], dtype=np.float32, format="csr")
+            found |= {"again": again} | ({"faded again": again} if choices.curve else {})
         return found
 
     def _item_ridge(self) -> Ridge:
@@ -80,16 +87,21 @@ class _Signals:
         assert memory is not None
         later, counts = events.later_events(), np.bincount(events.users)[events.users]
         moments = np.flatnonzero(later > 0)
-        moments = moments[
-            :: min(len(moments) // _FEWEST_MOMENTS + 1, max(_LONGEST_STRIDE, len(moments) // 2**18))
-        ]
+        if self._task.is_of_next_item:
+            # Each moment has a target of its own.
+            moments = moments[:: len(moments) // _MOST_MOMENTS + 1]
+        else:
+            moments = moments[
+                :: min(len(moments) // _FEWEST_MOMENTS + 1, max(_LONGEST_STRIDE, len(moments) // 2**18))
+            ]
         remembered = (counts - later)[moments].clip(max=SPAN)
         row, past = spans(moments + 1 - remembered, remembered)
         kept = memory.retention(
             events.seconds[moments[row]] - events.seconds[past], moments[row] - past, curve
         )
         histories = links.unit_rows(events.take(past)._replace(users=row).matrix((len(moments), items), kept))
-        ahead = np.minimum(later, (_FOLLOWING_SHARE * counts).clip(1, _MOST_FOLLOWING).astype(int))[moments]
+        most = 1 if self._task.is_of_next_item else _MOST_FOLLOWING
+        ahead = np.minimum(later, (_FOLLOWING_SHARE * counts).clip(1, most).astype(int))[moments]
         row, coming = spans(moments + 1, ahead)
         following = (
             events.take(coming)
@@ -117,10 +129,11 @@ def solve_lists(events: Events, task: Task) -> dict[str, np.ndarray | sparse.csr
     if task.features is not None and task.features[np.flatnonzero(is_known)].nnz:
         content = solve_content(events, task.features, task.wanted, random)
 
-    held = held_events(events, task.by_time, random)
+    held = held_events(events, task.by_time, random, 0 if task.is_of_next_item else SHARE)
     choices, weights, scale = _Choices(), {"popularity": 1e-3, "ridge": 1.0}, (0.0, 1.0)
     if (held & task.wanted).any():
-        rehearsal = holdout(events.take(~held), events.take(held & task.wanted), is_known, random)
+        targets = events.take(held & task.wanted)
+        rehearsal = holdout(events.take(~held), targets, is_known, random, task.has_repeats)
         signals = _Signals(events.take(~held), task.wanted[~held], task, content)
         choices = _choose(signals, rehearsal, task)
         weights, scale = _blend(signals, choices, rehearsal, task, content)

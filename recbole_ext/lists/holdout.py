@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from recbole_ext.lists.blend import Trial
 from recbole_ext.lists.events import Events
@@ -23,7 +24,9 @@ class Holdout(NamedTuple):
         return self.trial.seen.shape
 
 
-def held_events(events: Events, by_time: bool, random: np.random.Generator) -> np.ndarray:
+def held_events(
+    events: Events, by_time: bool, random: np.random.Generator, share: float = SHARE
+) -> np.ndarray:
     """Some events of some users, as the test part has them: the latest, or any. Each user keeps one."""
     counts = np.bincount(events.users)
     able = np.flatnonzero(counts > 1)
@@ -33,10 +36,13 @@ def held_events(events: Events, by_time: bool, random: np.random.Generator) -> n
     else:
         later = np.empty_like(events.users)
         later[np.lexsort((random.random(len(later)), events.users))] = events.later_events()
-    return is_chosen & (later < (SHARE * counts[events.users]).clip(min=1).astype(int))
+    return is_chosen & (later < (share * counts[events.users]).clip(min=1).astype(int))
 
 
-def holdout(kept: Events, targets: Events, allowed: np.ndarray, random: np.random.Generator) -> Holdout:
+def holdout(
+    kept: Events, targets: Events, allowed: np.ndarray, random: np.random.Generator, has_repeats: bool = False
+) -> Holdout:
     users = np.sort(random.permutation(np.unique(targets.users))[:MOST_USERS])
     history, shape = kept.of_users(users), (len(users), len(allowed))
-    return Holdout(history, Trial(history.matrix(shape), targets.of_users(users).matrix(shape), allowed))
+    seen = sparse.csr_array(shape, dtype=np.float32) if has_repeats else history.matrix(shape)
+    return Holdout(history, Trial(seen, targets.of_users(users).matrix(shape), allowed))

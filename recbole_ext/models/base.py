@@ -33,6 +33,8 @@ class Model(AbstractRecommender):
     # The models that it holds, whose defaults it starts from.
     parts: ClassVar[tuple[type, ...]] = ()
     needs_source: ClassVar[bool] = False
+    # If so, a run has one epoch.
+    is_solved_at_once: ClassVar[bool] = False
     memo: dict[str, Any] | None = None
 
     @staticmethod

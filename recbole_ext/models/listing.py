@@ -14,6 +14,7 @@ from recbole_ext.lists.content import weighed_features
 from recbole_ext.lists.events import Events
 from recbole_ext.lists.fitting import Task, solve_lists
 from recbole_ext.models.rating_model import RatingBase
+from recbole_ext.run_settings import excludes_seen
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
@@ -39,7 +40,7 @@ class Listing(RatingBase):
         self._list_seed, self._by_time = config["seed"], dataset.is_split_by_time
         self._times = (dataset.time_field, dataset.seconds_per_tick) if dataset.has_times else None
         self._liking = self.standardisation(dataset.inter_feat, True)
-        self._least_wanted = config["relevant_rating"]
+        self._least_wanted, self._has_repeats = config["relevant_rating"], not excludes_seen(config)
         self._trained = self._later = self.events_of(dataset.inter_feat)
         if dataset.later_history is not None:
             self._later = self.events_of(dataset.inter_feat, dataset.later_history)
@@ -65,6 +66,7 @@ class Listing(RatingBase):
             self._list_seed,
             self.lists.memory,
             features,
+            self._has_repeats,
         )
         self.lists.arrays = solve_lists(self._trained, task)
 

@@ -130,6 +130,8 @@ class LeanRatingModel(RatingModel):
 class SolvedRatingModel(LeanRatingModel):
     """A model that is fitted in one call, and not by gradient steps."""
 
+    is_solved_at_once = True
+
     def solve(self, validation: Interaction | None) -> float:
         """Fit to the training rows and return the training loss. `validation` may only choose settings."""
         raise NotImplementedError

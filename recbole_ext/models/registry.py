@@ -12,6 +12,7 @@ from recbole_ext.models.bias import Bias
 from recbole_ext.models.class_checks import check_class
 from recbole_ext.models.factorisation import LFM, PMF, BiasedMF
 from recbole_ext.models.rating_model import RatingBase
+from recbole_ext.models.ridge import FadedRidge
 
 import recbole
 from recbole.utils import ModelType
@@ -24,7 +25,9 @@ _PAPERS = [
     f"{__package__}.{found.name}" for found in iter_modules([str(Path(__file__).parent)]) if found.ispkg
 ]
 _OF_PAPERS = [model for paper in _PAPERS for model in import_module(paper).MODELS]
-MODELS: dict[str, Any] = {model.__name__: model for model in (*_OF_PAPERS, Bias, PMF, BiasedMF, LFM)}
+MODELS: dict[str, Any] = {
+    model.__name__: model for model in (*_OF_PAPERS, Bias, PMF, BiasedMF, LFM, FadedRidge)
+}
 
 OWN_MODELS: dict[str, Any] = {}
 

@@ -14,6 +14,7 @@ from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
 from recbole_ext.models.base import Model, Stage
 from recbole_ext.models.serving import Scorer, WindowScorer
+from recbole_ext.run_settings import excludes_seen
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
@@ -57,10 +58,17 @@ class WindowModel(Model, SequentialRecommender):
         self.seconds_per_tick = dataset.seconds_per_tick
         self.TIME_SEQ = dataset.time_field + config["LIST_SUFFIX"]
         # RecBole's own evaluation leaves seen items in, so there a model must learn to rank them low.
-        mask_seen = bool(config["protocol"]) if settings.mask_seen == "auto" else settings.mask_seen
+        is_hidden = bool(config["protocol"]) and excludes_seen(config)
+        mask_seen = is_hidden if settings.mask_seen == "auto" else settings.mask_seen
         counts = torch.bincount(dataset.inter_feat[self.ITEM_ID], minlength=self.n_items)
-        self.window_loss = NextItemLoss(settings.loss_type, counts, settings.sampled_negatives, mask_seen)
+        self.window_loss = NextItemLoss(
+            settings.loss_type, counts, settings.sampled_negatives, mask_seen, self._spares_new_items(dataset)
+        )
         self.live_weights: list[Tensor] = []
+
+    def _spares_new_items(self, dataset: HistoryDataset) -> bool:
+        """Whether items with no training row stay out of the softmax. They need another source of scores."""
+        return False
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
         """Return the state after each position, as [window, position, width].

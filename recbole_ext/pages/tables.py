@@ -17,8 +17,13 @@ _LATEX = {sign: rf"\{sign}" for sign in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "±": r"$\pm$",
-    "†": r"$\dagger$",
 }
+# pdfLaTeX reads none of these as text.
+_SIGNS = "†↓→×≤≥αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # noqa: RUF001
+_THEIR_NAMES = """dagger downarrow rightarrow times le ge alpha beta gamma delta epsilon zeta eta theta iota
+kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi
+Omega"""
+_LATEX |= {sign: rf"$\{name}$" for sign, name in zip(_SIGNS, _THEIR_NAMES.split(), strict=True)}
 
 
 def shown(value: Any) -> str:

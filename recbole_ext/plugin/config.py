@@ -22,7 +22,7 @@ from recbole.config import Config
 
 # RecBole would evaluate these as Python, so that the folder 2024/11 became a number.
 _TEXT_KEYS = {"model", "dataset", "protocol", "preset", "data_path", "checkpoint_dir", "results_dir"}
-_TEXT_KEYS |= {"text_field", "word_vectors", "source_dataset", "resume"}
+_TEXT_KEYS |= {"text_field", "word_vectors", "source_dataset", "resume", "valid_from", "test_from"}
 
 
 def install() -> None:
@@ -37,7 +37,7 @@ def install() -> None:
 
 def _parse_values(original: Function, config: Config, values: dict[str, Any]) -> dict[str, Any]:
     """As RecBole does, but names and paths stay text and the caller's dict is left alone."""
-    parsed = {}
+    parsed: dict[str, Any] = {}
     for key, value in values.items():
         if key == "protocol" and isinstance(value, type):
             parsed[key] = protocols.adopt(value)

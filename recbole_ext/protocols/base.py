@@ -22,6 +22,9 @@ class Task:
     # How many sampled items a target is ranked against. 0 stands for every unseen item.
     negatives: ClassVar[int] = 0
     needs_ratings: ClassVar[bool] = False
+    ranks_only_known_users: ClassVar[bool] = False
+    # Whether many candidates first appear after the training rows end.
+    meets_new_items: ClassVar[bool] = False
 
     def properties(self) -> dict[str, Any]:
         return shipped.read("protocol", str(self.name))
@@ -39,6 +42,8 @@ class Task:
     def adapt(self, draft: Draft) -> None:
         """Change the draft's settings to what the run can do, or say why it cannot be done."""
         self.refuse_relevant_rating(draft)
+        if draft.settings.get("exclude_seen") is not None:
+            raise SettingError("exclude_seen needs a protocol. Name one, such as next-item, or leave it out.")
         if draft.settings.get("all_positions"):
             self.fit_to_histories(draft)
             if draft.user.get("eval_args", {}).get("order") == "TO":

@@ -32,6 +32,8 @@ class HeldOut(Task):
     only_ranks: ClassVar[bool] = False
     holds_out_items: ClassVar[bool] = False
     has_source: ClassVar[bool] = False
+    # If not, a run with no RMSE is validated on its first metric.
+    prefers_ndcg: ClassVar[bool] = False
     # If so, `masks` takes the place of RecBole's split.
     has_own_split: ClassVar[bool] = False
 
@@ -119,7 +121,8 @@ class HeldOut(Task):
         if "valid_metric" not in draft.user and settings["valid_metric"].lower() not in map(
             str.lower, computed
         ):
-            settings["valid_metric"] = computed[0]
+            is_usual = self.prefers_ndcg and "NDCG@10" in computed and not set(computed) & set(_OF_RATINGS)
+            settings["valid_metric"] = "NDCG@10" if is_usual else computed[0]
         metrics.check_cut_off(settings)
 
     def _choose_columns(self, draft: Draft) -> None:

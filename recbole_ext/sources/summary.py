@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+_MANY_REPEATS = 0.05
+
 
 @dataclass(frozen=True)
 class Conversion:
@@ -36,13 +38,20 @@ class Conversion:
             "suits": ", ".join(self.models),
         }
         run = [f"--model={self.models[0]}", f"--dataset={self.folder.name}"]
-        run.append(f"--data_path={os.fspath(self.folder.parent)}")
+        run += [f"--data_path={os.fspath(self.folder.parent)}", *self._protocol()]
         lines = [
             f"Wrote {self.folder}",
             *(f"  {name:14}{value}" for name, value in facts.items()),
             *self.notes,
         ]
         return "\n".join([*lines, f"Next: recbole-ext run {shlex.join(run)}"])
+
+    def _protocol(self) -> list[str]:
+        """A split by time where there are histories, so that no row is predicted from its user's future."""
+        is_ordered, is_rated = "ITFR" in self.models, "TAMMF" in self.models
+        by_time, at_random = ("rating-temporal", "rating") if is_rated else ("next-item", "top-n")
+        has_repeats = is_ordered and self.repeats >= _MANY_REPEATS * self.rows
+        return [f"--protocol={by_time if is_ordered else at_random}", *["--exclude_seen=False"] * has_repeats]
 
 
 def _moment(seconds: float) -> str:

@@ -41,6 +41,9 @@ class RankingTrainer(RepeatableTrainer):
         # Lowered by the least possible amount, the target loses every tie.
         own = scores[row, targets]
         scores[row, targets] = own.nextafter(torch.full_like(own, -torch.inf))
+        if excluded[row, targets].any():
+            # However few the candidates are, these fill the top k before a target that is none.
+            scores = pad(scores, (0, max(self.config["topk"])), value=-1.5 * limit)
         return rows, self._widened(scores), row, targets
 
     def _widened(self, scores: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ class RatingTrainer(RankingTrainer):
         super().__init__(config, model)
         self._lists = model.lists if isinstance(model, Listing) else None
         self._has_ratings = getattr(model, "has_ratings", True)
-        if isinstance(model, SolvedRatingModel) or not self._has_ratings:
+        if getattr(model, "is_solved_at_once", False) or not self._has_ratings:
             self.epochs, self.eval_step = 1, 1
         # Lists that are solved at once are the same in every epoch, so the error of the ratings picks one.
         self._picks_by_error = (

@@ -86,7 +86,7 @@ class RepeatableTrainer(SafeTrainer):
             if distributed.is_distributed(self.config):
                 stage_loss = shared(stage_loss or self.model.calculate_loss, self.model)
             losses.append(super()._train_epoch(batches, epoch, stage_loss, show_progress) or 0.0)
-        return tuple(losses) if len(losses) > 1 else losses[0]
+        return tuple(losses) if len(losses) > 1 else next(iter(losses), 0.0)
 
     def _remember_best(self) -> None:
         self._best_state = deepcopy((self.model.state_dict(), self.model.other_parameter()))

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -12,8 +12,10 @@ import pandas as pd
 import torch
 
 from recbole_ext.data.loaders.next_item import CANDIDATES
+from recbole_ext.data.loaders.ranking import RankingLoader
 from recbole_ext.files import replacing
 from recbole_ext.json_values import jsonable
+from recbole_ext.training import user_scores
 from recbole_ext.version import VERSION
 
 from recbole.config import Config
@@ -21,6 +23,7 @@ from recbole.data.interaction import Interaction
 
 FORMAT_VERSION = 1
 
+REPEAT, KINDS_OF_TARGET = "repeat", {False: "first time", True: "repeat"}
 _TABLES = ("predictions.tsv", "ranks.tsv")
 _RANKS_AT_ONCE = 256
 
@@ -28,8 +31,8 @@ _RANKS_AT_ONCE = 256
 class ScoredRows:
     """The predictions and the ranks behind a run's test metrics."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, test: Any) -> None:
+        self.config, self._test = config, test
         self.tables: dict[str, list[dict[str, torch.Tensor]]] = {}
 
     def keep(self, scores: torch.Tensor, rows: Interaction, positive_u: Any, positive_i: Any) -> None:
@@ -42,25 +45,44 @@ class ScoredRows:
             ranks = rank_of_targets(scores, positive_u, positive_i)
             targets = items if CANDIDATES in rows else positive_i
             batch = {"user_id": users[positive_u], "item_id": targets, "rank": ranks}
+            if isinstance(loader := getattr(self._test, "rankings", self._test), RankingLoader):
+                batch[REPEAT] = loader.is_repeat(rows, positive_u, targets)
         else:
             labels = rows[self.config["LABEL_FIELD"]].reshape(-1)
             batch = {"user_id": users, "item_id": items, "rating": labels, "prediction": scores.reshape(-1)}
         table = self.tables.setdefault("ranks.tsv" if "rank" in batch else "predictions.tsv", [])
         table.append({name: column.cpu() for name, column in batch.items()})
 
-    def with_ids(self, test: Any) -> dict[str, pd.DataFrame]:
+    def with_ids(self) -> dict[str, pd.DataFrame]:
         """The tables by the names of their files."""
-        tables = {}
+        tables, test = {}, self._test._dataset
         for name, batches in self.tables.items():
             tables[name] = table = pd.DataFrame(
                 {key: torch.cat([batch[key] for batch in batches]).numpy() for key in batches[0]}
             )
             table["user_id"] = test.id2token(test.uid_field, table["user_id"].to_numpy())
             table["item_id"] = test.id2token(test.iid_field, table["item_id"].to_numpy())
+            if REPEAT in table and not table[REPEAT].any():
+                del table[REPEAT]
         return tables
 
-    def write(self, folder: Path, test: Any) -> None:
-        for name, table in self.with_ids(test).items():
+    def by_repeat(self, metrics: Iterable[str]) -> dict[str, dict[str, float]]:
+        """The rankings' scores for targets that their user had before, and for the rest, if any had."""
+        if not any(batch[REPEAT].any() for batch in self.tables.get("ranks.tsv", ()) if REPEAT in batch):
+            return {}
+        of_ranks = [metric for metric in metrics if user_scores.table_for(metric) == "ranks"]
+        places = self.config["metric_decimal_place"]
+        return {
+            KINDS_OF_TARGET[is_repeat]: {"rows": len(rows)}
+            | {
+                metric: round(user_scores.score(user_scores.totals(rows, metric), metric), places)
+                for metric in of_ranks
+            }
+            for is_repeat, rows in self.with_ids()["ranks.tsv"].groupby(REPEAT)
+        }
+
+    def write(self, folder: Path) -> None:
+        for name, table in self.with_ids().items():
             with replacing(folder / name) as draft:
                 table.to_csv(draft, sep="\t", index=False, lineterminator="\n")
         for name in _TABLES - self.tables.keys():

@@ -83,10 +83,10 @@ class Run:
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float] | None:
         """Score the test rows. The arguments are the trainer's."""
-        self.scored = ScoredRows(self.config)
+        self.scored = ScoredRows(self.config, self.test)
 
         def keep(collect: Callable[..., None], *batch: Any) -> None:
-            if self.folder and self.config["single_spec"]:
+            if (self.folder or self.config["protocol"]) and self.config["single_spec"]:
                 self.scored.keep(*batch)
             collect(*batch)
 
@@ -109,8 +109,12 @@ class Run:
             "test": self.test_result,
         }
         facts |= {"epochs_run": self._epochs_run(), "train_seconds": round(self.train_seconds, 3)}
+        if by_repeat := self.scored.by_repeat(self.test_result or ()):
+            facts["test_by_repeat"] = by_repeat
+        if getattr(test := self.parts[-1], "protocol", None) and test.protocol.ranks_only_known_users:
+            facts["unranked_users"] = len(test.users_with_no_history())
         with writing_summary(folder, self.config, **facts):
-            self.scored.write(folder, self.parts[-1])
+            self.scored.write(folder)
             saved_model.save(folder / "model", self.model, self.config, self.parts)
 
     def _epochs_run(self) -> int:

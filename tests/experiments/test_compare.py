@@ -21,6 +21,7 @@ from recbole_ext.cli import main
 from recbole_ext.experiments import workers
 from recbole_ext.experiments.comparison import summarise
 from recbole_ext.experiments.entries import Entry
+from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.plan import Plan, Row
 from recbole_ext.experiments.progress import Progress
@@ -103,9 +104,15 @@ def test_a_failing_model_and_another_split_lose_nothing_else(capsys):
     assert main(["compare", models, "--dataset=toy", "--protocol=rating", "--seeds=1", "--epochs=1"]) == 1
     assert list(pd.read_csv("comparison/summary.csv").model) == ["Bias", "BiasedMF"]
     error = capsys.readouterr().err
-    for cause in ("NaN", "Did you mean TAMMF", "BPR cannot predict ratings", "Its split is"):
+    for cause in (
+        "NaN",
+        "Did you mean TAMMF",
+        "BPR cannot predict ratings",
+        "Its split is",
+    ):
         assert cause in error
         assert cause in Path("comparison/report.html").read_text()
+    assert "so BiasedMF is tested in its place" in Path("comparison/summary.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -117,6 +124,7 @@ def test_a_failing_model_and_another_split_lose_nothing_else(capsys):
         ({"models": "PMF:label=A,BiasedMF:label=A"}, "Two models have the label A"),
         ({"models": "PMF:label=Bias"}, "that of the simple baseline"),
         ({"table_metrics": "RMSE,NDCG@10"}, "table_metrics has 'NDCG@10'"),
+        ({"trials": 2, "space": "space.yaml"}, "compare takes no space"),
         ({"trials": -1}, "trials is -1"),
         ({"dataset": None}, "No dataset is named"),
         ({"protocol": "none"}, "need one protocol"),
@@ -273,6 +281,48 @@ def test_each_model_is_tuned_with_the_same_budget_and_then_tested(started, capsy
     started.clear()
     assert compare("EASE", "toy", 2, "out", **settings).tuned.settings.item() == found.tuned.settings[0]
     assert not started
+
+
+@pytest.mark.slow
+def test_a_search_gives_the_same_whatever_happened_in_its_folder(monkeypatch):
+    def tuned(out, trials=4):
+        found = compare("EASE", "toy", 1, out, protocol="top-n", trials=trials)
+        tried = pd.read_csv(next(Path(out).glob("tuning/*/trials.csv")))
+        return found.tuned.values.tolist(), tried.reg_weight.tolist()
+
+    clean, carry_out = tuned("clean"), workers.carry_out
+
+    def interrupted(task):
+        if task.name.endswith("trial 2"):
+            raise KeyboardInterrupt
+        return carry_out(task)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(workers, "carry_out", interrupted)
+        tuned("troubled")
+    assert tuned("troubled") == clean
+    log = next(Path("troubled").glob("tuning/*/study.log"))
+    log.write_bytes(log.read_bytes()[: log.stat().st_size // 2])
+    assert tuned("troubled") == clean
+    assert "study.log was damaged" in Path("troubled/summary.md").read_text()
+    assert tuned("troubled", 2) == tuned("smaller", 2)
+
+
+def test_one_failing_trial_costs_only_that_trial():
+    class Picky(Lucky):
+        search_space = {"luck": [0, 1, -1]}
+
+    found = compare([Picky], "toy", 1, trials=3)
+    assert (found.tuned.trials.tolist(), found.failures) == ([3, 3], {})
+    assert any("The trial with luck=-1 failed" in note for note in found.notes)
+
+
+def test_a_worker_in_another_folder_finds_the_callers_data(monkeypatch):
+    entry, origin = Entry("Bias", {"model": "Bias", "dataset": "toy"}), str(Path.cwd())
+    task = Task(entry, run_key(entry.config(), ""), "")
+    monkeypatch.chdir("dataset")
+    assert f"the same files in {Path('dataset/toy').absolute()}" in workers.carry_out(task).error
+    assert workers.carry_out(task._replace(origin=origin)).error is None
 
 
 def test_the_time_left_follows_each_models_own_runs():

@@ -16,7 +16,7 @@ from recbole_ext.pages.tables import as_csv, as_latex, as_markdown
 
 pytestmark = pytest.mark.usefixtures("toy")
 
-ODD_LABEL = r"50% \input{a} & $b_c$ #1 ~^"
+ODD_LABEL = r"50% \input{a} & $b_c$ #1 ~^ λ≤Ω"
 
 
 @pytest.fixture
@@ -41,6 +41,7 @@ def test_the_table_marks_the_best_the_second_and_what_is_significant(clustered):
         second: rf"<ins>{scores[second]:.4f}</ins>\*",
         third: rf"{scores[third]:.4f}\*",
     }
+    assert not any(row[2].endswith(r"\*") for row in rows)
     finding = "Ours has the best NDCG@10 on shop, and it is better than Pop and Random."
     assert finding in Path("out/summary.md").read_text()
     compare("Random,EASE", "shop", 3, "out", protocol="top-n")

@@ -5,7 +5,7 @@ from scipy.stats import ttest_ind, ttest_rel
 
 from recbole_ext.experiments.report.content import as_shown
 from recbole_ext.experiments.significance import UNCLEAR, differences, estimate, seen_from
-from recbole_ext.experiments.user_scores import contributions, totals
+from recbole_ext.training.user_scores import contributions, totals
 
 USERS = 200
 

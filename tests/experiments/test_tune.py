@@ -98,7 +98,7 @@ def test_poor_and_diverging_trials_are_pruned():
         ({"space": {"seed": [1, 2]}}, "seed cannot be tuned"),
         ({"space": {"learnig_rate": [0.1]}}, "Did you mean learning_rate"),
         ({"space": {"learning_rate": {"low": 1}}}, "Give a list of choices"),
-        ({"space": {"embedding_size": [0, 4]}}, "embedding_size is 0"),
+        ({"space": {"embedding_size": [2, 0, 4]}}, "embedding_size is 0"),
         ({"eval_args": {"split": {"RS": [8, 0, 2]}}}, "needs validation rows"),
         ({"learning_rate": 0.1, "embedding_size": 2, "prior_weight": 1}, "Nothing is left to tune"),
     ],

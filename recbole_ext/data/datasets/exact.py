@@ -134,7 +134,7 @@ class ExactDataset(Dataset):
             )
         self.config.data_identity = data_identity(parts)
         check_same_data(self.config, self.config.data_identity)
-        seconds_per_tick = train._seconds_per_tick()
+        seconds_per_tick = train.tick_in_seconds()
         for part in (self, *parts):
             part.seconds_per_tick = seconds_per_tick
         if self.reads_ratings:
@@ -142,7 +142,7 @@ class ExactDataset(Dataset):
             for part in (self, *parts):
                 part.scale = RatingScale(ratings.min().item(), ratings.max().item())
 
-    def _seconds_per_tick(self) -> float:
+    def tick_in_seconds(self) -> float:
         unit = self.config["time_unit"]
         if unit == "auto":
             unit = guess_unit(self.inter_feat[self.time_field].abs().median() if self.has_times else 0)

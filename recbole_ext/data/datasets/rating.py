@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from recbole_ext.data.datasets.exact import ExactDataset
-from recbole_ext.data.rows import take
+from recbole_ext.data.rows import is_among, take
 from recbole_ext.errors import DataError
 
 from recbole.data.interaction import Interaction
@@ -44,6 +44,11 @@ class RatingDataset(ExactDataset):
         """The rows whose items a ranking should find."""
         least = self.config["relevant_rating"]
         return rows if least is None else take(rows, rows[self.rating_field] >= least)
+
+    def users_with_no_history(self) -> torch.Tensor:
+        """Those of this part who have no row in an earlier one."""
+        users = self.inter_feat[self.uid_field].unique()
+        return users[~is_among(users, torch.cat([rows[self.uid_field] for rows in self.earlier_parts]))]
 
     def join(self, df: Interaction) -> Interaction:
         """Rows that are made up to be scored, as by `full_sort_topk`, get this part's history too."""

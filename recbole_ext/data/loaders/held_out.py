@@ -9,7 +9,7 @@ from torch import Tensor
 
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.loaders.ranking import RankingLoader
-from recbole_ext.data.rows import is_sequential, take
+from recbole_ext.data.rows import is_among, is_sequential, take
 from recbole_ext.errors import DataError
 from recbole_ext.ragged import firsts_of, spans
 
@@ -46,6 +46,8 @@ class HeldOutLoader(RankingLoader):
             raise DataError(
                 f"No held-out rating reaches relevant_rating, {config['relevant_rating']:g}. Lower it."
             )
+        if dataset.protocol.ranks_only_known_users:
+            relevant = take(relevant, ~is_among(relevant[dataset.uid_field], dataset.users_with_no_history()))
         self._targets = ItemsByUser(dataset, [relevant])
         self._earlier = ItemsByUser(dataset, dataset.earlier_parts)
         rows = take(relevant, self._targets.order[self._targets.firsts[self._targets.counts > 0]])
@@ -74,6 +76,4 @@ class HeldOutLoader(RankingLoader):
             rows[self._dataset.item_list_length_field].clamp_(min=1)
         rows = self.transform(self._dataset, rows)
         row, targets = self._targets.pairs(rows[self._dataset.uid_field])
-        excluded = self.excluded_from_full_ranking(rows)
-        excluded[row, targets] = False
-        return rows, excluded, row, targets
+        return rows, self.excluded_from_full_ranking(rows), row, targets

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.data.loaders.ranking import RankingLoader
+from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -40,19 +41,19 @@ class NextItemLoader(RankingLoader):
         dataset, numbers = self._dataset, self._by_length[index]
         rows = self.transform(dataset, dataset[numbers])
         row, targets = torch.arange(len(rows)), rows[dataset.iid_field]
+        if not dataset.protocol.negatives:
+            return rows, self.excluded_from_full_ranking(rows), row, targets
         if self._lists_candidates:
             rows[CANDIDATES] = torch.column_stack(
                 [torch.zeros_like(row), targets, self.negatives[numbers].long()]
             )
-            return rows, rows[CANDIDATES] == 0, row, torch.ones_like(row)
-        if not dataset.protocol.negatives:
-            excluded = self.excluded_from_full_ranking(rows)
+            excluded, columns = rows[CANDIDATES] == 0, torch.ones_like(row)
         else:
-            excluded = torch.ones(len(rows), dataset.item_num, dtype=torch.bool)
+            excluded, columns = torch.ones(len(rows), dataset.item_num, dtype=torch.bool), targets
             excluded.scatter_(1, self.negatives[numbers].long(), False)
             excluded[:, 0] = True
-        excluded[row, targets] = False
-        return rows, excluded, row, targets
+        excluded[row, columns] = self.is_repeat(rows, row, targets) & excludes_seen(self.config)
+        return rows, excluded, row, columns
 
     def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:
         return self._dataset.earlier_items(rows)

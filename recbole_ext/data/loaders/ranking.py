@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.exact import ExactDataset
+from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.dataloader import AbstractDataLoader, FullSortEvalDataLoader
@@ -48,8 +49,15 @@ class RankingLoader(FullSortEvalDataLoader):
 
     def excluded_from_full_ranking(self, rows: Interaction) -> Tensor:
         excluded = self.outside_catalogue.repeat(len(rows), 1)
-        excluded[self.earlier_items(rows)] = True
+        if excludes_seen(self.config):
+            # Even a target, since a list would not have it either.
+            excluded[self.earlier_items(rows)] = True
         return excluded
+
+    def is_repeat(self, rows: Interaction, row: Tensor, items: Tensor) -> Tensor:
+        """Whether each of `items` is in the history of its `row`."""
+        owners, earlier = self.earlier_items(rows)
+        return torch.isin(row * self._dataset.item_num + items, owners * self._dataset.item_num + earlier)
 
     @cached_property
     def outside_catalogue(self) -> Any:

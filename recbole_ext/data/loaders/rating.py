@@ -10,6 +10,7 @@ import torch
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.loaders.held_out import HeldOutLoader, ItemsByUser
 from recbole_ext.data.rows import take
+from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -73,4 +74,4 @@ class RatingEvalLoader(_RatingLoader):
     @cached_property
     def uid2history_item(self) -> ItemsByUser:
         """Each user's items in the earlier parts of the split, which `full_sort_topk` leaves out."""
-        return ItemsByUser(self.dataset, self.dataset.earlier_parts)
+        return ItemsByUser(self.dataset, self.dataset.earlier_parts if excludes_seen(self.config) else ())

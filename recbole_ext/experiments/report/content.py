@@ -17,6 +17,9 @@ _ONE_SEED = (
     "With one seed, a verdict says whether these trained models differ on users like these. It cannot show "
     "that another training or another split would agree. For that, use three seeds or more."
 )
+_TWO_SEEDS = (
+    "Two seeds give very wide intervals, so even a large difference may be unclear. Use three or more."
+)
 _TUNED_ON_ONE_SPLIT = (
     "The models were tuned on the first seed's split, whose validation rows include some of the other "
     "seeds' test rows. That flatters every tuned model a little."
@@ -31,6 +34,10 @@ def spelt(metric: str) -> str:
 
 def with_direction(metric: str) -> str:
     return f"{metric} ({'lower' if lower_is_better(metric) else 'higher'} is better)"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def listed(names: list[str]) -> str:
@@ -107,6 +114,9 @@ class Report:
         general = [_ONE_SEED] * (len(found.seeds) == 1) + [_TUNED_ON_ONE_SPLIT] * bool(
             len(found.tuned) and is_drawn
         )
+        general += [_TWO_SEEDS] * (len(found.seeds) == 2)
+        if found.first != self.plan.named[0]:
+            general.append(f"{self.plan.named[0]} is left out, so {found.first} is tested in its place.")
         return [*general, *found.notes]
 
     @property
@@ -139,12 +149,15 @@ class Report:
         kinds = {
             "a user's number of training rows": (self.found.by_activity, "activity", "users"),
             "an item's number of training rows": (self.found.by_popularity, "popularity", "rows"),
+            "whether the user had the item before": (self.found.by_repeat, "target", "rows"),
         }
         tables = {}
         for name, (table, group, size) in kinds.items():
             if len(rows := rows_with(table, dataset=dataset, metric=metric)):
                 rows = rows.assign(
-                    group=rows[group].astype(str) + " (" + rows[size].astype(str) + f" {size})"
+                    group=[
+                        f"{part} ({counted(count, size[:-1])})" for part, count in rows[[group, size]].values
+                    ]
                 )
                 tables[name] = rows.pivot_table("score", "model", "group", sort=False).reset_index()
         return tables
@@ -158,7 +171,7 @@ def _rivals_by_verdict(tests: pd.DataFrame) -> str:
 
 
 def _tally(tests: pd.DataFrame) -> str:
-    better, worse = (len(rows_with(tests, verdict=verdict)) for verdict in ("better", "worse"))
+    better, worse = (len(rows_with(tests, verdict=verdict)) or "none" for verdict in ("better", "worse"))
     return f"clearly better in {better} and clearly worse in {worse} of its {len(tests)} comparisons"
 
 

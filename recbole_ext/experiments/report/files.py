@@ -10,7 +10,16 @@ from recbole_ext.experiments.report.paper_table import PaperTable
 from recbole_ext.files import filling, write_text
 from recbole_ext.pages.tables import as_csv, as_latex, as_markdown, as_text, markdown, shown
 
-_TABLES = ("summary", "runs", "differences", "by_activity", "by_popularity", "average_ranks", "tuned")
+_TABLES = (
+    "summary",
+    "runs",
+    "differences",
+    "by_activity",
+    "by_popularity",
+    "by_repeat",
+    "average_ranks",
+    "tuned",
+)
 
 
 def as_terminal_text(report: Report) -> str:
@@ -18,7 +27,9 @@ def as_terminal_text(report: Report) -> str:
     found, parts = report.found, [report.title]
     sections = _sections(report, report.headline_metrics, is_brief=len(found.datasets) > 1)
     if len(found.datasets) > 1:
-        marks = f"\n* worse than {found.first}, † better than {found.first}" * (len(found.seeds) > 1)
+        marks = f"\n* worse than {found.first}, † better, in the main family of tests" * (
+            len(found.seeds) > 1
+        )
         parts.append(
             f"Scores\n{PaperTable.of(report, found.datasets, report.table_metrics).as_text()}{marks}"
         )

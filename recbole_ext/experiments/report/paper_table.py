@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
-from recbole_ext.experiments.report.content import Report, rows_with, spelt
+from recbole_ext.experiments.report.content import Report, counted, listed, rows_with, spelt
 from recbole_ext.experiments.significance import lower_is_better
 from recbole_ext.pages.tables import latex, markdown, shown
 
@@ -52,7 +52,9 @@ class PaperTable:
 
     @property
     def headings(self) -> list[str]:
-        return [spelt(metric) for _ in self.datasets for metric in self.metrics] + ["Rank"] * self.has_ranks
+        return [spelt(metric) + " ↓" * lower_is_better(metric) for metric in self.metrics] * len(
+            self.datasets
+        ) + ["Rank"] * self.has_ranks
 
     def as_latex(self) -> str:
         def cell(cell: Cell) -> str:
@@ -76,6 +78,7 @@ class PaperTable:
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{latex(shown(self.caption))}}}",
+            r"\smallskip",
             r"\renewcommand{\bfdefault}{b} % Bold digits are then as wide as the others.",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * len(self.headings)}}}",
@@ -115,7 +118,7 @@ class PaperTable:
 def _scores(report: Report, dataset: str, metric: str) -> dict[str, Cell]:
     found = report.found
     summary = rows_with(found.summary, dataset=dataset).set_index("model")
-    tests = rows_with(report.tests(dataset=dataset, metric=metric), model=found.first)
+    tests = rows_with(report.tests(dataset=dataset, metric=metric, family="main"), model=found.first)
     # One seed says nothing about training, so a paper gets no mark from it.
     verdicts = dict(zip(tests["against"], tests["verdict"], strict=True)) if len(found.seeds) > 1 else {}
     spreads = summary[f"{metric}_std"].dropna().map("± {:.4f}".format)
@@ -142,11 +145,16 @@ def _caption(report: Report, has_ranks: bool) -> str:
     ]
     if seeds > 1:
         sentences.append(
-            f"A model marked * is significantly worse than {found.first}, and one marked † is significantly "
+            ("A" if report.family == "all" else f"In {spelt(found.metric)}, a")
+            + f" model marked * is significantly worse than {found.first}, and one marked † is significantly "
             "better (t-test over users and seeds, Bonferroni-corrected on each data set, p < 0.05)."
         )
     if has_ranks:
         sentences.append(f"Rank is the average over the data sets, by {spelt(found.metric)}.")
     if len(found.tuned):
-        sentences.append(f"Each tuned model had a budget of {report.trials} trials on validation data.")
+        sentences.append(
+            f"Each tuned model had a budget of {counted(report.trials, 'trial')} on validation data."
+        )
+    if found.failures:
+        sentences.append(f"Left out after a failure: {listed(list(found.failures))}.")
     return " ".join(sentences)

@@ -14,6 +14,7 @@ from recbole_ext.models.am_lst.history_gru import Events, log_gap
 from recbole_ext.models.am_lst.short_term import ShortTerm
 from recbole_ext.models.factorisation import LFM
 from recbole_ext.ragged import spans
+from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -82,6 +83,7 @@ class Branches(nn.Module):
             1 + settings.embedding_size,
             (held.firsts, held.training_ends),
             held_out_share(config) if settings.horizon == "auto" else settings.horizon,
+            excludes_seen(config) if settings.mask_seen == "auto" else settings.mask_seen,
         )
         fields = dataset.iid_field, dataset.rating_field, dataset.time_field
         self._list_fields = [field + config["LIST_SUFFIX"] for field in fields]

@@ -6,6 +6,7 @@ from torch import Tensor
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.data.rows import take
 from recbole_ext.ragged import spans
+from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -56,6 +57,6 @@ class FusionRows:
             for row, places in (spans(firsts, ends - firsts), spans(ends, counts))
         )
         excluded = torch.zeros(scores.shape, dtype=torch.bool)
-        excluded[seen], excluded[:, 0], excluded[targets] = True, True, False
+        excluded[seen], excluded[:, 0], excluded[targets] = excludes_seen(dataset.config), True, False
         shares = scores.masked_fill(excluded.to(scores.device), -torch.inf).log_softmax(dim=1)
         return -(shares[targets] / counts[targets[0]].to(scores.device)).sum() / len(chosen)

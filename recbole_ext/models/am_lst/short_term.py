@@ -26,7 +26,7 @@ class ShortTermSettings(Settings):
     hidden_dropout_prob: Rate | Literal["auto"]
     loss_type: Kind
     sampled_negatives: PositiveInt
-    mask_seen: bool
+    mask_seen: bool | Literal["auto"]
     horizon: Share | Literal["auto"]
     read_details: bool
     separate_read_outs: bool
@@ -50,6 +50,7 @@ class ShortTerm(nn.Module):
         table_width: int,
         spans: tuple[Tensor, Tensor],
         horizon: float,
+        mask_seen: bool,
     ) -> None:
         super().__init__()
         self.settings = settings
@@ -60,9 +61,7 @@ class ShortTerm(nn.Module):
         self.dropout = ByteDropout(dropout)
         self.query = nn.Linear(size, size)
         self.taste = nn.Linear(size, table_width) if settings.separate_read_outs else None
-        self.loss = NextItemLoss(
-            settings.loss_type, item_counts, settings.sampled_negatives, settings.mask_seen
-        )
+        self.loss = NextItemLoss(settings.loss_type, item_counts, settings.sampled_negatives, mask_seen)
         firsts, ends = spans
         reach = ((ends - firsts) * horizon).long().clamp(min=1)
         for name, column in (("firsts", firsts), ("ends", ends), ("reach", reach)):

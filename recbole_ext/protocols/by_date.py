@@ -1,0 +1,134 @@
+"""The protocol that cuts all users' rows at the same two moments."""
+
+import math
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from torch import Tensor
+
+from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.files import atomic
+from recbole_ext.errors import DataError, SettingError
+from recbole_ext.models import registry
+from recbole_ext.models.rating_model import RatingBase
+from recbole_ext.protocols import metrics
+from recbole_ext.protocols.draft import Draft
+from recbole_ext.protocols.held_out import HeldOut
+
+_CUTS = ("valid_from", "test_from")
+
+
+class ByDate(HeldOut):
+    name = "by-date"
+    needs_ratings = False
+    by_time = has_own_split = ranks_only_known_users = meets_new_items = prefers_ndcg = True
+
+    def fits_ratings(self, model: type) -> bool:
+        """NeuMF could do either, and is meant to rank."""
+        return issubclass(model, RatingBase) or (
+            registry.predicts_ratings(model) and not registry.ranks_items(model)
+        )
+
+    def adapt(self, draft: Draft) -> None:
+        settings = draft.settings
+        if settings["benchmark_filename"]:
+            raise SettingError("by-date makes its own split. For files that are split, use rating-temporal.")
+        draft.require_times()
+        if "metrics" not in draft.user and not _has_ratings(draft):
+            settings["metrics"] = list(filter(metrics.is_of_rankings, metrics.metrics_of(settings)))
+        for key in _CUTS:
+            if settings[key] is not None:
+                # YAML gives dates, which JSON cannot keep.
+                settings[key] = str(settings[key]).strip("'\"")
+                _moment(key, settings[key])
+        super().adapt(draft)
+        eval_args = settings["eval_args"]
+        if "RS" not in eval_args["split"] or eval_args["group_by"] == "user":
+            raise SettingError(
+                "by-date cuts all users at one time, so eval_args can change only the shares, as in "
+                "{'split': {'RS': [0.8, 0.1, 0.1]}}. Leave out the rest."
+            )
+
+    def masks(self, dataset: RatingDataset) -> list[Tensor]:
+        """Rows with the same time are never parted."""
+        times, tick = dataset.inter_feat[dataset.time_field], dataset.tick_in_seconds()
+        train, valid, test = dataset.config["eval_args"]["split"]["RS"]
+        first, second = (_in_ticks(key, dataset.config[key], tick) for key in _CUTS)
+        if first is None:
+            earlier = times if second is None else times[times < second]
+            share = train / (train + valid + test * (second is None))
+            first = _time_after(earlier, share, math.inf if second is None else second)
+        if second is None:
+            second = _time_after(times[times >= first], valid / (valid + test), math.inf)
+        if first > second:
+            raise SettingError("valid_from is later than test_from. Swap them.")
+        masks = [times < first, (first <= times) & (times < second), second <= times]
+        cuts = f"Validation starts at {_shown(first, tick)}, and the test at {_shown(second, tick)}."
+        if not masks[0].any() or not masks[2].any():
+            span = " to ".join(_shown(time.item(), tick) for time in times.aminmax())
+            raise DataError(
+                f"{dataset.dataset_name} has no {'test' if masks[0].any() else 'training'} rows. {cuts} "
+                f"The rows run from {span}. Set valid_from and test_from within that."
+            )
+        dataset.logger.info(cuts)
+        return masks
+
+    def check_parts(self, train: RatingDataset, valid: RatingDataset, test: RatingDataset) -> None:
+        if not any(map(metrics.is_of_rankings, train.config["metrics"])):
+            return
+        counts = []
+        for name, part in (("validation", valid), ("test", test)):
+            users, unknown = len(part.inter_feat[part.uid_field].unique()), len(part.users_with_no_history())
+            if users and unknown == users:
+                raise DataError(
+                    f"No {name} user of {train.dataset_name} has an earlier row, so nobody can be ranked. "
+                    "Move valid_from and test_from, or use --protocol=rating-temporal."
+                )
+            counts += [f"{unknown:,} of {users:,} {name} users"] * bool(unknown)
+        if counts:
+            train.logger.warning(f"Left out of the ranking, for lack of a history: {' and '.join(counts)}.")
+
+
+def _has_ratings(draft: Draft) -> bool:
+    """A file that cannot be read is reported when the data are loaded."""
+    settings: Any = defaultdict(lambda: None, draft.settings)
+    with suppress(OSError, DataError):
+        path = atomic.folder_of(draft.dataset, settings["data_path"]) / f"{draft.dataset}.inter"
+        return settings["RATING_FIELD"] in atomic.read_header(path, settings)
+    return True
+
+
+def _moment(key: str, text: str) -> float | datetime:
+    with suppress(ValueError):
+        if math.isfinite(float(text)):
+            return float(text)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise SettingError(
+            f"{key} is {text!r}, but must be a date such as 2014-01-31 or 2014-01-31T18:00+01:00, or a "
+            "number like the data's times."
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _in_ticks(key: str, text: str | None, tick: float) -> float | None:
+    moment = None if text is None else _moment(key, text)
+    if not isinstance(moment, datetime):
+        return moment
+    # A thousandth is not exact in binary, and a row at midnight must not slip to the day before.
+    return moment.timestamp() * round(1 / tick) if tick < 1 else moment.timestamp() / tick
+
+
+def _time_after(times: Tensor, share: float, otherwise: float) -> float:
+    """The time of the first row after that share of them."""
+    passed = int(share * len(times) + 1e-6)
+    return times.kthvalue(passed + 1).values.item() if passed < len(times) else otherwise
+
+
+def _shown(time: float, tick: float) -> str:
+    with suppress(OverflowError, ValueError, OSError):
+        return f"{time:.15g} ({datetime.fromtimestamp(time * tick, UTC):%Y-%m-%d %H:%M:%S} UTC)"
+    return f"{time:.15g}"
