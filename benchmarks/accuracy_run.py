@@ -21,8 +21,19 @@ GROUPS = 40
 _SAMPLED = "ndcg@10, 100 negatives"
 _FEW_RATINGS = 5
 _KEPT = ("rmse", "mae", "ndcg@10")
-# Each is tried, and the best on the validation rows is tested.
-_GRIDS = {"EASE": [{"reg_weight": weight} for weight in (30, 100, 200, 400, 1000, 3000, 10_000)]}
+
+
+def grid_for(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each is tried, and the best on the validation rows is tested."""
+    if "recent_share" in settings:
+        return [{"recent_share": share} for share in (0.01, 0.03, 0.1, 0.3)]
+    if settings["model"] != "EASE":
+        return [{}]
+    # On Beauty each inverts a matrix of 12,000 items.
+    weights = (
+        (30, 200, 1000) if settings["dataset"] == "amazon-beauty" else (30, 100, 200, 400, 1000, 3000, 10_000)
+    )
+    return [{"reg_weight": weight} for weight in weights]
 
 
 def fitted(settings: dict[str, Any]) -> Run:
@@ -44,7 +55,7 @@ def tested(run: Run, **options: Any) -> tuple[dict[str, float], Groups]:
 
 
 def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
-    runs = (fitted(settings | tried) for tried in _GRIDS.get(settings["model"], [{}]))
+    runs = (fitted(settings | tried) for tried in grid_for(settings))
     run = max(runs, key=lambda run: (run.valid_result or {}).get("ndcg@10", 0))
     scores, groups = tested(run)
     if settings["protocol"] == "next-item":
@@ -53,6 +64,8 @@ def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
         scores[_SAMPLED], groups[_SAMPLED] = again[0]["ndcg@10"], again[1]["ndcg@10"]
     elif settings["protocol"] == "cold-user" and "rmse" in scores:
         scores["rmse, few ratings"] = of_users_with_few_ratings(run)
+    elif settings["protocol"] == "by-date":
+        scores["ndcg@10, new items"] = of_new_items(run)
     elif settings["model"] == "AM_LST":
         scores |= of_branches(run)
     return split_fingerprint(run.parts), scores, groups
@@ -64,6 +77,13 @@ def of_users_with_few_ratings(run: Run) -> float:
     errors = part.scale.clip(model.predict(part[:].to(model.device)).cpu()) - part[:]["rating"]
     has_few = part.source_users.bincount(minlength=part.user_num)[part[:]["user_id"]] <= _FEW_RATINGS
     return errors[has_few].square().mean().sqrt().item()
+
+
+def of_new_items(run: Run) -> float:
+    """Only the items with no training row are relevant, and they are ranked among all."""
+    train, ranks = run.parts[0], run.scored.with_ids()["ranks.tsv"]
+    trained = train.id2token("item_id", getattr(train, "split_rows", train.inter_feat)["item_id"].numpy())
+    return user_scores.score(user_scores.totals(ranks[~ranks["item_id"].isin(trained)], "ndcg@10"), "ndcg@10")
 
 
 def of_branches(run: Run) -> dict[str, float]:

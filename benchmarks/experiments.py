@@ -27,6 +27,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no regression": {"text_regression": False},
     "no neighbours": {"n_neighbours": 0},
     "no attention": {"encoder": "mean"},
+    "recent": {"recent_share": 0.1},
     "LSH": {"neighbour_search": "lsh"},
     "fields": {
         "load_col": {
@@ -82,8 +83,8 @@ def _domains(title: str, source: str, target: str) -> Experiment:
 
 _FACTORISATIONS = "Bias; PMF; BiasedMF; myFM; Surprise SVD"
 _ABLATIONS = "TAMMF; TAMMF, no decay; TAMMF, no replay; TAMMF, factorisation alone"
-_SEQUENTIAL = "ITFR; IAFR; TiSASRec; SASRec; Pop"
-_IN_ORDER = "AM_LST; RA_LST; LFM; Bias; Pop"
+_SEQUENTIAL = "ITFR; IAFR; TiSASRec; SASRec; FadedRidge; Pop"
+_IN_ORDER = "AM_LST; RA_LST; LFM; Bias; FadedRidge; Pop"
 
 EXPERIMENTS = {
     "tammf-ml-100k": Experiment(
@@ -107,7 +108,14 @@ EXPERIMENTS = {
     "itfr-ml-100k": Experiment(
         "ML-100K", {"dataset": "ml-100k", "protocol": "next-item"}, _rows(THREE, _SEQUENTIAL)
     ),
-    "itfr-ml-1m": Experiment("ML-1M", {"dataset": "ml-1m", "protocol": "next-item"}, _rows(ONE, "ITFR; Pop")),
+    "itfr-ml-1m": Experiment(
+        "ML-1M", {"dataset": "ml-1m", "protocol": "next-item"}, _rows(ONE, "ITFR; FadedRidge; Pop")
+    ),
+    "by-date-beauty": Experiment(
+        "Beauty",
+        {"dataset": "amazon-beauty", "protocol": "by-date"},
+        _rows(ONE, "ITFR; SASRec; FadedRidge; EASE; Pop, recent; Pop"),
+    ),
     "am_lst-ml-100k": Experiment(
         "ML-100K",
         {"dataset": "ml-100k", "protocol": "rating-temporal"},

@@ -19,7 +19,7 @@ from recbole_ext.experiments.significance import LEVEL, Estimate, estimate
 
 Row = dict[str, Any]
 
-_SIMPLE = ("BiasTransfer", "Bias", "Pop")
+_SIMPLE = ("BiasTransfer", "Bias", "Pop", "FadedRidge")
 _OUTSIDE = ("myFM", "Surprise SVD", "SASRec", "GRU4Rec")
 # These have the same split.
 _PEERS_FROM = {"am_lst-ml-100k": "tammf-by-time"}

@@ -4,6 +4,7 @@ stopping_step: 5
 # The short-term branch
 hidden_size: 64                 # Width of the item embeddings and of the GRU.
 bptt_steps: 16                  # Steps that a lane takes in a batch. No gradient reaches further back.
+longest_history: 4096           # The GRU trains on stretches of so many events, and predicts from the last so many.
 loss_type: auto                 # CE (full softmax), sampled, BCE, BPR, or auto: CE up to 5,000 items, then sampled.
 sampled_negatives: 2048         # Draws that a batch shares, under the sampled softmax.
 
@@ -21,6 +22,9 @@ attention_context: True         # The attention also sees the history's length a
 horizon: auto                   # Targets lie up to this share of a history ahead. auto: as far as test rows do.
 mask_seen: auto                 # Leave a history's latest earlier items out of the softmax. auto: as exclude_seen.
 hidden_dropout_prob: auto       # auto: from 0.5 at 10 training rows an item down to 0.1 at 550.
+
+legacy_defaults:
+  longest_history: ~
 
 presets:
   paper:

@@ -19,7 +19,6 @@ distance_bias: True             # A learnt attention bias for each distance betw
 word_embeddings: True           # A text also counts as the mean of learnt embeddings of its words.
 attribute_scores: True          # A candidate's vector is its embedding plus its attributes' vectors.
 new_items: auto                 # Items with no training row are scored by attributes alone. auto: under by-date.
-id_dropout: 0.3                 # With new_items, the share of items that lose their own embedding in a batch.
 
 legacy_defaults:
   new_items: False
@@ -51,7 +50,6 @@ presets:
     word_embeddings: False
     attribute_scores: False
     new_items: False
-    id_dropout: 0.0
 
 search_space:
   learning_rate: {low: 0.0005, high: 0.008, log: True}

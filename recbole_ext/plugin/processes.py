@@ -82,13 +82,18 @@ def gpus_for(config: Config, wanted: int) -> list[int]:
     return gpus
 
 
+def _leave() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
 def _join(config: Config, local_rank: int, local_count: int, group: dict[str, Any]) -> None:
     settings, gpus = config.final_config_dict, gpus_for(config, local_count)
     if gpus:
         torch.cuda.set_device(gpus[local_rank])
     if not distributed.is_initialized():
         distributed.init_process_group("nccl" if gpus else "gloo", **group)
-        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+        atexit.register(_leave)
 
     # In the plugin's runs RecBole sees a single process, so that all ranks get the same batches and weights.
     in_step = bool(settings.get("protocol") or settings.get("all_positions"))

@@ -115,7 +115,8 @@ class Branches(nn.Module):
             torch.empty_like(keys).scatter(0, row, part) for part in (users, ends, lengths)
         )
         user_table, item_table = self.tables()
-        states = short_term.reader.final_states(events, item_table, ends - lengths, lengths)
+        read = lengths.clamp(min=0, max=short_term.settings.longest_history)
+        states = short_term.reader.final_states(events, item_table, ends - read, read)
         return Interests(
             user_table[users],
             None if short_term.taste is None else short_term.taste(states),

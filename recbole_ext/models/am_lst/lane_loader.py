@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from heapq import heapreplace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from recbole.data.interaction import Interaction
 
 # A batch has a row for each busy lane. It reads STEPS events from EVENT on, and each predicts a later one.
 LANE, STEPS = "lane", "lane_steps"
+
+
+def batches_a_stretch(longest_history: int | None, width: int) -> int:
+    return ceil((longest_history or 2**40) / width)
 
 
 class LaneLoader:
@@ -40,15 +45,20 @@ class LaneLoader:
         if not len(users):
             return
         lanes = max(1, round(self.batch_size * int(pieces.sum()) / int(steps.sum())))
-        lane, first_batch = _assign(pieces, lanes, self.shuffle)
-        owner, piece = spans(torch.zeros_like(pieces), pieces)
+        # A very long history is dealt out in stretches, or the epoch would wait for its one lane.
+        most = batches_a_stretch(self.config["longest_history"], width)
+        owner, number = spans(torch.zeros_like(pieces), (pieces + most - 1) // most)
+        lengths = (pieces[owner] - number * most).clamp(max=most)
+        lane, first_batch = _assign(lengths, lanes, self.shuffle)
+        stretch, place = spans(torch.zeros_like(lengths), lengths)
+        owner, piece = owner[stretch], number[stretch] * most + place
         columns = {
             self.dataset.uid_field: users[owner],
-            LANE: lane[owner],
+            LANE: lane[stretch],
             EVENT: self.dataset.starts[users[owner]] + piece * width,
             STEPS: (steps[owner] - piece * width).clamp(max=width),
         }
-        batch = first_batch[owner] + piece
+        batch = first_batch[stretch] + place
         for index in batch.argsort(stable=True).split(torch.bincount(batch).tolist()):
             self._batches.append(Interaction({field: column[index] for field, column in columns.items()}))
 
@@ -60,7 +70,7 @@ class LaneLoader:
 
 
 def _assign(pieces: torch.Tensor, lanes: int, shuffle: bool) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each user's lane and first batch."""
+    """Each stretch's lane and first batch."""
     # A long history starts early enough not to have the end of the epoch to itself.
     slack = (pieces.sum() / lanes - pieces).clamp(min=0)
     order = (slack * torch.rand(len(pieces))).argsort(stable=True) if shuffle else torch.arange(len(pieces))

@@ -12,7 +12,7 @@ from recbole_ext.layers.als import rating_of
 from recbole_ext.layers.dropout import ByteDropout, rate_for
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
 from recbole_ext.models.am_lst.history_gru import Events, HistoryGRU, padded_places
-from recbole_ext.models.am_lst.lane_loader import LANE, STEPS
+from recbole_ext.models.am_lst.lane_loader import LANE, STEPS, batches_a_stretch
 from recbole_ext.settings import Rate, Settings, Share
 
 from recbole.data.interaction import Interaction
@@ -23,6 +23,7 @@ _MOST_MASKED = 256
 class ShortTermSettings(Settings):
     hidden_size: PositiveInt
     bptt_steps: PositiveInt
+    longest_history: PositiveInt | None
     hidden_dropout_prob: Rate | Literal["auto"]
     loss_type: Kind
     sampled_negatives: PositiveInt
@@ -77,7 +78,10 @@ class ShortTerm(nn.Module):
         lanes, steps = batch[LANE], batch[STEPS]
         missing = max(0, int(lanes.max()) + 1 - len(self._lanes))
         self._lanes = pad(self._lanes.to(table.device), (0, 0, 0, missing))
-        is_new = batch[EVENT] == self.firsts[users]
+        stretch = self.settings.bptt_steps * batches_a_stretch(
+            self.settings.longest_history, self.settings.bptt_steps
+        )
+        is_new = (batch[EVENT] - self.firsts[users]) % stretch == 0
         before = self._lanes[lanes].masked_fill(is_new.unsqueeze(1), 0)
         states = self.reader(events, table, padded_places(batch[EVENT], steps), before)
         self._lanes[lanes] = states.detach()[torch.arange(len(lanes)), steps - 1].float()

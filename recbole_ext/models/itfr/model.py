@@ -22,7 +22,6 @@ from recbole_ext.models.window_model import WindowModel, WindowSettings
 from recbole_ext.settings import Rate
 
 from recbole.config import Config
-from recbole.data.interaction import Interaction
 
 
 class ITFRSettings(WindowSettings):
@@ -43,7 +42,6 @@ class ITFRSettings(WindowSettings):
     word_embeddings: bool
     attribute_scores: bool
     new_items: bool | Literal["auto"]
-    id_dropout: Rate
 
     @field_validator("n_heads")
     @classmethod
@@ -66,7 +64,6 @@ class ITFR(WindowModel):
     settings_class: ClassVar[type[ITFRSettings]] = ITFRSettings
     settings: ITFRSettings
     scorer_class = ITFRScorer
-    _keeps_id: Tensor | None = None
 
     def __init__(self, config: Config, dataset: HistoryDataset) -> None:
         super().__init__(config, dataset)
@@ -94,7 +91,7 @@ class ITFR(WindowModel):
             if isinstance(module, nn.Embedding | nn.EmbeddingBag):
                 nn.init.normal_(module.weight, std=settings.initializer_range)
         if self.window_loss.columns is not None:
-            # No gradient reaches these rows, so a new item is its attributes alone.
+            # A new item's row gets no gradient, so its attributes alone score it.
             self.item_embedding.weight.data[self.window_loss.proposal == 0] = 0
 
     def _spares_new_items(self, dataset: HistoryDataset) -> bool:
@@ -151,24 +148,8 @@ class ITFR(WindowModel):
             )
         return super().load_state_dict(state_dict, *args, **kwargs)
 
-    def calculate_loss(self, interaction: Interaction) -> Tensor:
-        if self.window_loss.columns is not None:
-            # Some items pass for new ones in this batch, so that attributes learn to do without the id.
-            draws = torch.rand(self.n_items, 1, device=self.item_embedding.weight.device)
-            self._keeps_id = draws >= self.settings.id_dropout
-        try:
-            return super().calculate_loss(interaction)
-        finally:
-            self._keeps_id = None
-
-    def _own_vectors(self, items: Tensor | None) -> Tensor:
-        vectors = super().item_vectors(items)
-        if self._keeps_id is None:
-            return vectors
-        return vectors * (self._keeps_id if items is None else self._keeps_id[items])
-
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
-        embeddings = self._own_vectors(items)
+        embeddings = self.item_embedding(items)
         states = []
         if self.time_branch is not None:
             states.append(self.time_branch(embeddings, self._intervals(times)))
@@ -188,10 +169,12 @@ class ITFR(WindowModel):
             return self.item_embedding.weight.new_zeros(*items.shape, self.settings.hidden_size)
         # The attention depends on the item alone, so it runs once for each.
         distinct, place = items.unique(return_inverse=True)
-        return nn.functional.embedding(place, self.attribute_attention(distinct, self._own_vectors(distinct)))
+        return nn.functional.embedding(
+            place, self.attribute_attention(distinct, self.item_embedding(distinct))
+        )
 
     def item_vectors(self, items: Tensor | None) -> Tensor:
-        vectors = self._own_vectors(items)
+        vectors = super().item_vectors(items)
         if self.attribute_attention is None or not self.settings.attribute_scores:
             return vectors
         every_item = torch.arange(self.n_items, device=vectors.device) if items is None else items

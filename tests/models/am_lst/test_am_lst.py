@@ -299,3 +299,32 @@ def test_histories_of_any_length_work(lengths):
     summary, table = run_with_results("AM_LST", epochs=1, bptt_steps=1024, **SMALL)
     assert np.isfinite(list(summary["test"].values())).all()
     assert table.user_id.nunique() == len(lengths) - 1
+
+
+def test_a_long_history_is_dealt_out_in_stretches_and_read_from_its_end():
+    random = np.random.default_rng(0)
+    rows = histories([random.integers(30, size=length) for length in (20, 20, 1001)])
+    write_dataset(rows.assign(rating=random.integers(1, 6, size=len(rows))))
+    settings = {"bptt_steps": 4, "train_batch_size": 200, **SMALL}
+    cut, whole = (prepare("AM_LST", longest_history=longest, **settings) for longest in (30, None))
+    assert len(cut.train) <= 10 < 200 <= len(whole.train)
+    places = [
+        sorted(
+            int(first) + step
+            for batch in run.train
+            for first, steps in zip(batch[EVENT], batch[STEPS], strict=True)
+            for step in range(steps)
+        )
+        for run in (cut, whole)
+    ]
+    assert places[0] == places[1]
+
+    branches, read = cut.model.eval().branches, []
+    branches.short_term.reader.gru.register_forward_pre_hook(lambda _, inputs: read.append(inputs))
+    for batch in cut.train:
+        cut.model.calculate_loss(batch)
+        is_first = (batch[EVENT] - cut.train.dataset.starts[batch["user_id"]]) % 32 == 0
+        assert torch.equal(read[-1][1][0].eq(0).all(dim=1), is_first)
+    read.clear()
+    cut.model.predict(cut.test.dataset[:])
+    assert sum(inputs.shape[1] for inputs, _ in read) == 30
