@@ -30,9 +30,10 @@ def measure(data: Path, settings: dict[str, Any]) -> tuple[str, dict[str, float]
 
 
 def refresh(data: Path, name: str, label: str, pool: ThreadPoolExecutor) -> None:
-    experiment, results = EXPERIMENTS[name], results_page.read(name)
+    experiment = EXPERIMENTS[name]
     seeds = experiment.rows[label]
     runs = list(pool.map(lambda seed: measure(data, experiment.settings_of(label, seed)), seeds))
+    results = results_page.read(name)
     for seed, (split, *_) in zip(seeds, runs, strict=True):
         if results["splits"].setdefault(str(seed), split) != split:
             sys.exit(

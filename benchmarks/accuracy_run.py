@@ -68,6 +68,8 @@ def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
         scores["ndcg@10, new items"] = of_new_items(run)
     elif settings["model"] == "AM_LST":
         scores |= of_branches(run)
+    if settings["model"] == "ITFR" and settings["protocol"] == "next-item":
+        scores |= of_parts(run)
     return split_fingerprint(run.parts), scores, groups
 
 
@@ -86,13 +88,25 @@ def of_new_items(run: Run) -> float:
     return user_scores.score(user_scores.totals(ranks[~ranks["item_id"].isin(trained)], "ndcg@10"), "ndcg@10")
 
 
+def of_parts(run: Run) -> dict[str, float]:
+    """Each part of ITFR's mix alone, and its share, from the same checkpoint."""
+    model, scores = run.trainer.model, {}
+    learnt = model.shares.tolist()
+    for number, name in enumerate(["time branch", "attribute branch", *model.links]):
+        model.shares.zero_()[number] = 1
+        scores[f"ndcg@10, {name} alone"] = run.trainer.evaluate(run.test, load_best_model=False)["ndcg@10"]
+        scores[f"share, {name}"] = learnt[number]
+    return scores
+
+
 def of_branches(run: Run) -> dict[str, float]:
-    """The factorisation's ratings and the GRU's rankings, from the same checkpoint."""
+    """Each branch's ratings and rankings, from the same checkpoint."""
     scores = {}
-    for number, (metric, name) in enumerate((("rmse", "long term"), ("ndcg@10", "short term"))):
+    for number, name in enumerate(("long term", "short term")):
         for fusion in run.trainer.model.fusions:
             fusion.forward = lambda both, context, number=number: both[number]
-        scores[f"{metric}, {name} alone"] = run.trainer.evaluate(run.test, load_best_model=False)[metric]
+        alone = run.trainer.evaluate(run.test, load_best_model=False)
+        scores |= {f"{metric}, {name} alone": alone[metric] for metric in ("rmse", "ndcg@10")}
     return scores
 
 

@@ -18,10 +18,13 @@ def time_epoch(steps: int | None = None, **settings: Any) -> dict[str, float]:
     if steps:
         warm_up, *batches = islice(train, steps + 1)
         trainer._train_epoch([warm_up], 0)
-    start = perf_counter()
-    trainer._train_epoch(batches, 0)
-    seconds = (perf_counter() - start) * len(train) / (steps or len(train))
-    return {"seconds": seconds, "targets": len(train.dataset)}
+    times = []
+    # The first epoch also solves any links.
+    for epoch in range(2 if getattr(run.model, "links", None) else 1):
+        start = perf_counter()
+        trainer._train_epoch(batches, epoch)
+        times.append((perf_counter() - start) * len(train) / (steps or len(train)))
+    return {"seconds": times[-1], "first": times[0], "targets": len(train.dataset)}
 
 
 Path("epoch.json").write_text(json.dumps(time_epoch(**json.loads(sys.argv[1]))))

@@ -27,6 +27,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no regression": {"text_regression": False},
     "no neighbours": {"n_neighbours": 0},
     "no attention": {"encoder": "mean"},
+    "no links": {"item_links": False},
     "recent": {"recent_share": 0.1},
     "LSH": {"neighbour_search": "lsh"},
     "fields": {
@@ -84,7 +85,7 @@ def _domains(title: str, source: str, target: str) -> Experiment:
 _FACTORISATIONS = "Bias; PMF; BiasedMF; myFM; Surprise SVD"
 _ABLATIONS = "TAMMF; TAMMF, no decay; TAMMF, no replay; TAMMF, factorisation alone"
 _SEQUENTIAL = "ITFR; IAFR; TiSASRec; SASRec; FadedRidge; Pop"
-_IN_ORDER = "AM_LST; RA_LST; LFM; Bias; FadedRidge; Pop"
+_IN_ORDER = "AM_LST; AM_LST, no links; RA_LST, no links; LFM; Bias; FadedRidge; Pop"
 
 EXPERIMENTS = {
     "tammf-ml-100k": Experiment(

@@ -1,6 +1,9 @@
 """Prepared runs, for benchmarks that steer the training themselves."""
 
+from collections.abc import Iterator
+from itertools import count, islice
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import pandas as pd
@@ -38,3 +41,17 @@ def export_split(settings: dict[str, Any], work: Path) -> str:
     for name, table in zip(("train", "valid", "test"), tables, strict=True):
         table.to_csv(work / f"{name}.csv", index=False)
     return split_fingerprint(parts)
+
+
+def progress(dataset: str, steps: int | None = None, **settings: Any) -> Iterator[tuple[float, float]]:
+    """Seconds with loading but without validation, and the score after each epoch or each `steps` batches."""
+    start = perf_counter()
+    run = prepare(dataset=dataset, protocol="next-item", **settings)
+    trainer, train, valid = run.trainer, run.train, run.valid
+    seconds = perf_counter() - start
+    batches = (batch for _ in count() for batch in train)
+    for number in count():
+        start = perf_counter()
+        trainer._train_epoch(islice(batches, steps) if steps else train, number)
+        seconds += perf_counter() - start
+        yield seconds, trainer.evaluate(valid, load_best_model=False)["ndcg@10"]

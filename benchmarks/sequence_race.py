@@ -3,15 +3,13 @@
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import chdir
-from itertools import count, islice
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Any
 
 import torch
 from common import print_header, print_row
 from experiments import AS_ITFR
-from pipeline import prepare
+from pipeline import progress
 
 # RecBole's epochs take minutes, so it is validated within them, and its best moment counts.
 STEPS_BETWEEN_VALIDATIONS = 40
@@ -23,30 +21,21 @@ FAST: dict[str, dict[str, Any]] = {
 }
 
 
-def progress(limit: float, steps: int | None = None, **settings: Any) -> Iterator[tuple[float, float]]:
-    """Seconds, without validation, and the score after each epoch or each `steps` batches."""
-    start = perf_counter()
-    run = prepare(dataset="ml-100k", protocol="next-item", **settings)
-    trainer, train, valid = run.trainer, run.train, run.valid
-    seconds = perf_counter() - start
-    batches = (batch for _ in count() for batch in train)
-    for number in count():
+def within(limit: float, steps: int | None = None, **settings: Any) -> Iterator[tuple[float, float]]:
+    for seconds, score in progress("ml-100k", steps, **settings):
+        yield seconds, score
         if seconds >= limit:
             return
-        start = perf_counter()
-        trainer._train_epoch(islice(batches, steps) if steps else train, number)
-        seconds += perf_counter() - start
-        yield seconds, trainer.evaluate(valid, load_best_model=False)["ndcg@10"]
 
 
 def race(limit: float) -> None:
-    curve = list(progress(limit, STEPS_BETWEEN_VALIDATIONS, model="SASRec", **PEER))
+    curve = list(within(limit, STEPS_BETWEEN_VALIDATIONS, model="SASRec", **PEER))
     peer_seconds, goal = max(curve, key=lambda point: point[1])
     print_header("Model", "Valid NDCG@10", "Seconds to reach it", "Times sooner")
     print_row(f"RecBole SASRec, best in {curve[-1][0]:.0f} s", f"{goal:.4f}", f"{peer_seconds:.0f}", "1.0")
     for name, settings in FAST.items():
         best = 0.0
-        for seconds, score in progress(limit / 10, **settings):
+        for seconds, score in within(limit / 10, **settings):
             best = max(best, score)
             if score >= goal:
                 print_row(name, f"{score:.4f}", f"{seconds:.1f}", f"{peer_seconds / seconds:.1f}")

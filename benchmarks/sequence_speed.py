@@ -43,14 +43,28 @@ TABLES = {
 
 def compare(dataset: str, threads: int, work: Path) -> None:
     print(f"\n{dataset}, threads: {threads}\n")
-    print_header("Model", "Targets", "Seconds an epoch", "Targets a second", "Against the first", "Peak GB")
+    print_header(
+        "Model",
+        "Targets",
+        "Seconds an epoch",
+        "Targets a second",
+        "Against the first",
+        "First epoch",
+        "Peak GB",
+    )
     rates = []
     for name, arguments in TABLES[dataset].items():
         cost = run_python(arguments, work, threads)
         epoch = json.loads((work / "epoch.json").read_text())
         rates.append(epoch["targets"] / epoch["seconds"])
         figures = f"{epoch['seconds']:.1f}", f"{rates[-1]:,.0f}", f"{rates[-1] / rates[0]:.1f}"
-        print_row(name, f"{epoch['targets']:,}", *figures, f"{cost.gigabytes:.2f}")
+        print_row(
+            name,
+            f"{epoch['targets']:,}",
+            *figures,
+            f"{epoch.get('first', epoch['seconds']):.1f}",
+            f"{cost.gigabytes:.2f}",
+        )
 
 
 def main() -> None:

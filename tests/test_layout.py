@@ -10,6 +10,7 @@ import pytest
 import yaml
 from support import REPOSITORY, fit, planted_ratings, predictions, with_reviews, write_dataset
 
+from recbole_ext.models.properties import legacy_defaults
 from recbole_ext.models.registry import MODELS
 
 from recbole.model.abstract_recommender import ContextRecommender
@@ -60,5 +61,6 @@ def test_the_context_aware_models_are_built_by_recboles_base_class(name, toy):
 def test_a_seeded_run_gives_the_scores_that_it_gave_in_0_2_0(name, toy, items):
     write_dataset(with_reviews(toy))
     write_dataset(planted_ratings(seed=1), "other")
-    run = fit(name, epochs=2, **SEEDED[name]["settings"])
+    earlier = legacy_defaults(MODELS[name]) if name in MODELS else {}
+    run = fit(name, epochs=2, **earlier | SEEDED[name]["settings"])
     assert predictions(run.model, run.test)[:10].tolist() == pytest.approx(SEEDED[name]["scores"], abs=2e-3)

@@ -16,6 +16,7 @@ fusion_epochs: 8                # So long after that, users' latest training row
 
 # Additions
 separate_read_outs: True        # One fusion for ratings and one for ranking. The GRU also predicts ratings.
+item_links: True                # With those, the long-term score in a ranking is FadedRidge's, of what was watched.
 rating_loss_weight: 4.0         # Weight of the GRU's squared rating error, beside its ranking loss.
 read_details: True              # The GRU reads each event's rating and time gap, as well as its item.
 attention_context: True         # The attention also sees the history's length and age, and how well LFM fits it.
@@ -25,6 +26,7 @@ hidden_dropout_prob: auto       # auto: from 0.5 at 10 training rows an item dow
 
 legacy_defaults:
   longest_history: ~
+  item_links: False
 
 presets:
   paper:
@@ -36,6 +38,7 @@ presets:
 
     # Additions
     separate_read_outs: False
+    item_links: False
     read_details: False
     attention_context: False
     horizon: 0.0

@@ -19,9 +19,17 @@ distance_bias: True             # A learnt attention bias for each distance betw
 word_embeddings: True           # A text also counts as the mean of learnt embeddings of its words.
 attribute_scores: True          # A candidate's vector is its embedding plus its attributes' vectors.
 new_items: auto                 # Items with no training row are scored by attributes alone. auto: under by-date.
+attribute_layers: 1             # Blocks of the attribute branch. ~: n_layers.
+branch_losses: True             # Each branch has its own item vectors and loss, and their scores are mixed.
+item_links: True                # FadedRidge's score joins the mix.
+attribute_links: True           # So does a candidate's likeness in attributes to the latest items.
 
 legacy_defaults:
   new_items: False
+  attribute_layers: ~
+  branch_losses: False
+  item_links: False
+  attribute_links: False
 
 presets:
   paper:
@@ -50,6 +58,10 @@ presets:
     word_embeddings: False
     attribute_scores: False
     new_items: False
+    attribute_layers: ~
+    branch_losses: False
+    item_links: False
+    attribute_links: False
 
 search_space:
   learning_rate: {low: 0.0005, high: 0.008, log: True}

@@ -14,7 +14,6 @@ ItemVectors = Callable[[Tensor | None], Tensor]
 
 _LOGITS_AT_ONCE = 2**18
 _REDRAWS = 16
-_MASKED = -1e30
 _LARGEST_FULL_SOFTMAX = 5000
 
 
@@ -54,60 +53,62 @@ class NextItemLoss(nn.Module):
         targets: Tensor,
         vectors: ItemVectors,
         earlier: Tensor | None = None,
+        heads: int = 1,
     ) -> Tensor:
-        """`states` is [window, position, width]. A target of 0 does not count. `earlier` items are seen."""
+        """`states` is [window, position, width]. A target of 0 does not count. `earlier` items are seen.
+
+        With several `heads`, each equal share of the width has a loss of its own, and they are summed.
+        """
         window, position = targets.nonzero(as_tuple=True)
         states = states.flatten(0, 1).index_select(0, window * targets.shape[1] + position).float()
         wanted = targets[window, position]
         if self.kind in ("BCE", "BPR"):
             negatives = self._one_negative_each(torch.cat([items, targets], dim=1)[window])
-            positive, negative = (
-                vectors(torch.cat([wanted, negatives])).view(2, *states.shape) * states
-            ).sum(2)
+            products = vectors(torch.cat([wanted, negatives])).view(2, *states.shape) * states
+            positive, negative = products.unflatten(2, (heads, -1)).sum(3)
             if self.kind == "BPR":
-                return softplus(negative - positive).mean()
-            return (softplus(-positive) + softplus(negative)).mean()
+                return heads * softplus(negative - positive).mean()
+            return heads * (softplus(-positive) + softplus(negative)).mean()
 
         seen = items.new_zeros(len(window), 0)
         if self.mask_seen:
             so_far = torch.arange(items.shape[1], device=items.device) <= position.unsqueeze(1)
             # The extra column masks the padding item at every position.
             seen = pad(items[window] * so_far, (0, 1))
-        if earlier is None or not self.mask_seen:
-            earlier = items[:, :0]
+            if earlier is not None:
+                seen = torch.cat([seen, earlier.index_select(0, window)], dim=1)
         if self.kind == "sampled":
-            return self._sampled_softmax(states, wanted, seen, vectors, earlier, window)
-        seen = torch.cat([seen, earlier.index_select(0, window)], dim=1)
+            return self._sampled_softmax(states, wanted, seen, vectors, heads)
         if self.columns is not None:
             column_of = torch.zeros_like(self.proposal, dtype=torch.long)
             column_of[self.columns] = torch.arange(len(self.columns), device=wanted.device)
             wanted, seen = column_of[wanted], column_of[seen]
-        return _FullSoftmax.apply(states, vectors(self.columns).float(), wanted, seen)
+        pairs = zip(states.chunk(heads, 1), vectors(self.columns).float().chunk(heads, 1), strict=True)
+        return torch.stack([_Softmax.apply(*pair, wanted, seen, None, None) for pair in pairs]).sum()
 
     def _sampled_softmax(
-        self,
-        states: Tensor,
-        targets: Tensor,
-        seen: Tensor,
-        vectors: ItemVectors,
-        earlier: Tensor,
-        window: Tensor,
+        self, states: Tensor, targets: Tensor, seen: Tensor, vectors: ItemVectors, heads: int
     ) -> Tensor:
         """The batch shares its negatives. Each is weighted so that their sum estimates that of all items."""
         draws = torch.rand(self.negatives, dtype=torch.float64, device=states.device)
         drawn = torch.searchsorted(self.cumulative, draws).clamp(1, self._last_drawn)
         drawn, times = drawn.unique(return_counts=True)
-        positives, negatives = vectors(torch.cat([targets, drawn])).split([len(targets), len(drawn)])
-        weights = (times / (self.negatives * self.proposal[drawn])).log()
-        # A spare last column takes the masks of the items that were not drawn.
+        table = vectors(torch.cat([targets, drawn])).float()
+        positives, negatives = table.split([len(targets), len(drawn)])
+        offsets = pad((times / (self.negatives * self.proposal[drawn])).log(), (0, 1))
+        # A spare last column takes the masks of the items that were not drawn, and then the target's logit.
         column_of = torch.full(self.proposal.shape, len(drawn), device=drawn.device)
         column_of[drawn] = torch.arange(len(drawn), device=drawn.device)
-        offsets = pad(weights, (0, 1), value=_MASKED)
-        if earlier.numel():
-            offsets = offsets.repeat(len(earlier), 1).scatter_(1, column_of[earlier], _MASKED)[window]
-        logits = torch.addmm(offsets, states, pad(negatives, (0, 0, 0, 1)).T).float()
-        logits.scatter_(1, column_of[torch.cat([targets.unsqueeze(1), seen], dim=1)], _MASKED)
-        return softplus(logits.logsumexp(dim=1) - (states * positives).sum(dim=1)).mean()
+        masked, last = (
+            column_of[torch.cat([targets[:, None], seen], dim=1)],
+            torch.full_like(targets, len(drawn)),
+        )
+        parts = (part.chunk(heads, 1) for part in (states, pad(negatives, (0, 0, 0, 1)), states * positives))
+        losses = [
+            _Softmax.apply(queries, columns, last, masked, offsets, own.sum(dim=1))
+            for queries, columns, own in zip(*parts, strict=True)
+        ]
+        return torch.stack(losses).sum()
 
     def _one_negative_each(self, avoided: Tensor) -> Tensor:
         """Evenly from the items outside the window. If it holds nearly all, one of its own may stay."""
@@ -121,13 +122,25 @@ class NextItemLoss(nn.Module):
         return negatives
 
 
-class _FullSoftmax(torch.autograd.Function):
-    """Cross-entropy whose gradient is taken a few rows at a time, while their logits are in the cache."""
+class _Softmax(torch.autograd.Function):
+    """Cross-entropy whose gradient is taken a few rows at a time, while their logits are in the cache.
+
+    Any `offsets` are added to each row of logits, and any `own` logits replace those of the targets.
+    """
 
     @staticmethod
-    def forward(context: Any, states: Tensor, table: Tensor, targets: Tensor, masked: Tensor) -> Tensor:
+    def forward(
+        context: Any,
+        states: Tensor,
+        table: Tensor,
+        targets: Tensor,
+        masked: Tensor,
+        offsets: Tensor | None,
+        own: Tensor | None,
+    ) -> Tensor:
+        states, table = states.contiguous(), table.contiguous()
         state_gradient, table_gradient = torch.empty_like(states), torch.zeros_like(table)
-        total = states.new_zeros(())
+        rights = states.new_empty(len(states), 1)
         step = max(_LOGITS_AT_ONCE // len(table), 128) if states.device.type == "cpu" else len(states)
         # One buffer serves every step: fresh memory costs as much as the arithmetic.
         buffer, columns = states.new_empty(step, len(table)), table.T.contiguous()
@@ -135,19 +148,27 @@ class _FullSoftmax(torch.autograd.Function):
             rows = slice(start, start + step)
             target = targets[rows].unsqueeze(1)
             logits = torch.mm(states[rows], columns, out=buffer[: len(target)])
-            own = logits.gather(1, target)
-            logits.scatter_(1, masked[rows], -torch.inf).scatter_(1, target, own)
+            if offsets is not None:
+                logits += offsets
+            kept = logits.gather(1, target) if own is None else own[rows].unsqueeze(1)
+            logits.scatter_(1, masked[rows], -torch.inf).scatter_(1, target, kept)
             shares = torch.softmax(logits, dim=1, out=logits)
-            right = shares.gather(1, target)
-            total -= right.clamp(min=torch.finfo(right.dtype).tiny).log().sum()
-            shares.scatter_(1, target, right - 1)
+            rights[rows] = shares.gather(1, target)
+            shares.scatter_(1, target, rights[rows] - 1)
             torch.mm(shares, table, out=state_gradient[rows])
             table_gradient.addmm_(shares.T, states[rows])
-        context.save_for_backward(state_gradient, table_gradient)
-        return total / len(states)
+        context.save_for_backward(state_gradient, table_gradient, None if own is None else rights[:, 0] - 1)
+        return -rights.clamp(min=torch.finfo(rights.dtype).tiny).log().mean()
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        state_gradient, table_gradient = context.saved_tensors
-        scale = gradients[0] / len(state_gradient)
-        return state_gradient * scale, table_gradient * scale, None, None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        of_states, of_table, of_own = context.saved_tensors
+        scale = gradients[0] / len(of_states)
+        return (
+            of_states * scale,
+            of_table * scale,
+            None,
+            None,
+            None,
+            None if of_own is None else of_own * scale,
+        )

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import optimize, sparse
 from torch import Tensor
 
 T = TypeVar("T")
@@ -17,6 +17,8 @@ _CANDIDATES_A_SIGNAL = 60
 _CELLS_AT_ONCE = 2**21
 # With more than one cell in this many filled, a dense matrix multiplies faster.
 _DENSE_FROM = 12
+# The precision of the prior on a weight.
+_PULL = 16.0
 _SHARES = (0.0, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0, 2.0, 4.0)
 
 # From a slice of the users to scores, as [user, item].
@@ -90,6 +92,25 @@ class Trial:
                 others = [(*shares[:place], share, *shares[place + 1 :]) for share in _SHARES]
                 shares = best_of(shares, filter(any, others), gains, caution / 2)
         return (torch.tensor(best_of(start, [shares], gains, caution)) * scales).numpy()
+
+    def likeliest(self, values: Tensor, first: Sequence[float]) -> np.ndarray:
+        """Weights of 0 or more, under which a softmax over the candidates finds the targets most likely.
+
+        Few targets leave them near `first`. The signals must be on the scale of log-odds.
+        """
+        start = np.array(first, float)
+        if not values.numel():
+            return start
+        targets = self._is_hit / self._is_hit.sum(dim=1, keepdim=True)
+
+        def loss_and_slope(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            logits = torch.tensordot(torch.from_numpy(weights), exact, 1)
+            logs = logits.masked_fill(self._is_void, -1e30).log_softmax(dim=1)
+            slope, away = torch.tensordot(exact, logs.exp() - targets).numpy(), weights - start
+            return _PULL * away @ away / 2 - float((logs * targets).sum()), slope + _PULL * away
+
+        exact = values.double()
+        return optimize.minimize(loss_and_slope, start, jac=True, bounds=[(0, None)] * len(start)).x
 
 
 def best_of(current: T, others: Iterable[T], gains: Callable[[T], Tensor], caution: float = 0.5) -> T:

@@ -27,13 +27,17 @@ class Content(NamedTuple):
     prior: np.ndarray
 
 
-def weighed_features(parts: list[sparse.csr_array]) -> sparse.csr_array | None:
-    """Rows of unit length, in which each part counts alike and a rare feature more than a common one."""
+def weighed_features(
+    parts: list[sparse.csr_array], counted: np.ndarray | slice = slice(None)
+) -> sparse.csr_array | None:
+    """Rows of unit length, in which each part counts alike and a rare feature more than a common one.
+
+    Only the `counted` items say what is rare.
+    """
     weighed = []
     for counts in parts:
-        rarity = 1 + np.log(
-            (1 + counts.shape[0]) / (1 + np.bincount(counts.indices, minlength=counts.shape[1]))
-        )
+        known = counts[counted]
+        rarity = 1 + np.log((1 + known.shape[0]) / (1 + np.bincount(known.indices, minlength=known.shape[1])))
         weighed.append(links.unit_rows(links.scaled(counts, columns=rarity)))
     return links.unit_rows(sparse.hstack(weighed, format="csr")) if weighed else None
 
@@ -61,7 +65,7 @@ def solve_content(
         (ridge.predict(strength, popularity) for strength in (0.25, 1.0, 4.0, 16.0)),
         key=lambda predicted: np.square(predicted[fitted] - popularity).sum(),
     )
-    tried = [_nearest(features)]
+    tried = [nearest(features, features)]
     if items <= _MOST_REGRESSED:
         solve: Callable[[float], sparse.csr_array] = cache(ridge.links)
         tried.append(solve(walk(2.0, 3, lambda strength: trial.alone(product(inputs, solve(strength))), 2)))
@@ -70,9 +74,9 @@ def solve_content(
     return Content(links.blended(tried, weights[1:]), weights[0] * prior)
 
 
-def _nearest(features: sparse.csr_array) -> sparse.csr_array:
-    """Each item's links from the items most like it. Cubing the cosine favours the few that are very like."""
-    own, others = features, features.T.tocsr()
+def nearest(features: sparse.csr_array, sources: sparse.csr_array) -> sparse.csr_array:
+    """Each item's links from the `sources` most like it. Cubing the cosine favours the very like."""
+    own, others = features, sources.T.tocsr()
     if features.shape[0] > _MOST_COMPARED:
         own, others = (
             links.strongest(own.copy(), _FEATURES_AN_ITEM),

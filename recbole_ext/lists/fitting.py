@@ -26,6 +26,7 @@ _LONGEST_HISTORY = 2000
 
 # From the strength of a ridge to its links.
 Ridge = Callable[[float], sparse.csr_array]
+Arrays = dict[str, np.ndarray | sparse.csr_array]
 
 
 class Task(NamedTuple):
@@ -50,6 +51,14 @@ class _Choices(NamedTuple):
     faded_strength: float = 100.0
 
 
+class _Blend(NamedTuple):
+    """Each signal's weight, and the offset and factor that put the scores of content on the blend's scale."""
+
+    weights: dict[str, float]
+    offset: float = 0.0
+    factor: float = 1.0
+
+
 class _Signals:
     """The links that some events give, by name. Those that start with `faded` are for faded histories."""
 
@@ -61,8 +70,9 @@ class _Signals:
         self._covered = links.commonest(self._picks.sum(axis=0))
         self.ridge = cache(self._item_ridge())
         self.following = cache(self._following)
+        self.links = cache(self._links)
 
-    def links(self, choices: _Choices) -> dict[str, sparse.csr_array]:
+    def _links(self, choices: _Choices) -> dict[str, sparse.csr_array]:
         found = {"ridge": self.ridge(choices.strength), "neighbours": links.neighbour_links(self._picks)}
         if self._content:
             found["content"] = self._content.links
@@ -121,37 +131,52 @@ class _Signals:
         return links.strongest_of_dense(weights, self._covered, self._covered, self._task.shape[1])
 
 
-def solve_lists(events: Events, task: Task) -> dict[str, np.ndarray | sparse.csr_array]:
+def solve_lists(events: Events, task: Task) -> Arrays:
     """The arrays of `HistoryLists`."""
+    return solve_and_rehearse(events, task)[0]
+
+
+def solve_and_rehearse(
+    events: Events, task: Task, held: np.ndarray | None = None
+) -> tuple[Arrays, Arrays | None]:
+    """If `held` marks the events to hold out, the second arrays are those that the other events give."""
     random = np.random.default_rng(task.seed)
     is_known = np.bincount(events.items, minlength=task.shape[1]) > 0
     content = None
     if task.features is not None and task.features[np.flatnonzero(is_known)].nnz:
         content = solve_content(events, task.features, task.wanted, random)
 
-    held = held_events(events, task.by_time, random, 0 if task.is_of_next_item else SHARE)
-    choices, weights, scale = _Choices(), {"popularity": 1e-3, "ridge": 1.0}, (0.0, 1.0)
+    keeps_rehearsal, rehearsed = held is not None, None
+    if held is None:
+        held = held_events(events, task.by_time, random, 0 if task.is_of_next_item else SHARE)
+    choices, blend = _Choices(), _Blend({"popularity": 1e-3, "ridge": 1.0})
     if (held & task.wanted).any():
         targets = events.take(held & task.wanted)
         rehearsal = holdout(events.take(~held), targets, is_known, random, task.has_repeats)
         signals = _Signals(events.take(~held), task.wanted[~held], task, content)
         choices = _choose(signals, rehearsal, task)
-        weights, scale = _blend(signals, choices, rehearsal, task, content)
+        blend = _blend(signals, choices, rehearsal, task, content)
+        if keeps_rehearsal:
+            rehearsed = _arrays(signals, choices, blend, content, is_known)
         del signals
+    return _arrays(_Signals(events, task.wanted, task, content), choices, blend, content, is_known), rehearsed
 
-    signals = _Signals(events, task.wanted, task, content)
+
+def _arrays(
+    signals: _Signals, choices: _Choices, blend: _Blend, content: Content | None, is_known: np.ndarray
+) -> Arrays:
     found = signals.links(choices)
     arrays = {
-        name: links.blended(list(parts.values()), (weights.get(part, 0) for part in parts))
+        name: links.blended(list(parts.values()), (blend.weights.get(part, 0) for part in parts))
         for name, is_faded in (("links", False), ("faded_links", True))
         if (parts := {part: each for part, each in found.items() if part.startswith("faded") == is_faded})
     }
-    prior = weights["popularity"] * signals.popularity
+    prior = blend.weights["popularity"] * signals.popularity
     if content:
         # An item with no events gets the score that its features lead one to expect.
-        of_new = links.scaled(content.links, columns=scale[1] * ~is_known)
+        of_new = links.scaled(content.links, columns=blend.factor * ~is_known)
         arrays["links"] = links.scaled(arrays["links"], columns=is_known) + of_new
-        prior = np.where(is_known, prior, scale[0] + scale[1] * content.prior)
+        prior = np.where(is_known, prior, blend.offset + blend.factor * content.prior)
     facts = {
         "liking_slope": [choices.liking_slope],
         "curve": choices.curve,
@@ -194,8 +219,7 @@ def _choose(signals: _Signals, held: Holdout, task: Task) -> _Choices:
 
 def _blend(
     signals: _Signals, choices: _Choices, held: Holdout, task: Task, content: Content | None
-) -> tuple[dict[str, float], tuple[float, float]]:
-    """Each signal's weight, and the offset and factor that put the scores of content on the blend's scale."""
+) -> _Blend:
     found, users = signals.links(choices), held.shape[0]
     named = {"popularity": constant(signals.popularity, users)}
     named |= {
@@ -210,14 +234,14 @@ def _blend(
     weights[0] = max(weights[0], 1e-3 / signals.popularity.max(initial=1))
     by_name = dict(zip(named, weights.tolist(), strict=True))
     if content is None:
-        return by_name, (0.0, 1.0)
+        return _Blend(by_name)
 
     some = slice(0, max(1, 2**21 // task.shape[1]))
     counted = (held.trial.seen[some].toarray() == 0) & held.trial.allowed
     blend = sum(by_name[name] * signal(some)[counted] for name, signal in named.items())
     expected = (named["content"](some) + content.prior)[counted]
     if not (len(expected) and np.std(blend) and expected.std()):
-        return by_name, (0.0, 1.0)
+        return _Blend(by_name)
     # Even where content says little, it orders the new items among themselves.
     factor = max(np.corrcoef(blend, expected)[0, 1], 0.05) * np.std(blend) / expected.std()
-    return by_name, (np.mean(blend) - factor * expected.mean(), factor)
+    return _Blend(by_name, np.mean(blend) - factor * expected.mean(), factor)

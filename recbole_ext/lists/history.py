@@ -57,10 +57,10 @@ class HistoryLists(Solved):
 
     def scores(self, history: Events, count: int) -> np.ndarray:
         """[user, item], for histories whose users are numbered below `count`."""
-        parts = (
-            (inputs @ self.arrays[name]).toarray() for name, inputs in self._inputs(history, count).items()
-        )
-        return sum(parts, self.arrays["prior"])
+        scores = np.tile(self.arrays["prior"], (count, 1))
+        for name, inputs in self._inputs(history, count).items():
+            scores += (inputs @ self.arrays[name]).toarray()
+        return scores
 
     def reasons(self, history: Events, item: int) -> tuple[np.ndarray, np.ndarray]:
         """The items of one history, and how much each adds to the relevance of `item`."""
@@ -76,7 +76,8 @@ class HistoryLists(Solved):
 
     def _inputs(self, history: Events, count: int) -> dict[str, sparse.csr_array]:
         slope, inputs = float(self.arrays["liking_slope"][0]), {}
-        inputs["links"] = weighed(history, (count, self.items), slope)
+        if "links" in self.arrays:
+            inputs["links"] = weighed(history, (count, self.items), slope)
         if self.memory and "faded_links" in self.arrays:
             fading = faded(history, self.memory, tuple(self.arrays["curve"].tolist()))
             inputs["faded_links"] = weighed(history, (count, self.items), slope, fading)

@@ -46,6 +46,8 @@ class WindowModel(Model, SequentialRecommender):
     scorer_class: ClassVar[type[Scorer]] = WindowScorer
     input_type = InputType.POINTWISE
     other_parameter_name = ("live_weights",)
+    # The states and the items' vectors have so many equal parts, each with a loss of its own.
+    _heads = 1
 
     def __init__(self, config: Config, dataset: HistoryDataset) -> None:
         super().__init__(config, dataset)
@@ -111,7 +113,7 @@ class WindowModel(Model, SequentialRecommender):
             last = interaction[self.ITEM_SEQ_LEN].unsqueeze(1) - 1
             targets = torch.zeros_like(items).scatter(1, last, interaction[self.ITEM_ID].unsqueeze(1))
         states = self._states(items, interaction.interaction.get(self.TIME_SEQ))
-        loss = self.window_loss(states, items, targets, self.item_vectors)
+        loss = self.window_loss(states, items, targets, self.item_vectors, heads=self._heads)
         if self.settings.embedding_l2:
             tables = (part for part in self.modules() if isinstance(part, nn.Embedding | nn.EmbeddingBag))
             loss = loss + self.settings.embedding_l2 / 2 * sum(part.weight.square().sum() for part in tables)
@@ -126,11 +128,13 @@ class WindowModel(Model, SequentialRecommender):
         items, times = rows[self.ITEM_SEQ], rows.interaction.get(self.TIME_SEQ)
         lengths = rows[self.ITEM_SEQ_LEN].clamp(min=1)
         order = lengths.argsort(stable=True)
-        states = []
-        for index in order.split(max(1, _POSITIONS_AT_ONCE // int(lengths.max()))):
-            width = int(lengths[index[-1]])
+        # Read once, so that the loop never waits for a GPU.
+        widths, states = lengths[order].tolist(), []
+        step = max(1, _POSITIONS_AT_ONCE // widths[-1])
+        for start in range(0, len(order), step):
+            index, width = order[start : start + step], widths[min(start + step, len(order)) - 1]
             encoded = self._states(items[index, :width], None if times is None else times[index, :width])
-            states.append(encoded[torch.arange(len(index)), lengths[index] - 1])
+            states.append(encoded[torch.arange(len(index), device=index.device), lengths[index] - 1])
         return torch.cat(states)[order.argsort()]
 
     def predict(self, interaction: Interaction) -> Tensor:
@@ -141,8 +145,11 @@ class WindowModel(Model, SequentialRecommender):
         is_new = torch.ones_like(interaction[self.ITEM_ID], dtype=torch.bool)
         changes = [interaction[field].view(len(is_new), -1).diff(dim=0).any(dim=1) for field in fields]
         is_new[1:] = torch.stack(changes).any(dim=0)
-        states = self.last_states(Interaction({field: interaction[field][is_new] for field in fields}))
-        return (states[is_new.cumsum(0) - 1] * self.item_vectors(interaction[self.ITEM_ID])).sum(dim=1)
+        rows = Interaction({field: interaction[field][is_new] for field in fields})
+        return self._pair_scores(rows, is_new.cumsum(0) - 1, interaction[self.ITEM_ID])
+
+    def _pair_scores(self, rows: Interaction, row: Tensor, items: Tensor) -> Tensor:
+        return (self.last_states(rows)[row] * self.item_vectors(items)).sum(dim=1)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         return self.last_states(interaction) @ self.once("items", lambda: self.item_vectors(None)).T

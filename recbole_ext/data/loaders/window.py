@@ -1,6 +1,7 @@
 """Training batches in which every position of a window predicts the next item."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,13 @@ class WindowLoader:
     @property
     def batch_size(self) -> int:
         return targets_per_batch(self.config, self.dataset)
+
+    def without_latest(self, counts: np.ndarray) -> "WindowLoader":
+        """A loader that leaves out so many of each user's latest targets."""
+        loader = copy(self)
+        loader._counts = self._counts - counts
+        loader.set_epoch(self._epoch)
+        return loader
 
     def set_epoch(self, epoch: int) -> None:
         """An epoch's batches depend on its number and the seed alone."""

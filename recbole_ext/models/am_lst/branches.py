@@ -13,6 +13,7 @@ from recbole_ext.models.am_lst.fusion_rows import FusionRows, held_out_share
 from recbole_ext.models.am_lst.history_gru import Events, log_gap
 from recbole_ext.models.am_lst.short_term import ShortTerm
 from recbole_ext.models.factorisation import LFM
+from recbole_ext.models.item_links import Histories, ItemLinks
 from recbole_ext.ragged import spans
 from recbole_ext.run_settings import excludes_seen
 
@@ -37,24 +38,35 @@ class Interests(NamedTuple):
     length: Tensor
     misfit: Tensor
     seconds: Tensor
+    ends: Tensor
+    event_items: Tensor
     item_table: Tensor
     item_vectors: Tensor
 
     def rows(self, index: Tensor) -> "Interests":
         columns: list[Any] = [
-            *(column if column is None else column[index] for column in self[:-2]),
-            *self[-2:],
+            *(column if column is None else column[index] for column in self[:-3]),
+            *self[-3:],
         ]
         return Interests(*columns)
 
-    def of_all_items(self) -> Scores:
+    def histories(self) -> Histories:
+        return Histories(self.event_items, self.ends, self.length)
+
+    def of_all_items(self, links: ItemLinks | None = None) -> Scores:
+        """With `links`, the long-term score is of what was watched, and not of what was liked."""
         users, items = self.long_term, self.item_table
-        long_term = torch.addmm(users[:, :1] + items[:, 0], users[:, 1:], items[:, 1:].T)
+        if links is None:
+            long_term = torch.addmm(users[:, :1] + items[:, 0], users[:, 1:], items[:, 1:].T)
+        else:
+            long_term = links.as_logits(links.relevance(self.histories()))
         return long_term, self.query @ self.item_vectors.T
 
-    def of_items(self, items: Tensor) -> Scores:
+    def of_items(self, items: Tensor, links: ItemLinks | None = None) -> Scores:
         short_term = (self.query * self.item_vectors[items]).sum(dim=1)
-        return rating_of(self.long_term, self.item_table[items]), short_term
+        if links is None:
+            return rating_of(self.long_term, self.item_table[items]), short_term
+        return links.as_logits(links.relevance_of(self.histories(), items[:, None])[:, 0]), short_term
 
     def ratings(self, items: Tensor) -> Scores:
         """In the paper the GRU predicts no rating, and its next-item score stands in."""
@@ -124,6 +136,8 @@ class Branches(nn.Module):
             lengths,
             _misfit(events, ends, lengths, user_table[users], item_table),
             events.seconds[ends - 1].masked_fill(lengths == 0, _LONG_AGO),
+            ends,
+            events.items,
             item_table,
             short_term.item_vectors(None),
         ).rows(row)

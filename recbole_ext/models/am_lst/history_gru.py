@@ -59,19 +59,22 @@ class HistoryGRU(nn.Module):
     def final_states(self, events: Events, table: Tensor, firsts: Tensor, lengths: Tensor) -> Tensor:
         """The state after each history. An empty one has zeros."""
         states = table.new_zeros(len(firsts), self.gru.hidden_size)
-        done = 0
+        # The loop is planned on the CPU, so that it never waits for a GPU.
+        lengths, done = lengths.cpu(), 0
         while len(busy := (lengths > done).nonzero().squeeze(1)):
             left = lengths[busy] - done
             # Half of the histories fill the block, so little of it is padding.
             width = min(int(left.median()), max(1, _EVENTS_AT_ONCE // len(busy)))
-            steps = left.clamp(max=width)
-            block = self(events, table, padded_places(firsts[busy] + done, steps), states[busy])
-            states = states.index_copy(0, busy, block[torch.arange(len(busy)), steps - 1])
+            busy, steps = (
+                part.to(firsts.device, non_blocking=True) for part in (busy, left.clamp(max=width))
+            )
+            block = self(events, table, padded_places(firsts[busy] + done, steps, width), states[busy])
+            states = states.index_copy(0, busy, block[torch.arange(len(busy), device=busy.device), steps - 1])
             done += width
         return states
 
 
-def padded_places(firsts: Tensor, steps: Tensor) -> Tensor:
+def padded_places(firsts: Tensor, steps: Tensor, width: int) -> Tensor:
     """`steps` places from each of `firsts` on. A short row repeats its last place."""
-    offsets = torch.arange(int(steps.max()), device=firsts.device)
+    offsets = torch.arange(width, device=firsts.device)
     return firsts.unsqueeze(1) + torch.minimum(offsets, steps.unsqueeze(1) - 1)

@@ -20,6 +20,7 @@ from recbole_ext.models.am_lst.serving import AM_LSTScorer
 from recbole_ext.models.am_lst.short_term import ShortTermSettings
 from recbole_ext.models.base import Model, Stage
 from recbole_ext.models.factorisation import LFM, LFMSettings
+from recbole_ext.models.item_links import ItemLinks
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.serving import History
 
@@ -37,6 +38,7 @@ class AM_LSTSettings(LFMSettings, ShortTermSettings):
     attention: bool
     attention_size: PositiveInt
     attention_context: bool
+    item_links: bool
     warm_up_epochs: NonNegativeInt
     fusion_epochs: PositiveInt
 
@@ -64,8 +66,11 @@ class AM_LST(RatingBase, SequentialRecommender):
         self.TIME, self.seconds_per_tick = dataset.time_field, dataset.seconds_per_tick
         self.fusion_rows = FusionRows(dataset)
         self.branches = Branches(config, dataset, settings, self.fusion_rows)
+        self.links = ItemLinks(self.n_items) if settings.item_links and settings.separate_read_outs else None
+        self._rehearsal: list[ItemLinks] = []
         # The first fusion gives ratings, and the last one ranks.
-        first_weights = [(0.5, 0.5), (0.0, 1.0)] if settings.separate_read_outs else [(1.0, 0.0)]
+        of_ranking = (0.0, 1.0) if self.links is None else (1.0, 0.6)
+        first_weights = [(0.5, 0.5), of_ranking] if settings.separate_read_outs else [(1.0, 0.0)]
         self.fusions: Any = nn.ModuleList(
             AttentionFusion(weights, settings.attention_size, CONTEXT_SIZE * settings.attention_context)
             if settings.attention
@@ -94,12 +99,14 @@ class AM_LST(RatingBase, SequentialRecommender):
     def predict(self, interaction: Interaction) -> Tensor:
         interests = self.branches(interaction)
         return self.to_scale(
-            self.fusions[-1](interests.of_items(interaction[self.ITEM_ID]), interests.context())
+            self.fusions[-1](interests.of_items(interaction[self.ITEM_ID], self.links), interests.context())
         )
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         interests = self.branches(interaction)
-        return self.to_scale(self.fusions[-1](interests.of_all_items(), interests.context().unsqueeze(1)))
+        return self.to_scale(
+            self.fusions[-1](interests.of_all_items(self.links), interests.context().unsqueeze(1))
+        )
 
     def _rating_inputs(self, rows: Interaction, interests: Interests | None = None) -> tuple[Scores, Tensor]:
         interests = interests or self.branches(rows)
@@ -135,6 +142,10 @@ class AM_LST(RatingBase, SequentialRecommender):
         dataset, held, branches = batches.dataset, self.fusion_rows, self.branches
         fusion_epoch = epoch - self.settings.warm_up_epochs
         holds_rows = fusion_epoch < self.settings.fusion_epochs and len(held.users)
+        fits_fusion = holds_rows and fusion_epoch >= 0
+        if self.links is not None and not self._rehearsal and (fits_fusion or not self.links.is_solved):
+            # In a list, so that it is no part of the model.
+            self._rehearsal = [self.links.solve(dataset, held.ends)]
         ends = held.ends if holds_rows else held.training_ends
         rows: Any = held.rows_before(dataset, ends)
         yield from branches.long_term.stages(
@@ -147,7 +158,7 @@ class AM_LST(RatingBase, SequentialRecommender):
             yield batches, self.calculate_loss
         self._item_table = None
 
-        if holds_rows and fusion_epoch >= 0:
+        if fits_fusion:
             self.eval()
             with torch.no_grad():
                 ends = Interaction({self.USER_ID: held.users, EVENT: held.ends[held.users]})
@@ -183,7 +194,7 @@ class AM_LST(RatingBase, SequentialRecommender):
         def loss(batch: Interaction) -> Tensor:
             with torch.no_grad():
                 interests = everyone.rows(batch[_CHOSEN])
-                scores = interests.of_all_items()
+                scores = interests.of_all_items(*self._rehearsal)
             fused = self.fusions[1](scores, interests.context().unsqueeze(1))
             return held.ranking_loss(dataset, batch[_CHOSEN].cpu(), fused)
 

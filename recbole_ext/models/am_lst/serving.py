@@ -31,7 +31,9 @@ class AM_LSTScorer(Scorer):
     def weights(self, row: Interaction) -> Weights:
         model, item = self.model, row[self.model.ITEM_ID]
         interests = model.branches(row)
-        short_term = model.fusions[-1].second_share(interests.of_items(item), interests.context())
+        short_term = model.fusions[-1].second_share(
+            interests.of_items(item, model.links), interests.context()
+        )
         table = {
             "branch": ["long term", "short term"],
             "rating_weight": model.attention_weights(row)[0],
@@ -40,4 +42,5 @@ class AM_LSTScorer(Scorer):
         if model.settings.separate_read_outs:
             table["rating"] = model.to_scale(torch.cat(interests.ratings(item)))
         note = "The long term is a factorisation of the ratings, and the short term a GRU over the history."
-        return Weights({"long against short term": pd.DataFrame(table)}, [note])
+        notes = [note] + ["In a ranking, the long term links the past items to this one."] * bool(model.links)
+        return Weights({"long against short term": pd.DataFrame(table)}, notes)

@@ -83,14 +83,14 @@ class ShortTerm(nn.Module):
         )
         is_new = (batch[EVENT] - self.firsts[users]) % stretch == 0
         before = self._lanes[lanes].masked_fill(is_new.unsqueeze(1), 0)
-        states = self.reader(events, table, padded_places(batch[EVENT], steps), before)
-        self._lanes[lanes] = states.detach()[torch.arange(len(lanes)), steps - 1].float()
+        states = self.reader(events, table, padded_places(batch[EVENT], steps, int(steps.max())), before)
+        self._lanes[lanes] = states.detach()[torch.arange(len(lanes), device=lanes.device), steps - 1].float()
         return states
 
     def forward(self, events: Events, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
         """The loss of a batch of lanes."""
         states = self.dropout(self.advance(events, table, users, batch))
-        places = padded_places(batch[EVENT], batch[STEPS])
+        places = padded_places(batch[EVENT], batch[STEPS], states.shape[1])
         real = torch.arange(places.shape[1], device=places.device) < batch[STEPS].unsqueeze(1)
         # A held-out row lies some way past its history, so a training target does too.
         choices = torch.minimum(self.reach[users, None], self.ends[users, None] - places - 1).clamp(min=1)
@@ -100,8 +100,11 @@ class ShortTerm(nn.Module):
         loss = self.loss(self.query(states), events.items[places], targets, self.item_vectors, earlier)
         if self.taste is None:
             return loss
-        predicted = rating_of(self.taste(states[real]), table[targets[real]])
-        return loss + self.settings.rating_loss_weight * mse_loss(predicted, events.ratings[ahead[real]])
+        lane, step = real.nonzero(as_tuple=True)
+        predicted = rating_of(self.taste(states[lane, step]), table[targets[lane, step]])
+        return loss + self.settings.rating_loss_weight * mse_loss(
+            predicted, events.ratings[ahead[lane, step]]
+        )
 
     def _earlier_items(self, events: Events, users: Tensor, ends: Tensor) -> Tensor:
         counts = ends - self.firsts[users]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_by_item
@@ -113,3 +114,12 @@ def _is_text(values: list[list[str]]) -> bool:
     words = sum(len(value.split()) for item_values in filled for value in item_values)
     once = sum(count == 1 for count in counts.values())
     return words > 1.5 * len(filled) and once > max(len(counts) / 3, len(filled) / 4)
+
+
+def feature_counts(attribute: Attribute, training_items: np.ndarray) -> sparse.csr_array:
+    """Items by the values that training items have."""
+    known = sorted({value for item in training_items for value in attribute.values[item]})
+    column = {value: number for number, value in enumerate(known)}
+    bags = [sorted({column[value] for value in bag if value in column}) for bag in attribute.values]
+    columns, starts = [number for bag in bags for number in bag], np.cumsum([0, *map(len, bags)])
+    return sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), (len(bags), len(known) + 1))

@@ -1,5 +1,7 @@
 """ITFR, and the two baselines that are one of its branches each."""
 
+from collections.abc import Iterator
+from functools import partial
 from hashlib import sha256
 from typing import Any, ClassVar, Literal
 
@@ -10,18 +12,27 @@ from torch import Tensor, nn
 
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.stored import StoredDataset
+from recbole_ext.data.loaders.window import WindowLoader
 from recbole_ext.errors import DataError
 from recbole_ext.layers.dropout import rate_for
+from recbole_ext.lists.blend import Signal
+from recbole_ext.models.base import Stage
+from recbole_ext.models.item_links import Histories, ItemLinks
 from recbole_ext.models.itfr.attribute_attention import AttributeAttention, Categories, Numbers
-from recbole_ext.models.itfr.attributes import Attribute, read_attributes
+from recbole_ext.models.itfr.attributes import Attribute, feature_counts, read_attributes
 from recbole_ext.models.itfr.causal_attention import Branch
 from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals
+from recbole_ext.models.itfr.mix_rows import MixRows
 from recbole_ext.models.itfr.serving import ITFRScorer
 from recbole_ext.models.itfr.topics import text_vectors
 from recbole_ext.models.window_model import WindowModel, WindowSettings
 from recbole_ext.settings import Rate
 
 from recbole.config import Config
+from recbole.data.interaction import Interaction
+
+_NEXT, _ALIKE = "item links", "attribute links"
+_FIRST_SHARES = {_NEXT: 0.8, _ALIKE: 0.3}
 
 
 class ITFRSettings(WindowSettings):
@@ -42,6 +53,10 @@ class ITFRSettings(WindowSettings):
     word_embeddings: bool
     attribute_scores: bool
     new_items: bool | Literal["auto"]
+    attribute_layers: PositiveInt | None
+    branch_losses: bool
+    item_links: bool
+    attribute_links: bool
 
     @field_validator("n_heads")
     @classmethod
@@ -58,12 +73,14 @@ class ITFR(WindowModel):
         attribute branch, width 2d:   x_i = sum_j alpha_ij [e_i; a_ij] + P_i
         score of item k after i:      (W [time_i; attributes_i] + b) . e_k
 
-    `CausalAttention` and `AttributeAttention` give the equations of the parts.
+    `CausalAttention` and `AttributeAttention` give the equations of the parts. By default each branch has
+    item vectors and a loss of its own, and the score is a learnt mix of theirs and that of `ItemLinks`.
     """
 
     settings_class: ClassVar[type[ITFRSettings]] = ITFRSettings
     settings: ITFRSettings
     scorer_class = ITFRScorer
+    shares: Tensor
 
     def __init__(self, config: Config, dataset: HistoryDataset) -> None:
         super().__init__(config, dataset)
@@ -76,6 +93,8 @@ class ITFR(WindowModel):
             "distance_bias": settings.distance_bias,
         }
         self.item_embedding = nn.Embedding(self.n_items, width)
+        self._heads = 2 if settings.branch_losses and settings.branches == "both" else 1
+        self.second_embedding = nn.Embedding(self.n_items, width) if self._heads == 2 else None
         self.time_branch = self.attribute_branch = None
         self.attributes: list[Attribute] = []
         self.attribute_attention: AttributeAttention | None = None
@@ -85,14 +104,36 @@ class ITFR(WindowModel):
             )
         if settings.branches != "time":
             self._add_attributes(dataset, config["seed"])
+            shared["blocks"] = settings.attribute_layers or settings.n_layers
             self.attribute_branch = Branch(2 * width, 2 * settings.inner_size, **shared)
-        self.output = nn.Linear({"time": 1, "attributes": 2, "both": 3}[settings.branches] * width, width)
+        if self._heads == 2:
+            self.outputs = nn.ModuleList([nn.Linear(width, width), nn.Linear(2 * width, width)])
+        else:
+            self.output = nn.Linear({"time": 1, "attributes": 2, "both": 3}[settings.branches] * width, width)
+        has_labels = any(attribute.kind != "number" for attribute in self.attributes)
+        wanted = {_NEXT: settings.item_links, _ALIKE: settings.attribute_links and has_labels}
+        self.links: Any = nn.ModuleDict({name: ItemLinks(self.n_items) for name in wanted if wanted[name]})
+        self._rehearsal: tuple[MixRows, list[ItemLinks]] | None = None
+        # Of each head, and then of the links.
+        of_links = [_FIRST_SHARES[name] for name in self.links]
+        self._first_shares = [(0.6 if of_links else 1) / self._heads] * self._heads + of_links
+        self.register_buffer("shares", torch.tensor(self._first_shares), persistent=self._is_mixed)
         for module in self.modules():
             if isinstance(module, nn.Embedding | nn.EmbeddingBag):
                 nn.init.normal_(module.weight, std=settings.initializer_range)
         if self.window_loss.columns is not None:
             # A new item's row gets no gradient, so its attributes alone score it.
-            self.item_embedding.weight.data[self.window_loss.proposal == 0] = 0
+            for table in (self.item_embedding, self.attribute_embedding):
+                table.weight.data[self.window_loss.proposal == 0] = 0
+
+    @property
+    def _is_mixed(self) -> bool:
+        return len(self._first_shares) > 1
+
+    @property
+    def attribute_embedding(self) -> nn.Embedding:
+        """The items' embeddings in the attribute branch."""
+        return self.second_embedding or self.item_embedding
 
     def _spares_new_items(self, dataset: HistoryDataset) -> bool:
         settings = self.settings
@@ -149,12 +190,16 @@ class ITFR(WindowModel):
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
-        embeddings = self.item_embedding(items)
-        states = []
+        embeddings, states = self.item_embedding(items), []
         if self.time_branch is not None:
             states.append(self.time_branch(embeddings, self._intervals(times)))
         if self.attribute_branch is not None:
+            embeddings = embeddings if self.second_embedding is None else self.second_embedding(items)
             states.append(self.attribute_branch(torch.cat([embeddings, self._attended(items)], dim=2)))
+        if self._heads == 2:
+            return torch.cat(
+                [output(state) for output, state in zip(self.outputs, states, strict=True)], dim=2
+            )
         return self.output(torch.cat(states, dim=2))
 
     def _intervals(self, times: Tensor | None) -> Tensor:
@@ -168,17 +213,93 @@ class ITFR(WindowModel):
         if self.attribute_attention is None:
             return self.item_embedding.weight.new_zeros(*items.shape, self.settings.hidden_size)
         # The attention depends on the item alone, so it runs once for each.
+        if self.memo is not None:
+            attend, table = self.attribute_attention, self.attribute_embedding.weight
+            return self.once(
+                "attended", lambda: attend(torch.arange(len(table), device=table.device), table)
+            )[items]
         distinct, place = items.unique(return_inverse=True)
         return nn.functional.embedding(
-            place, self.attribute_attention(distinct, self.item_embedding(distinct))
+            place, self.attribute_attention(distinct, self.attribute_embedding(distinct))
         )
 
     def item_vectors(self, items: Tensor | None) -> Tensor:
-        vectors = super().item_vectors(items)
-        if self.attribute_attention is None or not self.settings.attribute_scores:
-            return vectors
-        every_item = torch.arange(self.n_items, device=vectors.device) if items is None else items
-        return vectors + self.attribute_attention.total(every_item)
+        vectors = self.attribute_embedding.weight if items is None else self.attribute_embedding(items)
+        if self.attribute_attention is not None and self.settings.attribute_scores:
+            every_item = torch.arange(self.n_items, device=vectors.device) if items is None else items
+            vectors = vectors + self.attribute_attention.total(every_item)
+        return vectors if self._heads == 1 else torch.cat([super().item_vectors(items), vectors], dim=-1)
+
+    def last_states(self, rows: Interaction) -> Tensor:
+        """Each head's part is weighed by its share."""
+        shares = self.shares[: self._heads].repeat_interleave(self.settings.hidden_size)
+        return super().last_states(rows) * shares
+
+    def weighed_links(self) -> Iterator[tuple[str, Tensor, ItemLinks]]:
+        """Their names, their shares, and the links."""
+        return zip(self.links, self.shares[self._heads :], self.links.values(), strict=True)
+
+    def histories(self, rows: Interaction) -> Histories:
+        return Histories.of_windows(rows[self.ITEM_SEQ], rows[self.ITEM_SEQ_LEN])
+
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
+        scores, histories = super().full_sort_predict(interaction), self.histories(interaction)
+        for _, share, links in self.weighed_links():
+            scores.addcmul_(links.as_logits(links.relevance(histories)), share)
+        return scores
+
+    def score_candidates(self, rows: Interaction, items: Tensor) -> Tensor:
+        return super().score_candidates(rows, items) + self._linked(self.histories(rows), items)
+
+    def _pair_scores(self, rows: Interaction, row: Tensor, items: Tensor) -> Tensor:
+        linked = self._linked(self.histories(rows).take(row), items[:, None])[:, 0]
+        return super()._pair_scores(rows, row, items) + linked
+
+    def _linked(self, histories: Histories, items: Tensor) -> Tensor:
+        scores = self.shares.new_zeros(items.shape)
+        for _, share, links in self.weighed_links():
+            scores.addcmul_(links.as_logits(links.relevance_of(histories, items)), share)
+        return scores
+
+    def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
+        if not (self._is_mixed and isinstance(batches, WindowLoader)):
+            yield from super().stages(epoch, batches, optimizer)
+            return
+        held, links = self._rehearsal = self._rehearsal or self._solve_links(batches.dataset)
+        yield from super().stages(epoch, batches.without_latest(held.counts), optimizer)
+        if held.counts.any():
+            self.eval()._learn_shares(held, links)
+
+    def _solve_links(self, dataset: HistoryDataset) -> tuple[MixRows, list[ItemLinks]]:
+        """Returns the rows for the mix, and links that do not know them."""
+        held, rehearsed, curve = MixRows(dataset), [], ()
+        if _NEXT in self.links:
+            rehearsed.append(self.links[_NEXT].solve(dataset, held.ends_for_links))
+            curve = tuple(self.links[_NEXT].arrays["curve"])
+        if _ALIKE in self.links:
+            trained = dataset.training_events()[self.ITEM_ID].unique().numpy()
+            counts = [feature_counts(each, trained) for each in self.attributes if each.kind != "number"]
+            self.links[_ALIKE].liken(dataset, counts, curve)
+            rehearsed.append(self.links[_ALIKE])
+        return held, rehearsed
+
+    @torch.no_grad()
+    def _learn_shares(self, held: MixRows, rehearsed: list[ItemLinks]) -> None:
+        """From the parts as they will predict, on rows that none of them was trained on."""
+        states = super().last_states(held.rows.to(self.shares.device)).chunk(self._heads, dim=1)
+        tables, histories = self.item_vectors(None).chunk(self._heads, dim=1), self.histories(held.rows)
+
+        def of_head(head: int, some: slice) -> np.ndarray:
+            return (states[head][some] @ tables[head].T).cpu().numpy()
+
+        def of_links(links: ItemLinks, some: slice) -> np.ndarray:
+            return links.as_logits(links.relevance(histories.take(some))).numpy()
+
+        signals: list[Signal] = [partial(of_head, head) for head in range(self._heads)]
+        values = held.trial.narrow(signals + [partial(of_links, links) for links in rehearsed])
+        # Validation reports a run that has diverged.
+        if values.isfinite().all():
+            self.shares.copy_(torch.from_numpy(held.trial.likeliest(values, self._first_shares)))
 
 
 class TiSASRec(ITFR):

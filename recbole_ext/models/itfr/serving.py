@@ -6,6 +6,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from recbole_ext.models.list_serving import largest
 from recbole_ext.models.serving import Weights, WindowScorer, outputs_of
 from recbole_ext.time_units import DAY
 
@@ -39,19 +40,44 @@ class ITFRScorer(WindowScorer):
         ]
         if (attention := model.attribute_attention) is not None:
             items, names = items.flip(0), model.attribute_names
-            alphas = attention.weights(items, model.item_embedding(items), attention.vectors(items))
+            alphas = attention.weights(items, model.attribute_embedding(items), attention.vectors(items))
             shares = {f"{name} weight": alpha for name, alpha in zip(names, alphas.T, strict=True)}
             tables["attributes of the past items"] = pd.DataFrame(self.items.columns(items) | shares)
-            if model.settings.attribute_scores:
-                tables["parts of the score"] = self._parts_of_score(row[model.ITEM_ID], state)
+        if len(parts := self._parts_of_score(row, state)) > 1:
+            tables["parts of the score"] = parts
+        if model.links:
+            tables["past items that put it in the list"] = self._linked_items(row)
         return Weights(tables, notes)
 
-    def _parts_of_score(self, item: Tensor, state: Tensor) -> pd.DataFrame:
-        model = self.model
-        assert model.attribute_attention is not None
-        vectors = torch.cat([model.item_embedding(item), model.attribute_attention.vectors(item)[0]])
-        values = {each.name: " ".join(map(str, each.values[int(item)])) for each in model.attributes}
-        labels = ["", *(values[name.partition(":")[0]] for name in model.attribute_names)]
+    def _parts_of_score(self, row: Interaction, state: Tensor) -> pd.DataFrame:
+        model, item = self.model, row[self.model.ITEM_ID]
+        *of_time, of_attributes = state.split(model.settings.hidden_size)
+        parts = [
+            ("the item in the time branch", "", model.item_embedding(item)[0] @ each) for each in of_time
+        ]
+        parts.append(("the item", "", model.attribute_embedding(item)[0] @ of_attributes))
+        if model.attribute_attention is not None and model.settings.attribute_scores:
+            values = {each.name: " ".join(map(str, each.values[int(item)])) for each in model.attributes}
+            scores = model.attribute_attention.vectors(item)[0] @ of_attributes
+            named = zip(model.attribute_names, scores, strict=True)
+            parts += [(name, values[name.partition(":")[0]], score) for name, score in named]
+        for name, share, links in model.weighed_links():
+            parts.append(
+                (name, "", share * links.as_logits(links.relevance_of(model.histories(row), item[:, None])))
+            )
         return pd.DataFrame(
-            {"part": ["the item", *model.attribute_names], "value": labels, "score": vectors @ state}
+            [(*about, float(score)) for *about, score in parts], columns=["part", "value", "score"]
         )
+
+    def _linked_items(self, row: Interaction) -> pd.DataFrame:
+        """Each past item gets the share of a score of links that it has in their relevance."""
+        history, item, tables = self.model.histories(row).events(), int(row[self.model.ITEM_ID]), []
+        for name, share, links in self.model.weighed_links():
+            if links.is_solved:
+                past, adds = links.reasons(history, item)
+                relevance = torch.tensor(adds.sum() + links.arrays["prior"][item])
+                adds = adds * float((share * links.as_logits(relevance) / relevance).nan_to_num())
+                tables.append(
+                    pd.DataFrame(self.items.columns(torch.from_numpy(past)) | {"by": name, "adds": adds})
+                )
+        return largest(pd.concat(tables or [pd.DataFrame({"adds": [0.0]})], ignore_index=True))

@@ -328,3 +328,14 @@ def test_a_long_history_is_dealt_out_in_stretches_and_read_from_its_end():
     read.clear()
     cut.model.predict(cut.test.dataset[:])
     assert sum(inputs.shape[1] for inputs, _ in read) == 30
+
+
+def test_the_long_term_ranks_by_what_was_watched_whatever_its_rating():
+    random = np.random.default_rng(0)
+    rows = histories([20 * (user % 15) + random.permutation(20)[:12] for user in range(240)])
+    write_dataset(rows.assign(rating=random.integers(1, 6, size=len(rows))))
+    linked, plain = (
+        fit("AM_LST", epochs=1, item_links=links, **SMALL).best_result for links in (True, False)
+    )
+    assert linked["ndcg@10"] > 0.35 > 0.2 > plain["ndcg@10"]
+    assert linked["rmse"] == plain["rmse"]

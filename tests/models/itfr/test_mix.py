@@ -1,0 +1,93 @@
+"""ITFR's parts, and the mix of their scores."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import fit, held_out_ndcg, histories, prepare, run_with_results, write_dataset
+
+from recbole_ext import load
+from recbole_ext.data.loaders.window import TARGETS
+from recbole_ext.models.itfr.mix_rows import MixRows
+
+BARELY_TRAINED = {"hidden_size": 8, "inner_size": 8, "n_layers": 1, "epochs": 1, "train_batch_size": 1024}
+
+
+def write_brands(brands):
+    items = [f"i{item}" for item in range(len(brands))]
+    write_dataset(pd.DataFrame({"item_id": items, "brand": brands}), suffix="item")
+
+
+def write_chains():
+    starts = np.random.default_rng(0).integers(200, size=(400, 1))
+    write_dataset(histories((starts + np.arange(10)) % 200))
+    write_brands(np.arange(200) % 7)
+
+
+def write_series():
+    """Nobody shares an item with anyone, but each user keeps to one series."""
+    write_dataset(histories(np.arange(1200).reshape(200, 6)))
+    write_brands(np.arange(1200) // 6)
+
+
+@pytest.mark.parametrize(("write", "part"), [(write_chains, "item_links"), (write_series, "attribute_links")])
+def test_links_find_what_the_branches_have_not_learnt(write, part):
+    write()
+    assert held_out_ndcg("ITFR", **BARELY_TRAINED) > 0.8
+    assert held_out_ndcg("ITFR", **BARELY_TRAINED, **{part: False}) < 0.4
+
+
+def test_the_mix_follows_the_data():
+    shares = []
+    for write in (write_chains, write_series):
+        write()
+        model = fit("ITFR", protocol="next-item", **BARELY_TRAINED).model
+        shares.append({name: float(share) for name, share, _ in model.weighed_links()})
+    assert shares[0]["item links"] > 3 * shares[0]["attribute links"]
+    assert shares[1]["attribute links"] > 2 * shares[0]["attribute links"]
+
+
+@pytest.mark.parametrize("loss_type", ["CE", "sampled", "BPR"])
+@pytest.mark.parametrize("branch_losses", [True, False])
+def test_with_a_loss_of_its_own_a_branch_learns_as_if_it_were_alone(toy, items, loss_type, branch_losses):
+    run = prepare("ITFR", loss_type=loss_type, branch_losses=branch_losses)
+    model, batch, gradients = run.model.eval().cpu(), next(iter(run.train)), []
+    for _ in range(2):
+        torch.manual_seed(0)
+        gradients.append(
+            torch.autograd.grad(model.calculate_loss(batch), model.time_branch.input_norm.weight)
+        )
+        model.attribute_branch.blocks[0].network_norm.bias.data += torch.randn(128)
+    assert torch.equal(gradients[0][0], gradients[1][0]) == branch_losses
+
+
+def test_the_rows_of_the_mix_train_no_part():
+    write_chains()
+    run = prepare("ITFR", protocol="next-item", **BARELY_TRAINED)
+    held, targets = MixRows(run.train.dataset), np.zeros(run.dataset.user_num, int)
+    for batches, _ in run.model.stages(0, run.train, run.trainer.optimizer):
+        for batch in batches:
+            np.add.at(targets, batch["user_id"].numpy(), batch[TARGETS].count_nonzero(dim=1).numpy())
+    assert held.counts.sum() == len(run.train.dataset) // 50
+    assert (targets + held.counts)[1:].tolist() == [7] * 400
+
+
+def test_links_that_are_judged_do_not_know_the_rows_that_judge_them():
+    # Only the last training event of each user is i0.
+    items = np.random.default_rng(0).integers(1, 50, size=(200, 8))
+    items[:, -3] = 0
+    write_dataset(histories(items))
+    run = prepare("ITFR", protocol="next-item")
+    held, (rehearsed,) = run.model._solve_links(run.train.dataset)
+    item, known = run.dataset.token2id("item_id", "i0"), run.model.histories(held.rows)
+    assert not rehearsed.relevance(known)[:, item].any()
+    assert run.model.links["item links"].relevance(known)[:, item].all()
+
+
+def test_a_saved_model_explains_its_links():
+    write_series()
+    run_with_results("ITFR", protocol="next-item", **BARELY_TRAINED)
+    explanation = load("out").explain("u1", "i11")
+    assert explanation.tables["parts of the score"].score.sum() == pytest.approx(explanation.score, abs=1e-4)
+    reasons = explanation.tables["past items that put it in the list"]
+    assert reasons.iloc[0][["item_id", "by"]].tolist() == ["i9", "attribute links"]
