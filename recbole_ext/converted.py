@@ -6,8 +6,11 @@ from typing import Any
 import yaml
 
 from recbole_ext.errors import DataError
+from recbole_ext.files import settle
 
 FILE_NAME = "recbole-ext.yaml"
+# The field that says what kind of event a row is.
+EVENT = "event"
 FORMAT_KEY, FORMAT_VERSION = "data_format", 1
 
 
@@ -20,12 +23,13 @@ def write_settings(folder: Path, settings: dict[str, Any], comment: str) -> None
 
 def read_settings(folder: Path) -> dict[str, Any]:
     """Empty if the data set was not converted."""
+    settle(folder)
     path = folder / FILE_NAME
     if not path.is_file():
         return {}
     try:
         settings = yaml.load(path.read_bytes(), Loader=yaml.FullLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise DataError(f"Correct the YAML in {path}: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict) or not isinstance(settings.get(FORMAT_KEY), int):
         raise DataError(f"{path} lacks the line `{FORMAT_KEY}: {FORMAT_VERSION}`. Put it back.")

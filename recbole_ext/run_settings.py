@@ -13,6 +13,52 @@ def excludes_seen(config: Any) -> bool:
     return config["exclude_seen"] is not False
 
 
+class _Parts(Settings):
+    """The keys inside `eval_args` and `train_neg_sample_args`."""
+
+    split: dict[str, list[NonNegativeFloat] | StrictStr] | None = None
+    order: StrictStr | None = None
+    group_by: StrictStr | None = None
+    mode: StrictStr | dict[str, StrictStr] | None = None
+    sample_num: Annotated[int, Field(ge=0, strict=True)] | Literal["none"] | None = None
+    candidate_num: Annotated[int, Field(ge=0, strict=True)] | None = None
+
+
+class RecBoleSettings(Settings):
+    """Those of RecBole's settings that it would crash on, if they were of another type."""
+
+    learner: StrictStr
+    state: StrictStr | None
+    field_separator: Annotated[StrictStr, Field(min_length=1)]
+    seq_separator: Annotated[StrictStr, Field(min_length=1)]
+    USER_ID_FIELD: StrictStr | None
+    ITEM_ID_FIELD: StrictStr | None
+    RATING_FIELD: StrictStr | None
+    TIME_FIELD: StrictStr | None
+    LABEL_FIELD: StrictStr
+    NEG_PREFIX: StrictStr
+    LIST_SUFFIX: StrictStr
+    ITEM_LIST_LENGTH_FIELD: StrictStr
+    dataset_save_path: StrictStr | None
+    dataloaders_save_path: StrictStr | None
+    worker: NonNegativeInt
+    loss_decimal_place: NonNegativeInt
+    eval_args: _Parts
+    train_neg_sample_args: _Parts | None
+    val_interval: dict[str, Any] | None
+    threshold: dict[str, float] | None
+    seq_len: dict[str, PositiveInt] | None
+    discretization: dict[str, dict[str, Any]] | None
+    preload_weight: dict[str, str] | None
+    unload_col: dict[str, list[str] | None] | None
+    unused_col: dict[str, list[str]] | None
+    normalize_field: list[str] | None
+    numerical_features: list[str] | None = None
+    additional_feat_suffix: list[str] | None
+    alias_of_user_id: list[str] | None
+    alias_of_item_id: list[str] | None
+
+
 class RunSettings(Settings):
     """RecBole's own settings, in the ranges in which it can run."""
 

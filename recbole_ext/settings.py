@@ -33,7 +33,10 @@ class Settings(BaseModel):
                 for problem in error.errors()
                 if problem["loc"][0] == key
             ]
-            where = f" in {origins[key]}" if origins and key in origins else ""
-            raise SettingError(
-                f"{key} is {values.get(key)!r}{where}, but must be {', or '.join(demands)}."
-            ) from None
+            if error.errors()[0]["type"] == "model_type":
+                demands = ["a mapping of keys to values"]
+            where, value = f" in {origins[key]}" if origins and key in origins else "", values.get(key)
+            for inner in error.errors()[0]["loc"][1:2]:
+                if isinstance(value, dict) and inner in value:
+                    key, value = f"{key}.{inner}", value[inner]
+            raise SettingError(f"{key} is {value!r}{where}, but must be {', or '.join(demands)}.") from None

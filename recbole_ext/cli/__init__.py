@@ -6,6 +6,7 @@ import traceback
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 
 from recbole_ext.cli.arguments import add_models_from
@@ -27,6 +28,9 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A console that is not UTF-8 may lack a sign of a title or an id.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = ArgumentParser(
         prog="recbole-ext", description="RecBole, with more models and rating prediction."
     )

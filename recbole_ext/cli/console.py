@@ -50,6 +50,7 @@ class Console(logging.Handler):
         logging.root.handlers.clear()
         init_logger(config)
         screen, self._file = logging.root.handlers
+        self._file.stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         logging.root.handlers[:] = [*self._before[0], self._file, screen if self._verbose else self]
         is_watched = sys.stderr.isatty() and logging.root.isEnabledFor(logging.INFO)
         self.shows_recboles_bars = is_watched and self._verbose and bool(config["show_progress"])

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.cli.arguments import add_models_from, refuse_extras
-from recbole_ext.sources import user_tables
+from recbole_ext.sources import user_lists, user_tables
 from recbole_ext.sources.conversion import check_destination, convert
 from recbole_ext.sources.options import FileOptions
 from recbole_ext.sources.published import READERS
 
-_FORMATS = {"table": user_tables.read, **READERS}
+_FORMATS = {"table": user_tables.read, "lists": user_lists.read, **READERS}
 
 
 def configure(command: ArgumentParser) -> None:

@@ -1,5 +1,7 @@
 """`recbole-ext recommend`: ask a saved model for lists."""
 
+import json
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -7,8 +9,9 @@ import pandas as pd
 
 from recbole_ext.cli.arguments import refuse_extras
 from recbole_ext.errors import SettingError
-from recbole_ext.files import write_text
-from recbole_ext.pages.tables import as_csv, as_text
+from recbole_ext.files import replacing, write_text
+from recbole_ext.json_values import jsonable
+from recbole_ext.pages.tables import as_csv, as_text, inert
 from recbole_ext.sources.options import FileOptions
 from recbole_ext.sources.table import BadRows
 from recbole_ext.sources.user_tables import read_items
@@ -24,7 +27,9 @@ def configure(parser: ArgumentParser) -> None:
         "--by", default="relevance", help="what orders the list: relevance, the default, or rating"
     )
     parser.add_argument("--encoding", help="of the history, if it is not UTF-8")
-    parser.add_argument("--out", type=Path, metavar="FILE.csv", help="write the list instead of printing it")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="write the list, as .csv, .parquet or .jsonl"
+    )
     parser.set_defaults(handle=recommend)
     parser.add_argument("model", type=Path, metavar="DIR/model")
 
@@ -33,15 +38,35 @@ def recommend(arguments: Namespace, extras: list[str]) -> None:
     from recbole_ext.inference.recommender import load
 
     refuse_extras(arguments, extras)
-    if arguments.out and arguments.out.suffix.lower() != ".csv":
-        raise SettingError(f"--out is {arguments.out}, but its name must end in .csv.")
+    if arguments.out and arguments.out.suffix.lower() not in (".csv", ".parquet", ".jsonl"):
+        raise SettingError(f"--out is {arguments.out}, but its name must end in .csv, .parquet or .jsonl.")
     history = _read_history(arguments.history.expanduser(), arguments.encoding) if arguments.history else None
     table = load(arguments.model).recommend(arguments.user, arguments.k, history=history, by=arguments.by)
     if arguments.out:
-        write_text(arguments.out.expanduser(), as_csv(table))
+        _write(table, arguments.out.expanduser())
         print(f"Wrote {len(table):,} rows to {arguments.out}")
     else:
         print(as_text(table.dropna(axis="columns", how="all")) if len(table) else "No unseen item is left.")
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    if path.suffix.lower() == ".parquet":
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            table.to_parquet(draft, index=False)
+    elif path.suffix.lower() == ".jsonl":
+        # pandas would round the scores.
+        write_text(path, "".join(f"{json.dumps(jsonable(row))}\n" for row in table.to_dict("records")))
+    else:
+        write_text(path, as_csv(table))
+        ids = pd.concat([table["user_id"], table["item_id"]]).drop_duplicates()
+        if changed := [each for each in ids if inert(each) != each]:
+            print(
+                f"warning: In {path}, an apostrophe was put before ids that a spreadsheet would take for "
+                f"formulas, such as {changed[0]!r} ({len(changed):,} in all). For exact ids, end --out in "
+                ".parquet or .jsonl.",
+                file=sys.stderr,
+            )
 
 
 def _read_history(path: Path, encoding: str | None) -> pd.DataFrame:

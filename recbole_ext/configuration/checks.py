@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from recbole_ext.models.all_positions import can_use_all_positions
 from recbole_ext.models.registry import RECBOLE_FOLDER
 from recbole_ext.models.window_model import WindowModel, WindowSettings
 from recbole_ext.protocols.metrics import check_cut_off, metrics_of
-from recbole_ext.run_settings import RunSettings
+from recbole_ext.run_settings import RecBoleSettings, RunSettings
 from recbole_ext.source_code import Source
 
 from recbole.evaluator import metric_types
@@ -31,6 +31,11 @@ _PLUGIN_KEYS |= {
 }
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
 _LAUNCH_KEYS |= {"offset", "local_rank"}
+_NESTED_KEYS = {
+    "train_neg_sample_args": {"distribution", "sample_num", "alpha", "dynamic", "candidate_num"},
+    "eval_args": {"split", "order", "group_by", "mode"},
+    "eval_args.mode": {"valid", "test"},
+}
 _CONFIG_LOOKUP = re.compile(r"""config(?:_dict)?\[\s*["'](\w+)["']""")
 
 
@@ -39,6 +44,7 @@ def check_values(
 ) -> None:
     if hasattr(model, "settings_class"):
         model.settings_class.read(settings, origins)
+    RecBoleSettings.read(settings, origins)
     run = RunSettings.read(settings, origins)
     # A search space gives 64.0 where RecBole needs 64.
     settings.update(
@@ -77,7 +83,23 @@ def unknown_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any], m
     known |= {"recent_share"} if issubclass(model, Pop) and user.get("protocol") else set()
     if user.keys() - known:
         known |= _keys_in_source(model) | (user.keys() & Source(model).texts)
-    return [_unknown_key_warning(key, known, model) for key in user if key not in known]
+    unknown = [_unknown_key_warning(key, known, model) for key in user if key not in known]
+    return unknown + list(_nested_key_warnings(user, defaults))
+
+
+def _nested_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any]) -> Iterator[str]:
+    files = {"inter", "user", "item", "kg", "link", *(user.get("additional_feat_suffix") or ())}
+    expected = _NESTED_KEYS | dict.fromkeys(("load_col", "unload_col", "unused_col"), files)
+    for path, keys in expected.items():
+        value: Any = user
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, Mapping) else None
+        for key in value if isinstance(value, Mapping) else ():
+            if key not in keys and not (path in defaults and key in (defaults[path] or ())):
+                is_old_form = path == "train_neg_sample_args" and key in ("uniform", "popularity")
+                now = {"distribution": key, "sample_num": value[key]}
+                hint = f"Write {now}." if is_old_form else suggest(key, keys)
+                yield f"{path} has no key {key!r}, so that is ignored. {hint}".strip()
 
 
 def _unknown_key_warning(key: str, known: set[str], model: type) -> str:

@@ -1,5 +1,6 @@
 """The settings that a user gives."""
 
+import json
 from typing import Any
 
 import yaml
@@ -30,8 +31,22 @@ def read_user_file(path: str) -> dict[str, Any]:
             settings = yaml.load(file, Loader=yaml.FullLoader) or {}
     except OSError as error:
         raise SettingError(f"Cannot read the config file {path}: {error.strerror}.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise SettingError(f"Correct the YAML in {path}: {' '.join(str(error).split())}") from None
     if not isinstance(settings, dict):
         raise SettingError(f"The config file {path} must hold lines of the form `key: value`.")
+    check_keys(settings, path)
+    try:
+        json.dumps(settings, skipkeys=True, default=str)
+    except ValueError:
+        raise SettingError(f"A value in {path} holds itself. Remove that alias.") from None
     return settings
+
+
+def check_keys(settings: dict[Any, Any], origin: str) -> None:
+    """YAML reads the likes of `2021:`, `on:` and `null:` as a number, a truth value or nothing."""
+    for key in settings:
+        if not isinstance(key, str):
+            raise SettingError(
+                f"{origin} has the key {key!r}, but a setting's name is a word. Correct or remove it."
+            )

@@ -137,7 +137,22 @@ def layer_settings(config: Config) -> Draft:
     )
     protocol.read_domains(draft)
     protocol.adapt(draft)
+    if of_files:
+        _load_filtered_fields(draft.settings)
     return draft
+
+
+def _load_filtered_fields(settings: dict[str, Any]) -> None:
+    """A converted data set's `event` is loaded if it is filtered by. It does not become a feature by that."""
+    columns, unused = settings["load_col"] or {}, settings["unused_col"] or {}
+    listed = columns.get("inter")
+    if (
+        converted.EVENT in (settings["val_interval"] or ())
+        and isinstance(listed, list)
+        and converted.EVENT not in listed
+    ):
+        settings["load_col"] = columns | {"inter": [*listed, converted.EVENT]}
+        settings["unused_col"] = unused | {"inter": [*unused.get("inter", ()), converted.EVENT]}
 
 
 def _as_in_checkpoint(resume: Any, model: type) -> dict[str, Any]:

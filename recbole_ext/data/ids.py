@@ -1,6 +1,9 @@
 """A caller's ids, and RecBole's numbers for them."""
 
+import re
 from collections.abc import Iterable
+from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,7 @@ from torch import Tensor
 
 from recbole_ext.errors import DataError
 from recbole_ext.sources.table import BadValue
-from recbole_ext.sources.values import as_id
+from recbole_ext.sources.values import as_id, without_point
 
 _LISTED = 5
 
@@ -25,10 +28,15 @@ class Ids:
 
     def numbers(self, values: Iterable[Any]) -> Tensor:
         try:
-            ids = list(map(as_id, values))
+            ids = list(map(as_id, values := list(values)))
         except BadValue as problem:
-            raise DataError(f"The id of a {self._kind} {problem}.") from None
+            hint = " pandas reads the id NA so, unless it has keep_default_na=False." * (
+                str(problem) == "is blank"
+            )
+            raise DataError(f"The id of a {self._kind} {problem}.{hint}") from None
         numbers = 1 + self._index.get_indexer(pd.Index(ids, dtype=object))
+        for place in np.flatnonzero(numbers == 0):
+            numbers[place] = self._respelt(values[place], ids[place])
         if unknown := list(dict.fromkeys(ids[place] for place in np.flatnonzero(numbers == 0))):
             more = f" and {len(unknown) - _LISTED:,} more" * (len(unknown) > _LISTED)
             raise DataError(
@@ -37,7 +45,27 @@ class Ids:
             )
         return torch.from_numpy(numbers)
 
+    def _respelt(self, value: Any, text: str) -> int:
+        """101 and 101.0 are one id. The number 7 also finds 007, since pandas reads that so."""
+        whole = without_point(text)
+        for spelling in (whole, f"{whole}.0"):
+            if spelling in self._index and without_point(spelling) == whole:
+                return 1 + self._index.get_loc(spelling)
+        return 0 if isinstance(value, str) else self._by_value.get(_number_in(text), 0)
+
+    @cached_property
+    def _by_value(self) -> dict[Decimal | None, int]:
+        """0 where several ids have the value."""
+        numbers: dict[Decimal | None, int] = {None: 0}
+        for number, value in enumerate(map(_number_in, self._index), 1):
+            numbers[value] = 0 if value in numbers else number
+        return numbers
+
     def columns(self, numbers: Tensor, name: str = "item_id") -> dict[str, np.ndarray]:
         """The ids, and their titles if there are any."""
         titles = {} if self.titles is None else {"title": self.titles[numbers.numpy()]}
         return {name: self.raw[numbers.numpy()], **titles}
+
+
+def _number_in(text: str) -> Decimal | None:
+    return Decimal(text) if re.fullmatch(r"[+-]?\d+(\.\d*)?([eE]-?\d{1,3})?", text, re.ASCII) else None

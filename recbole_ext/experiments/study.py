@@ -13,15 +13,16 @@ import yaml
 from optuna.samplers import PartialFixedSampler, RandomSampler, TPESampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy.exc import SQLAlchemyError
 
 from recbole_ext.configuration.given import as_read
-from recbole_ext.errors import TrainingError
+from recbole_ext.errors import SettingError, TrainingError
 from recbole_ext.experiments import spaces
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.journal import open_journal
 from recbole_ext.experiments.trials import Trial, Validation
-from recbole_ext.files import write_text
+from recbole_ext.files import filling, write_text
 from recbole_ext.json_values import jsonable
 from recbole_ext.pages.tables import as_csv, shown
 
@@ -147,7 +148,6 @@ class Study:
             | _settings_of(trial)
             for trial in finished
         ).assign(same_as=pd.array(list(map(self._twin_of, finished)), "Int64"))
-        write_text(self._folder / "trials.csv", as_csv(table))
         best_of = max if self._study.direction == StudyDirection.MAXIMIZE else min
         score = best_of(trial.values[0] for trial in complete)
         errors = (trial.user_attrs["error"] for trial in finished if "error" in trial.user_attrs)
@@ -155,7 +155,9 @@ class Study:
         best = min((_settings_of(trial) for trial in complete if trial.value == score), key=bool)
         heading = [f"The best of {len(finished)} trials, with a validation {self.metric} of {score}.", *notes]
         settings = yaml.safe_dump(jsonable(as_read(self._entry.settings) | best), sort_keys=False)
-        write_text(self._folder / "best.yaml", "".join(f"# {shown(line)}\n" for line in heading) + settings)
+        with filling(self._folder, last="best.yaml") as draft:
+            write_text(draft / "trials.csv", as_csv(table))
+            write_text(draft / "best.yaml", "".join(f"# {shown(line)}\n" for line in heading) + settings)
         return Tuning(self._folder / "best.yaml", best, self.metric, score, table, notes)
 
     def _notes(self, table: pd.DataFrame) -> list[str]:
@@ -216,5 +218,15 @@ def _always(point: dict[str, Any]) -> PartialFixedSampler:
 
 def _storage(address: str | None, folder: Path) -> tuple[Any, list[str]]:
     if address and "://" in address:
-        return address, []
+        try:
+            return optuna.storages.get_storage(address), []
+        except (ImportError, ValueError, SQLAlchemyError) as error:
+            missing = getattr(error.__cause__, "name", None) if isinstance(error, ImportError) else None
+            cause = f"it needs the driver {missing}" if missing else str(error).partition("\n")[0]
+            # The address may hold a password.
+            raise SettingError(
+                f"Cannot open the {address.partition(':')[0]} storage: "
+                f"{cause.replace(address, 'its address')}. Install the database's driver and check the "
+                "address, or give --storage a file's name."
+            ) from None
     return open_journal(Path(address).expanduser() if address else folder / "study.log")

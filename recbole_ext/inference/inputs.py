@@ -11,11 +11,11 @@ from torch import Tensor
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import OPTION_OF, column_key, wanted_names
+from recbole_ext.sources.columns import column_key, wanted_names
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadValue
 from recbole_ext.sources.times import Times
-from recbole_ext.sources.values import as_rating, as_text, on_one_line
+from recbole_ext.sources.values import Numbers, as_text, on_one_line
 from recbole_ext.time_units import EARLIEST, LATEST
 
 from recbole.data.interaction import Interaction
@@ -39,7 +39,7 @@ def columns_of(frame: Any, dataset: StoredDataset, needed: list[str]) -> dict[st
     )
     places = {column_key(name): place for place, name in reversed(list(enumerate(frame.columns)))}
     columns = {}
-    for field, known in zip(OPTION_OF, own, strict=True):
+    for field, known in zip(("user_id", "item_id", "rating", "timestamp", "review"), own, strict=True):
         names = [column_key(field), *[column_key(known)] * bool(known), *wanted_names(field, None)]
         if (name := next((name for name in names if name in places), None)) is not None:
             columns[field] = frame.iloc[:, places[name]]
@@ -108,7 +108,11 @@ def history_of(
     events = {dataset.uid_field: torch.zeros(count, dtype=torch.long)}
     events[dataset.iid_field] = items.numbers(columns["item_id"])
     if reads_ratings:
-        ratings = _each(columns["rating"], lambda value: as_rating(as_text(value), None))
+        numbers = Numbers("The history", None)
+        try:
+            ratings = _each(columns["rating"], lambda value: numbers.rating(as_text(value)))
+        except DataError as error:
+            raise DataError(re.sub(r"Pass --decimal.*", "Write them like 4.5.", str(error))) from None
         lowest, highest = (bound.item() for bound in dataset.events[dataset.rating_field].aminmax())
         # Counts may pass the largest seen, but a rating far outside is on another scale.
         margin = (highest - lowest) / 2 or 1

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import Any, Self
 
 from recbole_ext import converted
-from recbole_ext.configuration.given import read_user_file
+from recbole_ext.configuration.given import check_keys, read_user_file
 from recbole_ext.configuration.layering import find_model_and_dataset, layer_settings
 from recbole_ext.data.files.atomic import folder_of
 from recbole_ext.errors import SettingError
@@ -37,6 +37,7 @@ def install() -> None:
 
 def _parse_values(original: Function, config: Config, values: dict[str, Any]) -> dict[str, Any]:
     """As RecBole does, but names and paths stay text and the caller's dict is left alone."""
+    check_keys(values, "The config")
     parsed: dict[str, Any] = {}
     for key, value in values.items():
         if key == "protocol" and isinstance(value, type):

@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
+from recbole_ext.data.datasets.constants import constant_warnings
 from recbole_ext.data.datasets.exact import ExactDataset
-from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.data.datasets.fingerprint import file_stamp, split_fingerprint
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.repeats import repeat_warnings
 from recbole_ext.data.files import atomic
@@ -38,7 +39,9 @@ from recbole.evaluator import Register
 from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.model.general_recommender.pop import Pop
 from recbole.trainer import Trainer
-from recbole.utils import case_study, dataset_arguments
+from recbole.utils import case_study
+
+_FILTERS = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
 
 
 def install() -> None:
@@ -53,8 +56,7 @@ def install() -> None:
     around(case_study, "full_sort_scores")(_leave_out_seen_items)
     around(Dataset, "_download")(_download)
     around(Dataset, "_load_inter_feat")(_check_files)
-    # RecBole reuses a cached data set when these settings agree.
-    dataset_arguments.extend(["protocol", "all_positions"])
+    around(Dataset, "_data_filtering")(_name_filters)
     # Our models can be imported from where RecBole has its own.
     for name, model in registry.MODELS.items():
         path = f"recbole.model.{registry.FAMILIES[model.type]}_recommender.{name.lower()}"
@@ -198,7 +200,11 @@ def _check_split(original: Function, config: Config, dataset: Dataset, built_dat
             "Lower topk and valid_metric, or use --protocol=next-item."
         )
     # When Config first gave these, the log file was not open yet.
-    for warning in [*getattr(config, "warnings", []), *repeat_warnings(built_datasets)]:
+    for warning in [
+        *getattr(config, "warnings", []),
+        *repeat_warnings(built_datasets),
+        *constant_warnings(built_datasets[0]),
+    ]:
         getLogger().warning(warning)
     getLogger().info(f"Split fingerprint: {split_fingerprint(built_datasets)}")
     samplers = sampler, *_ = original(config, dataset, built_datasets)
@@ -214,7 +220,9 @@ def _download(original: Function, dataset: Dataset) -> None:
     try:
         original(dataset)
     except OSError as error:
-        raise atomic.missing_dataset(dataset.config, f"RecBole could not download it ({error}).") from None
+        raise atomic.missing_dataset(
+            dataset.config, f"RecBole could not download it ({error}). Its server is known to deny access."
+        ) from None
     except (ValueError, RuntimeError):
         # After a download that succeeded, RecBole waits on a process group that single runs do not have.
         if not Path(dataset.dataset_path).is_dir():
@@ -227,4 +235,31 @@ def _check_files(original: Function, dataset: Dataset, *args: Any) -> None:
         atomic.check_interaction_files(
             dataset.config, protocol_of(dataset.config).reads_ratings(dataset.config)
         )
+    dataset.file_stamp = file_stamp(dataset.config)
     original(dataset, *args)
+    if len(dataset.config["benchmark_filename"] or ()) == 2:
+        dataset.file_size_list.insert(1, 0)
+        getLogger().warning(
+            "benchmark_filename names two files, which are taken for training and testing. With no "
+            f"validation rows, training takes all {dataset.config['epochs']} epochs, and the last is tested."
+        )
+
+
+def _name_filters(original: Function, dataset: Dataset) -> None:
+    try:
+        original(dataset)
+    except ValueError as error:
+        if "feat is empty" not in str(error):
+            raise
+        config, idle = dataset.config, (None, False, "[0,inf)")
+        filters = [f"{key}={config[key]!r}" for key in _FILTERS if config[key] not in idle]
+        if dataset.item_feat is not None and config["filter_inter_by_user_or_item"]:
+            filters.append("filter_inter_by_user_or_item, which drops the ids that the item file lacks")
+        elif dataset.user_feat is not None and config["filter_inter_by_user_or_item"]:
+            filters.append("filter_inter_by_user_or_item, which drops the ids that the user file lacks")
+        raise DataError(
+            f"No rows of {config['dataset']} are left after {' and '.join(filters)}. Loosen that, or leave "
+            "it out."
+            if filters
+            else f"A file in {config['data_path']} has no ids. Fill it, or leave it out of load_col."
+        ) from None

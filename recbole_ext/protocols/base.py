@@ -4,7 +4,10 @@ from typing import Any, ClassVar
 
 from recbole_ext import shipped
 from recbole_ext.data.datasets.next_item import NextItemDataset
+from recbole_ext.data.datasets.presplit import PresplitSequences
+from recbole_ext.data.files import atomic
 from recbole_ext.data.loaders.window import WindowLoader
+from recbole_ext.data.rows import is_sequential
 from recbole_ext.errors import SettingError
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import domains, metrics
@@ -67,7 +70,9 @@ class Task:
 
     def dataset_classes(self, config: Config) -> list[type | None]:
         """The classes that the run's data set builds on."""
-        return [NextItemDataset] if config["all_positions"] else []
+        if config["all_positions"]:
+            return [NextItemDataset]
+        return [PresplitSequences] if is_sequential(config) and atomic.has_split_events(config) else []
 
     def train_loader(self, config: Config) -> type | None:
         """None leaves the choice to RecBole, as in `eval_loader`."""

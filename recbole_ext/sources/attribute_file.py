@@ -1,59 +1,114 @@
 """A table of items or of users to an .item or .user file."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import OPTION_OF, column_key, key_names, missing_column, pick
+from recbole_ext.sources.columns import OPTION_OF, column_key, key_names, missing_column, pick, text_fields
 from recbole_ext.sources.json_lines import parse_literal
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadRows, BadValue, Table
-from recbole_ext.sources.values import as_id, as_number, is_list, on_one_line, spelt
+from recbole_ext.sources.values import Numbers, as_id, is_list, on_one_line, spelt, without_point
 
-# The fields that hold running text, with those that say most first.
-TEXT_FIELDS = ("description", "plot", "overview", "summary", "text", "title", "movie_title", "name")
 _NO_NUMBER = ("", "-", "n/a", "na", "nan", "null", "none")
+_ERROR = re.compile(r"#[A-Z/]+[0/A]?[!?]|#N/A|#NV|#{3,}|Err:\d{3}|[+-]?(?i:inf(?:inity)?)")
 _NUMERIC_LABEL = re.compile(r"(^|_)(id|year|code|zip|isbn|sku|brand|category|genre|class)$")
+_LIKE_A_NUMBER = re.compile(r"[^\w\s]? ?[+-]?\d[\d.,]* ?[^\w\s]?")
+_SUMS_UP_ROWS = re.compile(
+    r"(?<!^age_)(?<!_age_)(?<!content_)rating|stars|(^|_)(score|votes?|likes|views|clicks|sales|sold|purchases|popularity)(_|$)"
+    r"|reviews?_(count|number)|(num|number|n|count|total)(_of)?_reviews"
+)
+# With so large a share of numbers, the other cells are taken for missing ones.
+_NEARLY_ALL = 0.9
 
 
 @dataclass
 class _Attribute:
     column: str
     field: str
-    is_number: bool
+    numbers: Numbers
+    may_be_number: bool
+    is_text: bool
     is_list: bool = False
-    is_filled: bool = False
     is_nested: bool = False
+    filled: int = 0
+    quantities: int = 0
+    like_numbers: int = 0
+    errors: int = 0
+    odd_cell: str = ""
+    unclear: str = ""
 
-    def observe(self, value: Any, decimal: str | None) -> None:
+    def observe(self, value: Any) -> None:
         try:
             text = on_one_line(value)
         except BadValue:
             self.is_nested = True
             return
-        if text.lower() not in _NO_NUMBER:
-            self.is_filled = True
-            self.is_list |= self.field not in TEXT_FIELDS and (is_list(_unspelt(value)) or "|" in text)
-            self.is_number = self.is_number and not self.is_list and _is_quantity(text, decimal)
+        if _ERROR.fullmatch(text) and (text.startswith("#") or not self.is_text):
+            self.errors, self.odd_cell = self.errors + 1, self.odd_cell or text
+        elif text.lower() not in _NO_NUMBER:
+            self.filled += 1
+            self.is_list |= not self.is_text and (is_list(_unspelt(value)) or "|" in text)
+            if self.may_be_number:
+                self._observe_number(text)
+
+    def _observe_number(self, text: str) -> None:
+        # A leading zero marks a code.
+        self.may_be_number = not (self.is_list or re.fullmatch(r"0\d+", text))
+        self.like_numbers += bool(_LIKE_A_NUMBER.fullmatch(text))
+        try:
+            if self.numbers.read(text) is None:
+                self.odd_cell = self.odd_cell or text
+                return
+        except BadValue as problem:
+            self.unclear = self.unclear or f"{self.numbers.where} has a cell that {problem}"
+        except DataError as error:
+            self.unclear = self.unclear or str(error)
+        self.quantities += 1
+
+    @cached_property
+    def is_number(self) -> bool:
+        return self.may_be_number and self.quantities >= _NEARLY_ALL * self.filled
 
     @property
     def kind(self) -> str:
-        if self.is_list or self.field in TEXT_FIELDS:
+        if self.is_list or self.is_text:
             return "token_seq"
         return "float" if self.is_number else "token"
 
-    def spell(self, value: Any, decimal: str | None) -> str:
+    def spell(self, value: Any) -> str:
+        text = "" if self.is_list and is_list(value) else on_one_line(value)
+        if self.errors and _ERROR.fullmatch(text):
+            return ""
         if self.is_list:
             return " ".join(dict.fromkeys(filter(None, _labels(_unspelt(value)))))
-        text = on_one_line(value)
         if not self.is_number:
             return text
-        number = as_number(text, decimal)
+        number = self.numbers.read(text)
         return "" if number is None else spelt(number)
+
+    def notes(self) -> Iterator[str]:
+        if missing := self.errors + (self.filled - self.quantities) * self.is_number:
+            yield (
+                f"Cells of {self.column!r} that were read as missing, such as {self.odd_cell[:40]!r}: "
+                f"{missing:,}."
+            )
+        if self.may_be_number and not self.is_number and 2 * self.like_numbers >= self.filled:
+            yield (
+                f"Warning: {self.column!r} was read as labels, because of cells like {self.odd_cell[:40]!r}. "
+                "If it holds quantities, leave only plain numbers in it."
+            )
+        if self.is_number and _SUMS_UP_ROWS.search(self.field):
+            yield (
+                f"Warning: {self.column!r} seems to sum up the interactions, so it gives held-out ratings "
+                "and rows away, and scores would be too good. Remove the column, or keep it out of "
+                "load_col and selected_features."
+            )
 
 
 def write_attributes(
@@ -81,17 +136,15 @@ def write_attributes(
         print(f"{kind}_id:token", *(f"{each.field}:{each.kind}" for each in attributes), sep="\t", file=file)
         for place, (raw_id, *cells) in table.rows([key, *(each.column for each in attributes)], bad.add):
             try:
-                item = as_id(raw_id)
+                item = without_point(as_id(raw_id))
             except BadValue as problem:
-                bad.add(place, f"{key} {problem}")
+                bad.add(place, str(problem), key)
                 continue
             if item in written:
                 repeated += 1
             elif keep_all or is_rated(item):
                 written.add(item)
-                values = (
-                    each.spell(cell, options.decimal) for each, cell in zip(attributes, cells, strict=True)
-                )
+                values = (each.spell(cell) for each, cell in zip(attributes, cells, strict=True))
                 print(item, *values, sep="\t", file=file)
             else:
                 unrated += 1
@@ -125,22 +178,24 @@ def _attributes(
         field = f"{kind}_{field}" if field in (*OPTION_OF, "label", *taken) else field
         if field in attributes:
             raise DataError(f"Two columns of {table.name} would both be named {field}. Rename {column!r}.")
-        is_label = field in TEXT_FIELDS or _NUMERIC_LABEL.search(field)
-        attributes[field] = _Attribute(column, field, not is_label)
+        is_text, numbers = (
+            bool(text_fields([field])),
+            Numbers(f"The column {column!r} of {table.name}", decimal),
+        )
+        attributes[field] = _Attribute(
+            column, field, numbers, not (is_text or _NUMERIC_LABEL.search(field)), is_text
+        )
     for _, cells in table.rows([key, *(each.column for each in attributes.values())], lambda *problem: None):
         for attribute, cell in zip(attributes.values(), cells[1:], strict=True):
-            attribute.observe(cell, decimal)
-    kept = [each for each in attributes.values() if each.is_filled and not each.is_nested]
+            attribute.observe(cell)
+    kept = [each for each in attributes.values() if each.filled and not each.is_nested]
     if left_out := [each.column for each in attributes.values() if each not in kept]:
         table.notes.append(f"Empty or nested columns of the {kind} table, not read: {', '.join(left_out)}.")
+    for each in kept:
+        if each.is_number and each.unclear:
+            raise DataError(each.unclear)
+        table.notes += each.notes()
     return kept
-
-
-def _is_quantity(text: str, decimal: str | None) -> bool:
-    try:
-        return as_number(text, decimal) is not None and not re.match(r"0\d", text)
-    except BadValue:
-        return False
 
 
 def _unspelt(value: Any) -> Any:

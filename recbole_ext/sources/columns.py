@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from recbole_ext.converted import EVENT
 from recbole_ext.errors import DataError, suggest
 from recbole_ext.settings import is_unset
 from recbole_ext.sources.options import ValueOptions
@@ -14,6 +15,7 @@ OPTION_OF = {
     "rating": "rating_column",
     "timestamp": "time_column",
     "review": "review_column",
+    EVENT: "event_column",
 }
 _THINGS = "item movie product book music song track film business article anime game video recipe"
 _PEOPLE = "user reviewer customer member visitor client"
@@ -32,7 +34,40 @@ _USUAL_NAMES = {
         *("eventtime", "ts", "date", "time", "reviewdate", "reviewtime", "ratingdate"),
     ],
     "review": ["review", "reviewtext", "reviewbody", "text", "comment", "reviews", "comments"],
+    EVENT: [
+        "event",
+        "eventtype",
+        "eventname",
+        "action",
+        "actiontype",
+        "behavior",
+        "behaviortype",
+        "behaviour",
+    ],
 }
+# The names of fields that hold running text, with those that say most first. Only a thing's own name is text.
+_THING = f"(?:(?:{'|'.join(_THINGS.split())}|original|english)_?)?"
+_TEXTS = (
+    *(
+        rf"(?:\w+_)?{_THING}{word}"
+        for word in ("desc(?:ription)?", "plot", "overview", "summary", "synopsis", "abstract", "text")
+    ),
+    *(f"{_THING}{word}" for word in ("title", "name")),
+)
+
+
+def text_fields(fields: Iterable[str]) -> list[str]:
+    """Those that are named like text, with the one that says most first."""
+    return _named_like(_TEXTS, fields)
+
+
+def title_fields(fields: Iterable[str]) -> list[str]:
+    return _named_like(_TEXTS[-2:], fields)
+
+
+def _named_like(patterns: Iterable[str], fields: Iterable[str]) -> list[str]:
+    shortest_first = sorted(fields, key=len)
+    return [field for pattern in patterns for field in shortest_first if re.fullmatch(pattern, field)]
 
 
 def column_key(name: object) -> str:
@@ -42,6 +77,12 @@ def column_key(name: object) -> str:
 
 def wanted_names(field: str, given: str | None) -> list[str]:
     return _USUAL_NAMES[field] if given is None else [column_key(given)]
+
+
+def is_header(cells: Iterable[object], keys: list[list[str]]) -> bool:
+    """Whether the cells have one name from each list of `keys`."""
+    names = set(map(column_key, cells))
+    return all(not names.isdisjoint(usual) for usual in keys)
 
 
 def key_names(kind: str, options: ValueOptions) -> list[str]:
@@ -74,6 +115,8 @@ def choose_columns(table: Table, options: ValueOptions) -> dict[str, str]:
         if given is not None and is_unset(given) and not is_id:
             continue
         names = [name for name in wanted_names(field, given) if given or name not in named]
+        # An event is no reason to refuse a table.
+        names = [name for name in names if given or field != EVENT or _is_single(table, name)]
         column = given if table.columns.count(given) == 1 else pick(table, names, option)
         if column is None and (given or is_id):
             raise missing_column(table, option, given)
@@ -84,6 +127,10 @@ def choose_columns(table: Table, options: ValueOptions) -> dict[str, str]:
         if column is not None:
             chosen[field] = column
     return chosen
+
+
+def _is_single(table: Table, name: str) -> bool:
+    return sum(column_key(column) == name for column in table.columns) == 1
 
 
 def missing_column(table: Table, option: str, given: str | None) -> DataError:

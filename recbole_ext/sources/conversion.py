@@ -2,7 +2,8 @@
 
 import re
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from logging import getLogger
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -10,16 +11,19 @@ import pandas as pd
 
 from recbole_ext import converted
 from recbole_ext.errors import DataError, SettingError
-from recbole_ext.files import filling
-from recbole_ext.sources.attribute_file import TEXT_FIELDS, write_attributes
-from recbole_ext.sources.columns import choose_columns, column_key
+from recbole_ext.files import filling, settle
+from recbole_ext.sources.attribute_file import write_attributes
+from recbole_ext.sources.columns import choose_columns, column_key, text_fields
 from recbole_ext.sources.frames import read_frame
 from recbole_ext.sources.inter_file import Tally, write_interactions
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.summary import Conversion
 from recbole_ext.sources.table import BadRows, Table
-from recbole_ext.sources.times import with_time_of_day
+from recbole_ext.sources.times import with_order, with_time_of_day
 
+_ORDER = "order"
+_AS_STEPS = {"time_unit": "s", "time_format": None}
+_WARNING = "Warning: "
 _SKIPPED = "skipped-rows.txt"
 _USERS_MARK = "# The .user file was converted with the others.\n"
 
@@ -30,6 +34,8 @@ class Source:
     items: Table | None = None
     # A publisher's catalogue may be far larger than the part that was rated.
     keeps_unrated_items: bool = True
+    # Whether the order of the rows stands for their times.
+    is_ordered: bool = False
     users: Table | None = None
 
 
@@ -48,19 +54,22 @@ def from_dataframe(
     """
     item_table = None if items is None else read_frame(items, "`items`")
     user_table = None if users is None else read_frame(users, "`users`")
+    source = Source(read_frame(frame, "`frame`"), item_table, users=user_table)
     try:
-        return convert(
-            Source(read_frame(frame, "`frame`"), item_table, users=user_table),
-            name,
-            out,
-            ValueOptions.given(options),
-        )
+        conversion = convert(source, name, out, ValueOptions.given(options))
     except DataError as error:
-        message = re.sub(r" For a file with no header.*", "", str(error))
-        message = message.replace("--skip_bad_rows", "skip_bad_rows=True").replace(
-            "--overwrite", "overwrite=True"
-        )
-        raise DataError(re.sub(rf"--({'|'.join(ValueOptions.model_fields)})", r"\1", message)) from None
+        raise DataError(_for_python(str(error))) from None
+    notes = tuple(map(_for_python, conversion.notes))
+    for note in notes:
+        if note.startswith(_WARNING):
+            getLogger().warning(note.removeprefix(_WARNING))
+    return replace(conversion, notes=notes)
+
+
+def _for_python(message: str) -> str:
+    message = re.sub(r" For a file with no header.*", "", message)
+    message = re.sub("--(skip_bad_rows|overwrite)", r"\1=True", message)
+    return re.sub(rf"--({'|'.join(ValueOptions.model_fields)})", r"\1", message)
 
 
 def check_destination(name: str, out: str | Path, overwrite: bool) -> Path:
@@ -70,6 +79,7 @@ def check_destination(name: str, out: str | Path, overwrite: bool) -> Path:
     for path in (folder, *folder.parents):
         if path.is_file():
             raise SettingError(f"{path} is a file, where a folder is needed. Choose another --out or --name.")
+    settle(folder)
     if not overwrite and any((folder / file).exists() for file in _own_files(folder)):
         raise DataError(f"{folder} already holds a data set. Choose another name, or pass --overwrite.")
     return folder
@@ -81,7 +91,7 @@ def convert(source: Source, name: str, out: str | Path, options: ValueOptions) -
         raise DataError(f"{folder} already holds a .user file. Choose another name, or pass --overwrite.")
     # A .user file is ours to remove only if an earlier conversion wrote it.
     ours = [f"{folder.name}.user"] * _has_our_users(folder)
-    with filling(folder, [*_own_files(folder), *ours]) as draft:
+    with filling(folder, [*_own_files(folder), *ours], f"{folder.name}.inter") as draft:
         skipped = draft / _SKIPPED
         with (
             skipped.open("w", encoding="utf-8", errors="replace")
@@ -107,6 +117,10 @@ def _write(
     source: Source, draft: Path, folder: Path, options: ValueOptions, log: TextIO | None
 ) -> Conversion:
     table, items = source.interactions, source.items
+    if source.is_ordered and options.time_column is None:
+        options = options.model_copy(update={"time_column": _ORDER})
+    if column_key(options.time_column) == _ORDER and _ORDER not in map(column_key, table.columns):
+        table, options = with_order(table, _ORDER), options.model_copy(update=_AS_STEPS)
     columns = choose_columns(table, options)
     if column_key(columns.get("timestamp")).endswith("date"):
         table = with_time_of_day(table, columns["timestamp"])
@@ -121,6 +135,11 @@ def _write(
     bad_rows = [BadRows(table, log)]
     tally = write_interactions(table, columns, draft / f"{folder.name}.inter", options, bad_rows[0])
 
+    if converted.EVENT in columns:
+        example = f'--val_interval="{ {converted.EVENT: ["purchase"]} }"'
+        table.notes.append(
+            f"The field {converted.EVENT} is kept, so a run can filter by it, as in {example}."
+        )
     notes, attributes = table.notes, dict[str, str]()
     if items:
         bad_rows.append(BadRows(items, log))
@@ -150,13 +169,11 @@ def _write(
         if bad.count:
             notes.append(f"Bad rows of {bad.table.name}, listed in {_SKIPPED}: {bad.count:,}{bad.listing()}")
 
-    text_field = (
-        "review" if tally.reviews else next((field for field in TEXT_FIELDS if field in attributes), None)
-    )
+    text_field = "review" if tally.reviews else next(iter(text_fields(attributes)), None)
     settings = {
         "encoding": "utf-8-sig",
         "time_unit": "s",
-        "load_col": {"inter": [field for field in columns if field != "review"]},
+        "load_col": {"inter": [field for field in columns if field not in ("review", converted.EVENT)]},
     }
     converted.write_settings(
         draft, settings | ({"text_field": text_field} if text_field else {}), _USERS_MARK * bool(users)
@@ -172,6 +189,7 @@ def _write(
         sum(bad.count for bad in bad_rows),
         _suited_models(tally, text_field is not None),
         tuple(notes),
+        tally.has_dates,
     )
 
 

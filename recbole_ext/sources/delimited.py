@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import column_key
+from recbole_ext.sources.columns import is_header
+from recbole_ext.sources.count_line import Line, is_count_line
+from recbole_ext.sources.options import FileOptions
 from recbole_ext.sources.table import Reject, Rows, Table
 from recbole_ext.sources.text_file import LONGEST_LINE, File, lines_of
 
@@ -82,10 +84,9 @@ class _BrokenQuote(DataError):
     pass
 
 
-def read_delimited(
-    file: File, encoding: str | None, separator: str | None, columns: str | None, keys: list[list[str]]
-) -> Table:
+def read_delimited(file: File, options: FileOptions, columns: str | None, keys: list[list[str]]) -> Table:
     """Unless `columns` lists them, the header is the first line with one name from each list of `keys`."""
+    encoding, separator = options.encoding, options.separator
     head = [line[:_LONGEST_HEADER] for line in islice(lines_of(file, encoding), _LINES_SEARCHED)]
     tries = [
         (number, sign, _header_cells(line, sign))
@@ -95,17 +96,25 @@ def read_delimited(
     ]
     if not tries:
         raise DataError(f"{file} is empty. It needs a line for each row.")
-    headers = [entry for entry in tries if all(set(map(column_key, entry[2])) & set(names) for names in keys)]
+    headers = [entry for entry in tries if is_header(entry[2], keys)]
     # A title such as "User and item ratings" would pass for a header of words.
     headers.sort(key=lambda entry: entry[1] == " ")
     if columns:
-        layout = _without_header(file, encoding, columns, tries, headers)
+        tries = [entry for entry in tries if entry[0] > (options.skip_lines or 0)] or tries
+        if headers and headers[0][0] == tries[0][0]:
+            raise DataError(
+                f"{file} has a header on line {headers[0][0]}. Leave out the list of its columns."
+            )
+        layout = _without_header(file, options, columns, tries)
+        if options.skip_lines is None and len(keys) > 1:
+            _skip_count_line(layout, head, keys)
     else:
         number, sign, cells = headers[0] if headers else max(tries[: len(_SEPARATORS)], key=_cell_count)
         layout = _Layout(file, encoding, sign, number, cells)
     table = Table(str(file), [name for name in layout.header if name], layout.rows)
-    if titles := sum(bool(line.strip()) for line in head[: max(layout.lines_above - 1, 0)]):
-        table.notes.append(f"Lines above the header of {file.name}, which were not read: {titles}.")
+    if titles := sum(bool(line.strip()) for line in head[: max(layout.lines_above - (not columns), 0)]):
+        above = "rows" if columns else "header"
+        table.notes.append(f"Lines above the {above} of {file.name}, which were not read: {titles}.")
 
     if layout.separator == " " or len(layout.separator) > 1:
         layout.quoted = layout.separator == " " and '"' in "".join(head)
@@ -118,18 +127,38 @@ def read_delimited(
 
 
 def _without_header(
-    file: File, encoding: str | None, columns: str, tries: list[tuple[int, str, list[str]]], headers: list
+    file: File, options: FileOptions, columns: str, tries: list[tuple[int, str, list[str]]]
 ) -> _Layout:
+    """Comments above the rows are passed over."""
     names = [name.strip() for name in columns.split(",")]
-    if headers and headers[0][0] == tries[0][0]:
-        raise DataError(f"{file} has a header on line {tries[0][0]}. Leave out the list of its columns.")
-    first = [(sign, cells) for number, sign, cells in tries if number == tries[0][0]]
-    for sign, cells in first:
-        if len(cells) == len(names):
-            return _Layout(file, encoding, sign, 0, names)
+    tries = [entry for entry in tries if not "".join(entry[2]).startswith(("%", "# "))] or tries
+    numbers = list(dict.fromkeys(number for number, _, _ in tries))
+    # A first line of numbers may count the rows, in a layout of its own.
+    is_numeric = any(number == numbers[0] and "".join(cells).isdecimal() for number, _, cells in tries)
+    for wanted in (numbers[1:2] * is_numeric, numbers[:1]):
+        for number, sign, cells in tries:
+            if number in wanted and len(cells) == len(names):
+                return _Layout(file, options.encoding, sign, numbers[0] - 1, names)
     raise DataError(
-        f"{file}, line {tries[0][0]} does not have the {len(names)} columns {columns}. "
-        "List every column in order, with any name for those to leave out, or give --separator."
+        f"{file}, line {numbers[0]} does not have the {len(names)} columns {columns}. List every column in "
+        "order, with any name for those to leave out, or give --separator or --skip_lines."
+    )
+
+
+def _skip_count_line(layout: _Layout, head: list[str], keys: list[list[str]]) -> None:
+    line, width = head[layout.lines_above], len(layout.header)
+    user, item = (
+        next((place for place, name in enumerate(layout.header) if is_header([name], [usual])), 0)
+        for usual in keys
+    )
+
+    def below() -> Iterator[Line]:
+        for each in islice(lines_of(layout.file, layout.encoding), layout.lines_above + 1, None):
+            if len(cells := _split(each, layout.separator)) == width:
+                yield cells[user].strip(), [cells[item].strip()]
+
+    layout.lines_above += is_count_line(
+        layout.file, line, below, len(_split(line, layout.separator)) == width
     )
 
 

@@ -1,9 +1,11 @@
 """Where the papers' data sets are published, and fetching them."""
 
 from pathlib import Path
+from time import sleep
 from typing import NamedTuple
 
 import pooch
+import requests
 
 from recbole_ext.errors import DataError, SettingError, suggest
 from recbole_ext.sources.conversion import check_destination, convert
@@ -39,7 +41,7 @@ DOWNLOADS = {
             (f"{name}.zip",),
             "MovieLens is by GroupLens (Harper and Konstan). Its terms are in the README of the archive.",
         )
-        for name in ("ml-100k", "ml-1m", "ml-latest-small", "ml-latest")
+        for name in ("ml-100k", "ml-1m", "ml-10m", "ml-latest-small", "ml-latest")
     },
     "filmtrust": _Download(
         "filmtrust",
@@ -57,6 +59,14 @@ DOWNLOADS = {
         for name, category in _AMAZON_CATEGORIES.items()
     },
 }
+# GroupLens publishes these beside the archives. The latest releases change.
+KNOWN_HASHES = {
+    "ml-100k.zip": "md5:0e33842e24a9c977be4e0107933c0723",
+    "ml-1m.zip": "md5:c4d9eecfca2ab87c1945afe126590906",
+    "ml-10m.zip": "md5:ce571fd55effeba0271552578f2648bd",
+}
+_SECONDS_BEFORE_RETRIES = (1, 2, 4)
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _DOUBAN = "https://www.kaggle.com/datasets/fengzhujoey/douban-datasetratingreviewside-information"
 # The page with the terms, and the format and file to convert afterwards.
 BEHIND_TERMS = {
@@ -86,6 +96,8 @@ def fetch(name: str, out: Path, cache: Path | None, mirror: str | None, options:
     try:
         source = READERS[download.format](paths[0], paths[1] if paths[1:] else None, options)
         source.interactions.notes.append(download.credit)
+        if download.files[0] not in KNOWN_HASHES:
+            source.interactions.notes.append("No hash of these files is known, so check the counts above.")
         return convert(source, name, out, options)
     except DataError as error:
         raise DataError(f"{error}\nTo download anew, delete {' and '.join(map(str, paths))}.") from None
@@ -95,10 +107,26 @@ def _retrieve(address: str, cache: Path | None) -> Path:
     # Its log would urge users to pin the hash of whatever has arrived.
     pooch.get_logger().setLevel("WARNING")
     folder = cache.expanduser() if cache else pooch.os_cache("recbole-ext")
-    try:
-        return Path(pooch.retrieve(address, known_hash=None, path=folder, progressbar=True))
-    except (OSError, ValueError) as error:
-        raise DataError(
-            f"Cannot download {address} ({str(error)[:200]}). Try again, give --mirror, "
-            "or get the file yourself and use `recbole-ext convert`."
-        ) from None
+    known, waits = KNOWN_HASHES.get(address.rpartition("/")[2]), list(_SECONDS_BEFORE_RETRIES)
+    while True:
+        try:
+            return Path(pooch.retrieve(address, known, path=folder, progressbar=True))
+        except (OSError, ValueError) as error:
+            if waits and _may_pass(error):
+                sleep(waits.pop(0))
+                continue
+            cause = str(error)[:200]
+            if "hash" in cause and not isinstance(error, requests.RequestException):
+                cause = f"it is not the publisher's file, whose hash is {known}"
+            raise DataError(
+                f"Cannot download {address} ({cause}). Try again, give --mirror, "
+                "or get the file yourself and use `recbole-ext convert`."
+            ) from None
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return error.response.status_code in _PASSING_STATUSES
+    return isinstance(
+        error, requests.ConnectionError | requests.Timeout | requests.exceptions.ChunkedEncodingError
+    )

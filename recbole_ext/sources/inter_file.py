@@ -1,5 +1,6 @@
 """A table of interactions to an .inter file, a row at a time."""
 
+import re
 from array import array
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -9,11 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from recbole_ext.converted import EVENT
 from recbole_ext.errors import DataError
+from recbole_ext.sources.columns import OPTION_OF, column_key
+from recbole_ext.sources.id_column import IdColumn
 from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadRows, BadValue, Table
 from recbole_ext.sources.times import Times
-from recbole_ext.sources.values import as_id, as_rating, as_text, on_one_line, spelt
+from recbole_ext.sources.values import Numbers, as_text, on_one_line, spelt, without_point
+from recbole_ext.time_units import EARLIEST
 
 _TYPES = {
     "user_id": "token",
@@ -21,7 +26,17 @@ _TYPES = {
     "rating": "float",
     "timestamp": "float",
     "review": "token_seq",
+    EVENT: "token",
 }
+_REMEDIES = {
+    "user_id": "Name the column of the users with --user_column.",
+    "item_id": "Name the column of the items with --item_column.",
+    "rating": "Pass --rating_column=none to keep the rows without it, or name another column.",
+    "timestamp": "Give its --time_format, or pass --time_column=none to keep the rows without it.",
+    "review": "Pass --review_column=none to keep the rows without it.",
+    EVENT: "Pass --event_column=none to keep the rows without it.",
+}
+_VISITS = re.compile("session|visit|cookie|device|basket|order|cart")
 _EVENTS_TO_BE_TESTED = 3
 
 
@@ -31,7 +46,7 @@ class Tally:
     def __init__(self) -> None:
         self.users, self.items = array("q"), array("q")
         self.ranges = {"rating": [inf, -inf], "timestamp": [inf, -inf]}
-        self.reviews = 0
+        self.reviews, self.has_dates = 0, True
 
     def add(self, fields: list[str], values: list[Any]) -> None:
         self.users.append(hash(values[0]))
@@ -39,7 +54,7 @@ class Tally:
         for place in range(2, len(values)):
             value, bounds = values[place], self.ranges.get(fields[place])
             if bounds is None:
-                self.reviews += value != ""
+                self.reviews += value != "" and fields[place] == "review"
                 continue
             if value < bounds[0]:
                 bounds[0] = value
@@ -51,8 +66,8 @@ class Tally:
         return None if lowest == inf else (lowest, highest)
 
     def has_user(self, user: str) -> bool:
-        place = min(int(self._sorted_users.searchsorted(hash(user))), len(self._sorted_users) - 1)
-        return bool(self._sorted_users[place] == hash(user))
+        place = min(int(self.sorted_users.searchsorted(hash(user))), len(self.sorted_users) - 1)
+        return bool(self.sorted_users[place] == hash(user))
 
     def finish(self) -> None:
         users, items = np.frombuffer(self.users, np.int64), np.frombuffer(self.items, np.int64)
@@ -64,7 +79,7 @@ class Tally:
         self.user_count = 1 + int(np.count_nonzero(users[1:] != users[:-1]))
         self.repeats = int(np.count_nonzero(pairs[1:] == pairs[:-1]))
         self.item_hashes = set(items[np.append(True, items[1:] != items[:-1])].tolist())
-        self._sorted_users = users
+        self.sorted_users, self.sorted_items = users, items
         self.has_histories = bool(
             (users[_EVENTS_TO_BE_TESTED - 1 :] == users[: 1 - _EVENTS_TO_BE_TESTED]).any()
         )
@@ -76,16 +91,23 @@ def write_interactions(
     """`columns` has the column of each field. Notes go to the table."""
     time_column = columns.get("timestamp", "")
     times = Times(f"The column {time_column!r} of {table.name}", partial(table.values, time_column), options)
-    rating_of = lru_cache(1024)(partial(as_rating, decimal=options.decimal))
+    ratings = Numbers(f"The column {columns.get('rating')!r} of {table.name}", options.decimal)
+    rating_of = lru_cache(1024)(ratings.rating)
+    users, items = IdColumn("user", columns["user_id"]), IdColumn("item", columns["item_id"])
+    nobody = {without_point(text.strip()) for text in (options.missing_ids or "").split(",")} - {""}
+    event_of = lru_cache(1024)(on_one_line)
     all_readers: dict[str, Callable[[Any], Any]] = {
-        "user_id": as_id,
-        "item_id": as_id,
+        "user_id": users.read,
+        "item_id": items.read,
         "rating": lambda value: rating_of(as_text(value)),
         "timestamp": times.seconds,
         "review": on_one_line,
+        EVENT: lambda value: event_of(as_text(value)),
     }
     fields, names, tally = list(columns), list(columns.values()), Tally()
     readers = [all_readers[field] for field in fields]
+    bad.remedies, dropped = {columns[field]: _REMEDIES[field] for field in fields}, 0
+    bad.good = lambda: len(tally.users) + dropped
     with path.open("w", encoding="utf-8", newline="\n") as file:
         print(*(f"{field}:{_TYPES[field]}" for field in fields), sep="\t", file=file)
         for place, cells in table.rows(names, bad.add):
@@ -94,7 +116,11 @@ def write_interactions(
                 for read, cell in zip(readers, cells, strict=True):
                     values.append(read(cell))
             except BadValue as problem:
-                bad.add(place, f"{names[len(values)]} {problem}")
+                if nobody.isdisjoint(values[:2]):
+                    bad.add(place, str(problem), names[len(values)])
+                    continue
+            if nobody and not nobody.isdisjoint(values[:2]):
+                dropped += 1
                 continue
             tally.add(fields, values)
             file.write(
@@ -102,7 +128,24 @@ def write_interactions(
             )
     bad.refuse()
     if not tally.users:
-        raise DataError(f"{table.name} has no rows that can be read.{bad.listing()}")
-    table.notes += times.notes
+        raise DataError(
+            f"{table.name} has no rows that can be read.{bad.listing()}\n{bad.advice() or ''}".strip()
+        )
     tally.finish()
+    visits = (column for column in table.columns if column not in names and _VISITS.match(column_key(column)))
+    table.notes += [
+        *times.notes,
+        *users.notes(tally.sorted_users, next(visits, None)),
+        *items.notes(tally.sorted_items, None),
+        *[f"Rows dropped for --missing_ids: {dropped:,}."] * bool(nobody),
+        *[f"Warning: most rows were skipped. {advice}" for advice in filter(None, [bad.advice()])],
+    ]
+    for field in ("rating", "timestamp"):
+        if tally.row_count > 1 and len(set(tally.range_of(field) or ())) == 1:
+            table.notes.append(
+                f"Warning: every row has the same {columns[field]!r}, so that column says nothing. "
+                f"Leave it out with --{OPTION_OF[field]}=none."
+            )
+    if span := tally.range_of("timestamp"):
+        tally.has_dates = times.are_dates or span[1] >= EARLIEST
     return tally

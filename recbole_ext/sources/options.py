@@ -3,7 +3,7 @@
 import codecs
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, NonNegativeInt, field_validator
 
 from recbole_ext.errors import SettingError, suggest
 from recbole_ext.settings import Settings
@@ -15,8 +15,14 @@ class ValueOptions(Settings):
     user_column: str | None = Field(None, description="the column of the users' ids")
     item_column: str | None = Field(None, description="the column of the items' ids")
     rating_column: str | None = Field(None, description="the column of the ratings, or none")
-    time_column: str | None = Field(None, description="the column of the times, or none")
+    time_column: str | None = Field(
+        None, description="the column of the times, none, or order for the rows' order"
+    )
     review_column: str | None = Field(None, description="the column of the reviews, or none")
+    event_column: str | None = Field(None, description="the column of the kinds of event, or none")
+    missing_ids: str | None = Field(
+        None, description="ids that stand for nobody, whose rows to drop: NA,guest"
+    )
     items_id_column: str | None = Field(None, description="the column of the ids in the item table")
     users_id_column: str | None = Field(None, description="the same in the user table")
     decimal: Literal[".", ","] | None = Field(None, description="the decimal mark: . or ,")
@@ -30,6 +36,11 @@ class ValueOptions(Settings):
     skip_bad_rows: bool = Field(False, description="leave out rows that cannot be read, and list them")
     overwrite: bool = Field(False, description="replace a data set of the same name")
 
+    @field_validator("missing_ids", mode="before")
+    @classmethod
+    def _join(cls, ids: Any) -> Any:
+        return ",".join(map(str, ids)) if isinstance(ids, list | tuple | set) else ids
+
     @classmethod
     def given(cls, values: dict[str, Any]) -> Self:
         for key in values.keys() - cls.model_fields.keys():
@@ -40,6 +51,8 @@ class ValueOptions(Settings):
 class FileOptions(ValueOptions):
     encoding: str | None = Field(None, description="the files' encoding, if it is not UTF-8")
     separator: str | None = Field(None, description="what separates the columns: a sign, tab or space")
+    sheet: str | None = Field(None, description="the sheet of a workbook that holds the interactions")
+    skip_lines: NonNegativeInt | None = Field(None, description="with no header, the lines above the rows")
     columns: str | None = Field(None, description="for a file with no header, its columns: user,item,rating")
     items_columns: str | None = Field(None, description="the same for the item table")
     users_columns: str | None = Field(None, description="the same for the user table")

@@ -23,6 +23,8 @@ class Conversion:
     skipped: int
     models: tuple[str, ...]
     notes: tuple[str, ...]
+    # If not, the times are steps.
+    has_dates: bool = True
 
     def __str__(self) -> str:
         repeats = f"{self.repeats:,}"
@@ -33,7 +35,7 @@ class Conversion:
             "users": f"{self.users:,}",
             "items": f"{self.items:,}",
             "rating scale": " to ".join(f"{rating:g}" for rating in self.rating_scale or ()) or "no ratings",
-            "time span": " to ".join(map(_moment, self.time_span)) + " UTC" if self.time_span else "no times",
+            "time span": self._span(),
             "repeats": repeats,
             "suits": ", ".join(self.models),
         }
@@ -45,6 +47,13 @@ class Conversion:
             *self.notes,
         ]
         return "\n".join([*lines, f"Next: recbole-ext run {shlex.join(run)}"])
+
+    def _span(self) -> str:
+        if not self.time_span:
+            return "no times"
+        if self.has_dates:
+            return " to ".join(map(_moment, self.time_span)) + " UTC"
+        return "steps " + " to ".join(f"{step:.15g}" for step in self.time_span)
 
     def _protocol(self) -> list[str]:
         """A split by time where there are histories, so that no row is predicted from its user's future."""

@@ -1,5 +1,6 @@
 """What every reader gives: numbered rows, of which some may be bad."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
@@ -8,6 +9,7 @@ from recbole_ext.errors import DataError
 
 _LISTED = 10
 _MOST_COUNTED = 1000
+_FEWEST_FOR_ADVICE = 3
 
 # A row's place is its line number, or words such as "row 3".
 Place = int | str
@@ -39,9 +41,16 @@ class BadRows:
         self.table, self.log = table, log
         self.count = 0
         self.listed: list[str] = []
+        # What to do about a column that is mostly bad, and how many rows have been good so far.
+        self.remedies: dict[str, str] = {}
+        self.good: Callable[[], int] = int
+        self._by_column: Counter[str] = Counter()
 
-    def add(self, place: Place, problem: str) -> None:
+    def add(self, place: Place, problem: str, column: str | None = None) -> None:
         self.count += 1
+        if column is not None:
+            self._by_column[column] += 1
+            problem = f"{column} {problem}"
         line = f"line {place}: {problem}" if isinstance(place, int) else f"{place}: {problem}"
         if self.count <= _LISTED:
             self.listed.append(line)
@@ -55,8 +64,24 @@ class BadRows:
             count = f"{self.count:,}{' or more' * (self.count == _MOST_COUNTED)}"
             raise DataError(
                 f"{self.table.name} has {count} bad {'row' if self.count == 1 else 'rows'}:{self.listing()}\n"
-                "Correct them, or pass --skip_bad_rows to leave them out."
+                + (self.advice() or "Correct them, or pass --skip_bad_rows to leave them out.")
             )
+
+    def advice(self) -> str | None:
+        """Where most rows are bad, skipping them would lose most of the data."""
+        read = self.count + self.good()
+        if not self.remedies or self.count < _FEWEST_FOR_ADVICE or 2 * self.count <= read:
+            return None
+        for column, count in self._by_column.most_common(1):
+            if 2 * count > self.count:
+                return (
+                    f"Most of the column {column!r} is bad, in {count:,} of {read:,} rows read. "
+                    f"{self.remedies[column]}"
+                )
+        return (
+            f"Most rows are bad, {self.count:,} of {read:,} read. Check the header, the separator and the "
+            "columns."
+        )
 
     def listing(self) -> str:
         return "".join(f"\n  {line}" for line in self.listed) + "\n  ..." * (self.count > _LISTED)

@@ -12,7 +12,7 @@ from recbole_ext.errors import DataError
 
 LONGEST_LINE = 10_000_000
 
-# A pathlib.Path or a zipfile.Path, whose declared types have too little in common.
+# A pathlib.Path or a file in an archive, whose declared types have too little in common.
 File = Any
 
 
@@ -22,7 +22,11 @@ def unpacked(file: File) -> Iterator[Any]:
         raise DataError(f"{file} {'is a folder' if file.is_dir() else 'does not exist'}. Name a file.")
     try:
         with ExitStack() as stack:
-            raw: Any = stack.enter_context(file.open("rb"))
+            try:
+                raw: Any = stack.enter_context(file.open("rb"))
+            except RuntimeError as error:
+                # A zip archive with a password, or packed in a way that Python lacks.
+                raise DataError(f"{file} cannot be unpacked here ({error}). Unpack it first.") from None
             yield stack.enter_context(gzip.open(raw)) if file.name.lower().endswith(".gz") else raw
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise DataError(f"{file} is cut short or damaged ({error}). Copy or download it again.") from None

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recbole_ext.errors import DataError
 from recbole_ext.sources.table import BadValue
 
 _LARGEST_NUMBER = 1e30
 _UNWRITABLE = re.compile("[\0\t\n\r\ud800-\udfff]")
 _HALF_A_SIGN = re.compile("[\ud800-\udfff]")
-_ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d{1,5}E\+\d\d")
+# With no mark and no plus, as in 12e45, it may be a hash.
+_ROUNDED_ID = re.compile(r"-?\d(?:[.,]\d+E\+?|E\+)\d\d?", re.IGNORECASE)
+_WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9]\d*)\.0", re.ASCII)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^{mark}\d]\d+)?") for mark in ".,"}
 
@@ -41,15 +44,22 @@ def as_id(value: Any) -> str:
         raise BadValue("is blank")
     if _UNWRITABLE.search(text):
         raise BadValue(f"is {text[:40]!r}, but an id cannot hold a tab, a line break or a broken character")
-    if isinstance(value, float | np.floating) and value + 1 == value:
-        raise BadValue(f"is the float {text}, which has lost digits. Read the ids as text")
-    refuse_rounded(text)
+    is_float = isinstance(value, float | np.floating)
+    if is_float or _WHOLE_FLOAT.fullmatch(text):
+        if not np.spacing(abs(value if is_float else float(text))) <= 1:
+            raise BadValue(f"is the float {text}, which has lost digits. Read the ids as text")
+    elif _ROUNDED_ID.fullmatch(text):
+        raise rounded(text)
     return text
 
 
-def refuse_rounded(text: str) -> None:
-    if _ROUNDED_BY_A_SPREADSHEET.fullmatch(text):
-        raise BadValue(f"is {text}, which a spreadsheet has rounded. Export the column as text")
+def without_point(text: str) -> str:
+    """101.0 is how a program that held the id 101 as a float writes it."""
+    return text[:-2] if _WHOLE_FLOAT.fullmatch(text) else text
+
+
+def rounded(text: str) -> BadValue:
+    return BadValue(f"is {text}, which a spreadsheet has rounded. Export the column as text")
 
 
 def on_one_line(value: Any) -> str:
@@ -73,13 +83,32 @@ def as_number(text: str, decimal: str | None) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) and isfinite(float(text)) else None
 
 
-def as_rating(text: str, decimal: str | None) -> float:
-    if not text:
-        raise BadValue("is blank")
-    number = as_number(text, decimal)
-    if number is None or abs(number) > _LARGEST_NUMBER:
-        raise BadValue(f"is {text[:40]!r}, but must be a number such as 4.5")
-    return number
+class Numbers:
+    """The numbers of one column, which all have the same decimal mark."""
+
+    def __init__(self, where: str, decimal: str | None) -> None:
+        self.where, self._decimal = where, decimal
+        self._examples: dict[str, str] = {}
+
+    def read(self, text: str) -> float | None:
+        """None if it is no number."""
+        number = as_number(text, self._decimal)
+        if number is not None and not self._decimal and ("." in text or "," in text):
+            self._examples.setdefault("." if "." in text or text.count(",") > 1 else ",", text)
+            if len(self._examples) > 1:
+                raise DataError(
+                    f"{self.where} has both {' and '.join(self._examples.values())}, whose marks cannot both "
+                    "be right. Pass --decimal=. or --decimal=, to name the decimal mark."
+                )
+        return number
+
+    def rating(self, text: str) -> float:
+        if not text:
+            raise BadValue("is blank")
+        number = self.read(text)
+        if number is None or abs(number) > _LARGEST_NUMBER:
+            raise BadValue(f"is {text[:40]!r}, but must be a number such as 4.5")
+        return number
 
 
 def spelt(number: float) -> str:

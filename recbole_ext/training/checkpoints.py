@@ -1,6 +1,7 @@
 """Checkpoints that survive faults, for every model."""
 
 import shlex
+from copy import copy
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import torch
 
 from recbole_ext import distributed
+from recbole_ext.data.datasets.fingerprint import check_same_data, check_same_ids
 from recbole_ext.errors import DataError, SettingError, TrainingError
 from recbole_ext.files import replacing
 
+from recbole.config import Config
 from recbole.trainer import Trainer
 
 
@@ -26,11 +29,25 @@ class SafeTrainer(Trainer):
             interrupt.add_note(advice if Path(self.saved_model_file).is_file() else "No epoch was saved yet.")
             raise
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+    def evaluate(
+        self, eval_data: Any, load_best_model: bool = True, model_file: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if load_best_model and model_file:
+            self._check_data_of(model_file)
         if not self.config["single_spec"] and torch.distributed.is_initialized():
             # The first process may still be writing the checkpoint.
             torch.distributed.barrier()
-        return super().evaluate(*args, **kwargs)
+        return super().evaluate(eval_data, load_best_model, model_file, *args, **kwargs)
+
+    def resume_checkpoint(self, resume_file: str | Path) -> None:
+        self._check_data_of(resume_file)
+        super().resume_checkpoint(resume_file)
+
+    def _check_data_of(self, checkpoint: str | Path) -> None:
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=False).get("config")
+        if hasattr(self.config, "data_identity"):
+            check_same_data(saved, self.config.data_identity)
+        check_same_ids(saved, getattr(self.config, "id_numbering", {}))
 
     def diverged(self, symptom: str) -> TrainingError:
         checkpoint = Path(self.saved_model_file)
@@ -47,6 +64,12 @@ class SafeTrainer(Trainer):
         if not distributed.is_main_process(self.config):
             return
         path = Path(kwargs.get("saved_model_file") or self.saved_model_file)
+        # Only the saved copy is bound to these data: the caller's config may go on to others.
+        config: Config = self.config
+        self.config: Config = copy(config)
+        self.config.fitted_ids = getattr(config, "id_numbering", {})
+        if hasattr(config, "data_identity"):
+            self.config.fitted_to = config.data_identity
         try:
             with replacing(path) as draft:
                 super()._save_checkpoint(epoch, False, saved_model_file=str(draft))
@@ -55,6 +78,8 @@ class SafeTrainer(Trainer):
             kept = " The previous one is whole: go on from it with --resume." * path.is_file()
             why = f"{error}." if isinstance(error, OSError) else "Is the disk full?"
             raise OSError(f"Cannot write the checkpoint {path}. {why}{kept}") from error
+        finally:
+            self.config = config
         if verbose:
             self.logger.info(f"Saving current: {path}")
 

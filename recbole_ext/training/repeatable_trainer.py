@@ -1,6 +1,6 @@
 """What the plugin's trainers share: runs that resume exactly, and checkpoints that know their data."""
 
-from copy import copy, deepcopy
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from recbole_ext import distributed
-from recbole_ext.data.datasets.fingerprint import check_same_data
 from recbole_ext.data.rows import is_sequential
 from recbole_ext.layers.row_steps import step_by_rows
 from recbole_ext.models.base import Model, frozen
@@ -98,14 +97,6 @@ class RepeatableTrainer(SafeTrainer):
         if isinstance(train_data, torch.utils.data.DataLoader) and train_data.generator:
             train_data.generator.manual_seed(seed + 1)
 
-    def resume_checkpoint(self, resume_file: str | Path) -> None:
-        self._check_data_of(resume_file)
-        super().resume_checkpoint(resume_file)
-
-    def _check_data_of(self, checkpoint: str | Path) -> None:
-        saved = torch.load(checkpoint, map_location="cpu", weights_only=False)["config"]
-        check_same_data(saved, self.config.data_identity)
-
     def evaluate(
         self,
         eval_data: Any,
@@ -115,8 +106,6 @@ class RepeatableTrainer(SafeTrainer):
     ) -> dict[str, float] | None:
         if not eval_data:
             return None
-        if load_best_model and model_file:
-            self._check_data_of(model_file)
         with distributed.synchronised(self.config), frozen(self.model):
             if load_best_model and not model_file and distributed.is_distributed(self.config):
                 self._load_from_first_process()
@@ -139,12 +128,5 @@ class RepeatableTrainer(SafeTrainer):
         self.model.load_other_parameter(others)
 
     def _save_checkpoint(self, epoch: int, verbose: bool = True, **kwargs: Any) -> None:
-        # Only the saved copy is bound to these rows: the caller's config may go on to other data.
-        config: Config = self.config
-        self.config: Config = copy(config)
-        self.config.fitted_to = config.data_identity
-        try:
-            # RecBole passes -1 when a resumed run has no epochs left.
-            super()._save_checkpoint(max(epoch, self.start_epoch - 1), verbose, **kwargs)
-        finally:
-            self.config = config
+        # RecBole passes -1 when a resumed run has no epochs left.
+        super()._save_checkpoint(max(epoch, self.start_epoch - 1), verbose, **kwargs)

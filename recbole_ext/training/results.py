@@ -2,8 +2,7 @@
 
 import json
 import platform
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ import torch
 
 from recbole_ext.data.loaders.next_item import CANDIDATES
 from recbole_ext.data.loaders.ranking import RankingLoader
-from recbole_ext.files import replacing
 from recbole_ext.json_values import jsonable
 from recbole_ext.training import user_scores
 from recbole_ext.version import VERSION
@@ -24,7 +22,7 @@ from recbole.data.interaction import Interaction
 FORMAT_VERSION = 1
 
 REPEAT, KINDS_OF_TARGET = "repeat", {False: "first time", True: "repeat"}
-_TABLES = ("predictions.tsv", "ranks.tsv")
+SUMMARY, TABLES = "results.json", ("predictions.tsv", "ranks.tsv")
 _RANKS_AT_ONCE = 256
 
 
@@ -83,16 +81,10 @@ class ScoredRows:
 
     def write(self, folder: Path) -> None:
         for name, table in self.with_ids().items():
-            with replacing(folder / name) as draft:
-                table.to_csv(draft, sep="\t", index=False, lineterminator="\n")
-        for name in _TABLES - self.tables.keys():
-            # It would pass for a part of this run.
-            (folder / name).unlink(missing_ok=True)
+            table.to_csv(folder / name, sep="\t", index=False, lineterminator="\n")
 
 
-@contextmanager
-def writing_summary(folder: Path, config: Config, **facts: Any) -> Iterator[None]:
-    """`results.json` is put in place when the block has written the run's other files."""
+def write_summary(folder: Path, config: Config, **facts: Any) -> None:
     summary = {
         "format_version": FORMAT_VERSION,
         **{key: config[key] for key in ("model", "dataset", "protocol", "seed")},
@@ -107,9 +99,7 @@ def writing_summary(folder: Path, config: Config, **facts: Any) -> Iterator[None
             **{name: version(name) for name in ("numpy", "pandas", "scipy")},
         },
     }
-    with replacing(folder / "results.json") as draft:
-        draft.write_text(json.dumps(jsonable(summary), indent=2) + "\n", encoding="utf-8")
-        yield
+    (folder / SUMMARY).write_text(json.dumps(jsonable(summary), indent=2) + "\n", encoding="utf-8")
 
 
 def rank_of_targets(scores: torch.Tensor, rows: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

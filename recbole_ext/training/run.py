@@ -10,10 +10,10 @@ from typing import Any, Self
 from recbole_ext import distributed
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.errors import SettingError
-from recbole_ext.files import make_writable
+from recbole_ext.files import filling, make_writable
 from recbole_ext.source_code import settings_read_by
 from recbole_ext.training import saved_model
-from recbole_ext.training.results import ScoredRows, writing_summary
+from recbole_ext.training.results import SUMMARY, TABLES, ScoredRows, write_summary
 
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
@@ -113,9 +113,11 @@ class Run:
             facts["test_by_repeat"] = by_repeat
         if getattr(test := self.parts[-1], "protocol", None) and test.protocol.ranks_only_known_users:
             facts["unranked_users"] = len(test.users_with_no_history())
-        with writing_summary(folder, self.config, **facts):
-            self.scored.write(folder)
-            saved_model.save(folder / "model", self.model, self.config, self.parts)
+        # An earlier run's files would pass for a part of this one.
+        with filling(folder, [*TABLES, *(f"model/{name}" for name in saved_model.FILES)], SUMMARY) as draft:
+            write_summary(draft, self.config, **facts)
+            self.scored.write(draft)
+            saved_model.save(draft / "model", self.model, self.config, self.parts)
 
     def _epochs_run(self) -> int:
         """Counted from the start, also in a resumed run. RecBole's tree models keep no count."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from logging import getLogger
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,14 @@ from uuid import uuid4
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from recbole_ext.data.datasets.snapshot import snapshot
 from recbole_ext.data.datasets.stored import PART, TEST, StoredDataset, tensors_under
 from recbole_ext.errors import DataError, RecboleExtError, SettingError
-from recbole_ext.files import replacing, write_text
+from recbole_ext.files import settle
 from recbole_ext.json_values import jsonable
 from recbole_ext.models import properties, registry
 from recbole_ext.models.base import Model, freeze
@@ -31,16 +31,17 @@ from recbole.utils import get_model
 FORMAT_VERSION = 2
 
 _MANIFEST, _TENSORS = "model.json", "tensors-{}.safetensors"
+FILES = (_MANIFEST, _TENSORS.format("*"))
 _WEIGHTS, _TENSOR, _ARRAY = "weights.", "other_tensors.", "other_arrays."
 _ROWS_CHECKED = 64
 
 
 def save(folder: Path, model: Any, config: Config, parts: list[Any]) -> None:
-    """Write the model. If it cannot be saved, an earlier run's is removed, which would pass for this one."""
+    """Write the model into a new folder, if it is of a kind that can be saved."""
     is_own = not registry.is_built_in(config.model_class)
     if not is_own and not isinstance(model, Model):
-        remove(folder)
-    elif not is_own:
+        return
+    if not is_own:
         _write(folder, *_contents(model, config, parts, is_own))
     else:
         try:
@@ -53,7 +54,6 @@ def save(folder: Path, model: Any, config: Config, parts: list[Any]) -> None:
                 f"({' '.join(cause.split())[:200]}). Keep what it learns in parameters or buffers, let "
                 "predict draw nothing at random, and read only the config and the training rows in __init__."
             )
-            remove(folder)
         else:
             _write(folder, *contents)
 
@@ -111,31 +111,29 @@ class _OnItsDevice:
 
 
 def _write(folder: Path, manifest: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """The manifest is replaced last, so the folder always holds a whole model."""
-    folder.mkdir(exist_ok=True)
-    path = folder / _TENSORS.format(uuid4().hex[:8])
-    with replacing(path) as draft:
-        try:
-            save_file(tensors, draft)
-        except SafetensorError as error:
-            raise OSError(f"Cannot write {path} ({error}). Is the disk full?") from None
-    manifest = manifest | {"tensors": {"file": path.name, "sha256": _hash(path)}}
-    write_text(folder / _MANIFEST, json.dumps(manifest))
+    """Each of the two files has the hash of the other's content."""
+    folder.mkdir()
+    path, manifest = folder / _TENSORS.format(uuid4().hex[:8]), json.loads(json.dumps(manifest))
+    try:
+        save_file(tensors, path, {_MANIFEST: _hash_of_content(manifest)})
+    except SafetensorError as error:
+        raise OSError(f"Cannot write {path} ({error}). Is the disk full?") from None
+    manifest["tensors"] = {"file": path.name, "sha256": _hash(path)}
+    (folder / _MANIFEST).write_text(json.dumps(manifest), "utf-8")
     # safetensors makes its files private.
     path.chmod((folder / _MANIFEST).stat().st_mode)
-    for older in set(folder.glob(_TENSORS.format("*"))) - {path}:
-        older.unlink()
 
 
-def remove(folder: Path) -> None:
-    for path in [*folder.glob(_MANIFEST), *folder.glob(_TENSORS.format("*"))]:
-        path.unlink()
-    with suppress(OSError):
-        folder.rmdir()
+def _hash_of_content(manifest: dict[str, Any]) -> str:
+    """Spacing and the order of keys do not count."""
+    content = {key: value for key, value in manifest.items() if key != "tensors"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def restore(folder: Path) -> tuple[Any, StoredDataset]:
     """The model, on the CPU, and its data. `folder` may also be the run's."""
+    for each in (folder.absolute().parent, folder):
+        settle(each)
     if not (folder / _MANIFEST).is_file() and (folder / "model").is_dir():
         folder = folder / "model"
     damaged = f"{folder / _MANIFEST} is cut short or damaged", "Copy the whole folder again."
@@ -144,6 +142,14 @@ def restore(folder: Path) -> tuple[Any, StoredDataset]:
         path = folder / Path(manifest["tensors"]["file"]).name
         if not path.is_file() or _hash(path) != manifest["tensors"]["sha256"]:
             raise DataError(f"{path} is missing, cut short or damaged. Copy the whole folder again.")
+        with safe_open(path, "pt") as tensors:
+            # Format 1 has no such hash.
+            promised = (tensors.metadata() or {}).get(_MANIFEST)
+        if promised and promised != _hash_of_content(manifest):
+            raise DataError(
+                f"{folder / _MANIFEST} was changed after it was saved, so the model could give other "
+                "answers. Restore the file, or train again with the settings that you want."
+            )
         name, is_own = str(manifest["config"]["model"]), manifest["is_own_class"]
     if is_own and name not in registry.OWN_MODELS:
         raise registry.not_registered(name, f"The saved model in {folder}")

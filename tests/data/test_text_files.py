@@ -221,3 +221,17 @@ def test_a_checkpoint_needs_neither_the_vectors_nor_the_same_text(toy):
     trainer.resume_checkpoint(run.trainer.saved_model_file)
     trainer.fit(train)
     assert torch.equal(predictions(model, test), predictions(unbroken.model, unbroken.test))
+
+
+@pytest.mark.parametrize(
+    ("name", "word"),
+    [
+        ("conceptnet-numberbatch-17-06-300", "tea"),
+        ("word2vec-ruscorpora-300", "чай"),
+        ("glove-wiki-gigaword-50", "茶"),
+    ],
+)
+def test_vectors_that_cannot_match_are_refused_before_the_download(name, word, monkeypatch):
+    monkeypatch.setattr("gensim.downloader.load", lambda name: pytest.fail("It was downloaded."))
+    with pytest.raises(DataError, match=r"none can match|which is English"):
+        vectors_for([word], [np.zeros(1, int)], name, 4, 0)

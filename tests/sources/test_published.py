@@ -8,11 +8,13 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pooch
 import pytest
 from support import made_up_items, planted_ratings, run_with_results, with_reviews
 
 from recbole_ext import from_dataframe, shipped
 from recbole_ext.cli import main
+from recbole_ext.sources import downloads
 
 DAY = "ann\tB000000001\t4\t1104537600"
 ROW = {"reviewerID": "ann", "asin": "B000000001", "overall": 4.0, "unixReviewTime": 1104537600}
@@ -165,10 +167,22 @@ def test_a_bad_netflix_row_is_named_by_its_file_and_line(capsys):
 
 
 @pytest.fixture
-def fetch(tmp_path, monkeypatch):
+def failures():
+    """The statuses with which the server answers its next requests."""
+    return []
+
+
+@pytest.fixture
+def fetch(tmp_path, monkeypatch, failures):
     """Runs the command against a local server of the folder `site`."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    monkeypatch.setattr(downloads, "sleep", lambda seconds: None)
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(failures.pop()) if failures else super().do_GET()
+
+    handler = partial(Handler, directory=tmp_path / "site")
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         mirror = f"--mirror=http://127.0.0.1:{server.server_port}"
@@ -176,11 +190,17 @@ def fetch(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_fetch_downloads_once_and_converts(fetch):
+def test_fetch_retries_checks_the_hash_and_downloads_once(fetch, failures, capsys, monkeypatch):
     Path("site").mkdir()
     with zipfile.ZipFile("site/ml-1m.zip", "w") as archive:
         for name, content in LAYOUTS["movielens 1M"][0].items():
             archive.writestr(name, content)
+    assert fetch("ml-1m") == 1
+    assert "it is not the publisher's file" in capsys.readouterr().err
+    monkeypatch.setitem(downloads.KNOWN_HASHES, "ml-1m.zip", pooch.file_hash("site/ml-1m.zip"))
+    failures += [503] * 4
+    assert fetch("ml-1m") == 1
+    failures += [503, 429]
     assert fetch("ml-1m") == 0
     Path("site/ml-1m.zip").unlink()
     assert fetch("ml-1m", "--overwrite") == 0

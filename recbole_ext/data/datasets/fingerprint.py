@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b, sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,3 +59,29 @@ def check_same_data(saved: Config, identity: str) -> None:
 
 def _hash_ids(raw_ids: np.ndarray) -> np.ndarray:
     return np.frombuffer(b"".join(blake2b(raw.encode(), digest_size=8).digest() for raw in raw_ids), "<u8")
+
+
+def id_numbering(dataset: Dataset) -> dict[str, str]:
+    """For each field of tokens, a hash of which number each token has."""
+    return {
+        field: sha256("\0".join(map(str, tokens)).encode(errors="replace")).hexdigest()[:16]
+        for field, tokens in dataset.field2id_token.items()
+    }
+
+
+def check_same_ids(saved: Config, numbering: dict[str, str]) -> None:
+    """Refuse a checkpoint's config if its weights' rows stand for other ids than those of `numbering`."""
+    fitted = getattr(saved, "fitted_ids", {})
+    for field in (field for field in numbering if fitted.get(field, numbering[field]) != numbering[field]):
+        raise DataError(
+            f"The checkpoint was trained on other values of {field} in {saved['dataset']}, or on another "
+            f"order of them, so it would mix them up. Restore the files in {saved['data_path']} and its "
+            "data settings, or train again."
+        )
+
+
+def file_stamp(config: Config) -> list[tuple[str, int, int]]:
+    """It changes whenever a file of the data set is written."""
+    folder, prefix = Path(config["data_path"]), f"{config['dataset']}."
+    files = (path for path in folder.glob("*") if path.name.startswith(prefix))
+    return sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files)

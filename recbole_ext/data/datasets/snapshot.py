@@ -16,12 +16,11 @@ from recbole_ext.data.files.atomic_rows import read_table
 from recbole_ext.data.rows import take
 from recbole_ext.errors import DataError
 from recbole_ext.ragged import spans
+from recbole_ext.sources.columns import title_fields
 
 from recbole.data.dataset import SequentialDataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource
-
-_TITLE_FIELDS = ("title", "movie_title", "name")
 
 
 def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -110,7 +109,7 @@ def _titles(dataset: Any, items: list[str]) -> list[str] | None:
         return None
     try:
         types = atomic.read_header(path, dataset.config)
-        field = next((field for field in _TITLE_FIELDS if types.get(field, "").startswith("token")), None)
+        field = next((field for field in title_fields(types) if types[field].startswith("token")), None)
         if field is None or dataset.iid_field not in types:
             return None
         columns = [f"{name}:{types[name]}" for name in (dataset.iid_field, field)]

@@ -41,7 +41,16 @@ def interaction_files(config: Config) -> list[Path]:
     return [Path(config["data_path"]) / f"{config['dataset']}{infix}.inter" for infix in infixes]
 
 
+def has_split_events(config: Config) -> bool:
+    """Whether the files are already split, and have single events in place of padded histories."""
+    first, lists = interaction_files(config)[0], f"{config['ITEM_ID_FIELD']}{config['LIST_SUFFIX']}"
+    return bool(config["benchmark_filename"]) and first.is_file() and lists not in read_header(first, config)
+
+
 def missing_dataset(config: Config, reason: str = "") -> DataError:
+    # Only this message needs the downloader's imports.
+    from recbole_ext.sources.downloads import DOWNLOADS
+
     name = config["dataset"]
     absent = ", ".join(str(path.absolute()) for path in interaction_files(config) if not path.is_file())
     present = {path.parent.name for path in Path(config["data_path"]).parent.glob("[!.]*/*.inter")}
@@ -49,6 +58,7 @@ def missing_dataset(config: Config, reason: str = "") -> DataError:
         f"The data set {name!r} was not found. Looked for {absent}.",
         reason,
         suggest(name, present | {"ml-100k"}, list_all=bool(present)) if name not in present else "",
+        f"`recbole-ext fetch {name}` gets it from its publisher." if name in DOWNLOADS else "",
         f"data_path must be the folder that holds the folder {name}.",
     ]
     return DataError(" ".join(filter(None, sentences)))
@@ -57,6 +67,11 @@ def missing_dataset(config: Config, reason: str = "") -> DataError:
 def check_interaction_files(config: Config, reads_ratings: bool) -> None:
     """Refuse files that are absent, or that lack a field which the run needs."""
     paths = interaction_files(config)
+    if config["benchmark_filename"] is not None and len(config["benchmark_filename"]) not in (2, 3):
+        raise DataError(
+            f"benchmark_filename is {config['benchmark_filename']}, but must name the files for training, "
+            "validation and testing, or the first and the last of these."
+        )
     if not all(path.is_file() for path in paths):
         raise missing_dataset(config)
     for path in paths:

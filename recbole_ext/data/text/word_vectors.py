@@ -15,6 +15,8 @@ from recbole_ext.data.text.tokens import fold
 from recbole_ext.errors import DataError
 
 _GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)-[a-z0-9-]+")
+_MARKED_KEYS = {"conceptnet-": "/c/en/word", "word2vec-ruscorpora": "word_NOUN"}
+_ENGLISH = ("glove-wiki", "word2vec-google", "fasttext-wiki")
 _LONGEST_LINE = 1_000_000
 _LINES_THAT_SET_THE_SIZE = 100
 _FORMATS = (
@@ -87,6 +89,7 @@ def _pretrained(source: str, wanted: set[str]) -> Entries:
         except (OSError, EOFError, ValueError, MemoryError, zlib.error) as error:
             raise DataError(f"Cannot read {path} ({str(error)[:120]}). {_FORMATS}") from None
     elif _GENSIM_NAME.fullmatch(source):
+        _refuse_unmatchable(source, wanted)
         try:
             vectors = downloader.load(source)
         except Exception as error:  # gensim raises a bare Exception for a failed download.
@@ -102,6 +105,21 @@ def _pretrained(source: str, wanted: set[str]) -> Entries:
     if not np.isfinite(vectors.vectors).all():
         raise DataError(f"{source} holds numbers that are not finite. {_FORMATS}")
     return [(word, vectors[word]) for word in vectors.key_to_index if word and fold(word) in wanted]
+
+
+def _refuse_unmatchable(name: str, wanted: set[str]) -> None:
+    """The download may take gigabytes."""
+    for start, example in _MARKED_KEYS.items():
+        if name.startswith(start):
+            raise DataError(
+                f"word_vectors is {name!r}, whose entries are spelt like {example}, so none can match a "
+                "word. Choose vectors of plain words, such as glove-wiki-gigaword-100."
+            )
+    if name.startswith(_ENGLISH) and not any(word.isascii() and word.isalpha() for word in wanted):
+        raise DataError(
+            f"word_vectors is {name!r}, which is English, but the text has words like {min(wanted)!r}. "
+            "Give a file of vectors in the text's language, or leave out word_vectors."
+        )
 
 
 def _read_text(path: Path, wanted: set[str]) -> Iterator[tuple[str, np.ndarray]]:

@@ -55,7 +55,7 @@ def write_files(report: Report, out: Path) -> None:
         "summary.tex": "% Needs \\usepackage{booktabs}\n" + "\n\n".join(tables) + "\n",
         "report.html": page(report),
     }
-    with filling(out) as draft:
+    with filling(out, last="report.html") as draft:
         for name, text in files.items():
             write_text(draft / name, text)
 

@@ -12,7 +12,7 @@ from recbole_ext.data.files.atomic_rows import read_by_item, read_table
 from recbole_ext.data.rows import ROW_NUMBER
 from recbole_ext.data.text.tokens import CHARACTERS_A_WORD
 from recbole_ext.errors import DataError, suggest
-from recbole_ext.sources.attribute_file import TEXT_FIELDS
+from recbole_ext.sources.columns import text_fields
 
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
@@ -49,7 +49,7 @@ class ReviewDataset(RatingDataset):
             return []
         try:
             types = atomic.read_header(self._item_file, self.config)
-            fields = [field for field in TEXT_FIELDS if types.get(field, "").startswith("token")]
+            fields = [field for field in text_fields(types) if types[field].startswith("token")]
             return self.descriptions(fields[0]) if fields and self.iid_field in types else []
         except DataError as error:
             self.logger.warning(f"The lists will not read the items' descriptions. {error}")

@@ -8,7 +8,7 @@ from recbole_ext.sources.conversion import Source
 from recbole_ext.sources.options import FileOptions
 from recbole_ext.sources.published.parts import beside, find, first_line, read_bare, reshaped, split_lines
 from recbole_ext.sources.table import Table
-from recbole_ext.sources.text_file import File
+from recbole_ext.sources.text_file import File, lines_of
 from recbole_ext.sources.user_tables import has_ending, read_interactions, read_items
 
 _GENRES_OF_100K = (
@@ -30,7 +30,7 @@ _TITLE_AND_YEAR = re.compile(r"(.*)\((\d{4})\)(?: \(V\))?")
 
 
 def read(path: Path, items: Path | None, options: FileOptions) -> Source:
-    """100K, 1M or a latest release: the zip archive, its folder or its ratings file."""
+    """100K, 1M, 10M or a later release: the zip archive, its folder or its ratings file."""
     ratings = find(path, "u.data", "ratings.dat", "ratings.csv")
     line = first_line(ratings, options.encoding)
     if "," in line:
@@ -43,17 +43,35 @@ def read(path: Path, items: Path | None, options: FileOptions) -> Source:
 
 
 def _read_films(file: File, options: FileOptions) -> Table:
-    columns, encoding = ["item_id", "movie_title", "release_year"], options.encoding or "latin-1"
+    columns = ["item_id", "movie_title", "release_year"]
     if has_ending(file, (".item",)):
-        table = split_lines(file, encoding, "|", ["movieId", "title", "date", "video", "address", "flags"])
+        table = split_lines(
+            file,
+            options.encoding or "latin-1",
+            "|",
+            ["movieId", "title", "date", "video", "address", "flags"],
+        )
         return reshaped(table, [*columns, "class"], _film)
     if has_ending(file, (".dat",)):
+        encoding = options.encoding or ("latin-1" if _is_of_1m(file) else "utf-8")
         table = split_lines(file, encoding, "::", ["movieId", "title", "genres"])
     else:
         table = read_items(file, options)
     if not {"movieId", "title", "genres"} <= set(table.columns):
         return table
     return reshaped(table, [*columns, "genre"], _film)
+
+
+def _is_of_1m(films: File) -> bool:
+    """1M is Latin-1 and 10M is UTF-8. Only 1M has a file of users, and the genre Children's."""
+    if beside(films, "tags.dat"):
+        return False
+    genres = (line.strip().rpartition("::")[2].split("|") for line in lines_of(films, "latin-1"))
+    return (
+        bool(beside(films, "users.dat"))
+        or "ml-1m" in str(films)
+        or any("Children's" in each for each in genres)
+    )
 
 
 def _film(row: dict[str, Any]) -> list[Any]:

@@ -1,32 +1,24 @@
 """What the publishers' readers share."""
 
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from recbole_ext.errors import DataError
+from recbole_ext.sources.archives import files_in, is_archive
 from recbole_ext.sources.options import FileOptions
 from recbole_ext.sources.table import BadValue, Reject, Rows, Table
 from recbole_ext.sources.text_file import File, lines_of
 from recbole_ext.sources.user_tables import read_interactions, refuse_packed
 
-_DEEPEST_FOLDER = 3
-
 
 def find_all(source: Path, *patterns: str) -> list[File]:
-    """The files of these names in a folder or a zip archive. Any other file stands for itself."""
-    root: File = source
-    if source.suffix.lower() == ".zip" and source.is_file():
-        try:
-            root = zipfile.Path(source)
-        except zipfile.BadZipFile:
-            raise DataError(f"{source} is not a whole zip archive. Download it again.") from None
-    elif not source.is_dir():
+    """The files of these names in a folder or an archive. Any other file stands for itself."""
+    if not source.is_dir() and not is_archive(source):
         refuse_packed(source)
         return [source]
-    found = sorted((file for file in _walk(root, _DEEPEST_FOLDER) if _is_named(file, patterns)), key=str)
+    found = [file for file in files_in(source) if _is_named(file, patterns)]
     if not found:
         raise DataError(f"{source} holds no file named {' or '.join(patterns)}. Name the file itself.")
     return found
@@ -83,14 +75,6 @@ def split_lines(file: File, encoding: str, separator: str, columns: list[str]) -
                 reject(number, f"the line must hold {separator.join(columns)}")
 
     return Table(str(file), columns, rows)
-
-
-def _walk(folder: File, depth: int) -> Iterator[File]:
-    for entry in folder.iterdir():
-        if entry.is_file():
-            yield entry
-        elif depth and entry.is_dir():
-            yield from _walk(entry, depth - 1)
 
 
 def _is_named(file: File, patterns: Sequence[str]) -> bool:

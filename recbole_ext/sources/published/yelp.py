@@ -10,7 +10,7 @@ from recbole_ext.sources.user_tables import read_interactions, read_items
 
 
 def read(path: Path, items: Path | None, options: FileOptions) -> Source:
-    """The unpacked folder, or its file of reviews."""
+    """The zip archive, the tar archive in it, the unpacked folder, or its file of reviews."""
     reviews = find(path, "*review.json")
     source, businesses = (
         Source(read_interactions(reviews, options)),
