@@ -101,7 +101,7 @@ def of_parts(run: Run) -> dict[str, float]:
 
 def of_branches(run: Run) -> dict[str, float]:
     """Each branch's ratings and rankings, from the same checkpoint."""
-    scores = {}
+    scores: dict[str, float] = {}
     for number, name in enumerate(("long term", "short term")):
         for fusion in run.trainer.model.fusions:
             fusion.forward = lambda both, context, number=number: both[number]

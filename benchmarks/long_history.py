@@ -27,7 +27,7 @@ if __name__ == "__main__":
         user = rows.columns[0]
         lopsided = rows.assign(**{user: rows[user].mask(rows.index < LONGEST, rows[user][0])})
         for name, table in (("even", rows), ("lopsided", lopsided)):
-            made_up.write(Path("dataset", name, f"{name}.inter"), [table])
+            made_up.write(Path("dataset", name, f"{name}.inter"), iter([table]))
         print_header("Rows", "`longest_history`", "Seconds", "Against the first")
         cases = [("even", 4096), ("lopsided", 4096), ("lopsided", None)]
         times = [seconds_an_epoch(*case) for case in cases]

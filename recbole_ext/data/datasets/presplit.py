@@ -15,6 +15,8 @@ _PART = "file_number"
 class PresplitSequences(SequentialDataset):
     """RecBole expects a padded history in each row. Here a row's history is its user's earlier events."""
 
+    inter_feat: Any
+
     def _get_load_and_unload_col(self, source: Any) -> tuple[set[str] | None, set[str] | None]:
         load, unload = super()._get_load_and_unload_col(source)
         return (load | {self.time_field} if load and source == FeatureSource.INTERACTION else load), unload
