@@ -18,9 +18,13 @@ def _folder(kind: Kind) -> Path:
     return root / "dataset_configs" if kind == "dataset" else root / "properties" / kind
 
 
-@cache
 def names(kind: Kind) -> tuple[str, ...]:
-    return tuple(sorted(path.stem for path in _folder(kind).glob("*.yaml")))
+    return _names_in(_folder(kind))
+
+
+@cache
+def _names_in(folder: Path) -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in folder.glob("*.yaml")))
 
 
 def read(kind: Kind, name: str, model: str = "") -> dict[str, Any]:
