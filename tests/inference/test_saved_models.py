@@ -66,9 +66,10 @@ def test_ids_are_the_users_own_and_unknown_ones_are_refused(toy, capsys):
     model = trained("Bias")
     assert model.recommend(196).equals(model.recommend(["196"]))
     assert model.recommend(pd.Series([196.0]), k=99).item_id.nunique() == 30 - 15
+    assert model.recommend(7).equals(model.recommend("007"))
     assert model.recommend([]).empty
     for call, message in [
-        (lambda: model.recommend(7), "Unknown user: '7'"),
+        (lambda: model.recommend("7"), "Unknown user: '7'"),
         (lambda: model.recommend("[PAD]"), "Unknown user"),
         (lambda: model.predict(pd.DataFrame({"user_id": [196], "item_id": ["x"]})), "Unknown item: 'x'"),
         (lambda: model.recommend(history=pd.DataFrame({"item_id": ["x"], "rating": [4]})), "Unknown item"),

@@ -272,6 +272,8 @@ def test_the_ranking_finds_what_comes_next_and_looks_as_far_ahead_as_the_split_d
         "eval_step": 8,
         "train_batch_size": 64,
         "hidden_size": 32,
+        # The links would find these items whatever the GRU has learnt.
+        "item_links": False,
         "eval_args": {"split": {"RS": [0.7, 0.05, 0.25]}},
     }
     far, near = (
