@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from recbole_ext.models.window_model import WindowModel
     from recbole_ext.protocols.own import Protocol
     from recbole_ext.protocols.registry import register_protocol
+    from recbole_ext.refitting import refit
     from recbole_ext.sources.conversion import from_dataframe
 
 _HOMES = {
@@ -32,6 +33,7 @@ _HOMES = {
     "compare": "experiments.comparing",
     "from_dataframe": "sources.conversion",
     "load": "inference.recommender",
+    "refit": "refitting",
     "register_model": "models.registry",
     "register_protocol": "protocols.registry",
     "tune": "experiments.tuning",
@@ -48,6 +50,7 @@ __all__ = [
     "compare",
     "from_dataframe",
     "load",
+    "refit",
     "register_model",
     "register_protocol",
     "tune",

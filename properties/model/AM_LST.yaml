@@ -4,7 +4,6 @@ stopping_step: 5
 # The short-term branch
 hidden_size: 64                 # Width of the item embeddings and of the GRU.
 bptt_steps: 16                  # Steps that a lane takes in a batch. No gradient reaches further back.
-longest_history: 4096           # The GRU trains on stretches of so many events, and predicts from the last so many.
 loss_type: auto                 # CE (full softmax), sampled, BCE, BPR, or auto: CE up to 5,000 items, then sampled.
 sampled_negatives: 2048         # Draws that a batch shares, under the sampled softmax.
 
@@ -15,6 +14,7 @@ warm_up_epochs: 0               # So long, only the branches train.
 fusion_epochs: 8                # So long after that, users' latest training rows fit the fusion. Then they join the branches.
 
 # Additions
+longest_history: 4096           # The GRU trains on stretches of so many events, and predicts from the last so many.
 separate_read_outs: True        # One fusion for ratings and one for ranking. The GRU also predicts ratings.
 item_links: True                # With those, the long-term score in a ranking is FadedRidge's, of what was watched.
 rating_loss_weight: 4.0         # Weight of the GRU's squared rating error, beside its ranking loss.
@@ -37,6 +37,7 @@ presets:
     warm_up_epochs: 4           # With no mean, LFM starts so far off that the attention would leave it for good.
 
     # Additions
+    longest_history: ~
     separate_read_outs: False
     item_links: False
     read_details: False

@@ -21,6 +21,11 @@ _COMMANDS = {
     "compare": "train several models on the same splits, and test their differences",
     "tune": "search a model's settings on the validation rows",
     "recommend": "list a saved model's best items",
+    "similar": "list the items that are most like an item",
+    "update": "add events and items to a saved model, with no training",
+    "refit": "train a run's model again, on every row",
+    "export": "write a saved model's vectors for a search index",
+    "serve": "answer HTTP requests with a saved model",
     "explain": "show why a saved model scores an item as it does",
     "models": "list the models and protocols",
 }

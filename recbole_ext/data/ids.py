@@ -27,6 +27,16 @@ class Ids:
         self._index = pd.Index(raw[1:], dtype=object)
 
     def numbers(self, values: Iterable[Any]) -> Tensor:
+        ids, numbers = self.look_up(values)
+        if unknown := list(dict.fromkeys(ids[place] for place in np.flatnonzero(numbers == 0))):
+            raise DataError(
+                f"Unknown {self._kind}: {some_of(unknown)}. "
+                f"The model knows ids like {self.raw[1]!r}. {self._remedy}"
+            )
+        return numbers
+
+    def look_up(self, values: Iterable[Any]) -> tuple[list[str], Tensor]:
+        """The ids as text, and their numbers. An unknown id has 0."""
         try:
             ids = list(map(as_id, values := list(values)))
         except BadValue as problem:
@@ -37,13 +47,7 @@ class Ids:
         numbers = 1 + self._index.get_indexer(pd.Index(ids, dtype=object))
         for place in np.flatnonzero(numbers == 0):
             numbers[place] = self._respelt(values[place], ids[place])
-        if unknown := list(dict.fromkeys(ids[place] for place in np.flatnonzero(numbers == 0))):
-            more = f" and {len(unknown) - _LISTED:,} more" * (len(unknown) > _LISTED)
-            raise DataError(
-                f"Unknown {self._kind}: {', '.join(map(repr, unknown[:_LISTED]))}{more}. "
-                f"The model knows ids like {self.raw[1]!r}. {self._remedy}"
-            )
-        return torch.from_numpy(numbers)
+        return ids, torch.from_numpy(numbers)
 
     def _respelt(self, value: Any, text: str) -> int:
         """101 and 101.0 are one id. The number 7 also finds 007, since pandas reads that so."""
@@ -65,6 +69,17 @@ class Ids:
         """The ids, and their titles if there are any."""
         titles = {} if self.titles is None else {"title": self.titles[numbers.numpy()]}
         return {name: self.raw[numbers.numpy()], **titles}
+
+
+def some_of(ids: list[str]) -> str:
+    return ", ".join(map(repr, ids[:_LISTED])) + f" and {len(ids) - _LISTED:,} more" * (len(ids) > _LISTED)
+
+
+def listed_ids(values: Any) -> list[Any]:
+    """One id or many, as a list."""
+    if isinstance(values, pd.DataFrame | dict):
+        raise DataError(f"Ids were given as a {type(values).__name__}. Give one id, a list or a column.")
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
 
 
 def _number_in(text: str) -> Decimal | None:

@@ -125,10 +125,24 @@ def _design(others: Tensor, targets: Tensor, biases: bool) -> Pair:
     return others, targets
 
 
+def as_factors(users: Tensor, items: Tensor, biases: bool, mean: float, deviation: float) -> Pair:
+    """Tables whose dot products are  mean + deviation * `rating_of`."""
+    of_users = [deviation * users[:, 1:], mean + deviation * users[:, :1] * biases]
+    of_items = [items[:, 1:], torch.ones_like(items[:, :1]), items[:, :1] * biases]
+    return torch.cat([*of_users, torch.full_like(users[:, :1], deviation)], dim=1), torch.cat(of_items, dim=1)
+
+
 def solve_user(items: Tensor, targets: Tensor, biases: bool, mean: Tensor, weights: Tensor) -> Tensor:
     """The row [bias, vector] of one user that best fits `targets`, given the rated items' rows."""
+    return solve_rows(torch.zeros_like(targets).long(), items, targets, biases, mean[None], weights)[0]
+
+
+def solve_rows(
+    owners: Tensor, items: Tensor, targets: Tensor, biases: bool, means: Tensor, weights: Tensor
+) -> Tensor:
+    """`solve_user` for several users, whom `owners` numbers. `weights` may have a row for each."""
     design = _design(items.double(), targets.double(), biases)
-    return ridge(torch.zeros_like(targets).long(), *design, mean[None].double(), weights.double())[0].float()
+    return ridge(owners, *design, means.double(), weights.double()).float()
 
 
 def ridge(owners: Tensor, features: Tensor, targets: Tensor, means: Tensor, weights: Tensor) -> Tensor:
@@ -137,7 +151,7 @@ def ridge(owners: Tensor, features: Tensor, targets: Tensor, means: Tensor, weig
     `owners` is sorted, and numbers the rows of `means`. The result has a gradient in `means`.
     """
     sums = moments(owners, torch.column_stack([features, targets]), len(means))
-    return torch.linalg.solve(sums[:, :-1, :-1] + weights.diag(), sums[:, -1, :-1] + weights * means)
+    return torch.linalg.solve(sums[:, :-1, :-1] + weights.diag_embed(), sums[:, -1, :-1] + weights * means)
 
 
 def moments(owners: Tensor, rows: Tensor, count: int) -> Tensor:

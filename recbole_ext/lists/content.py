@@ -17,7 +17,7 @@ from recbole_ext.lists.holdout import MOST_USERS
 # Larger catalogues are searched by their most telling features, and get no ridge.
 _MOST_COMPARED, _MOST_REGRESSED = 5000, 20_000
 _FEATURES_AN_ITEM, _ITEMS_A_FEATURE = 32, 300
-_NEIGHBOURS = 200
+_NEIGHBOURS, _LENDERS = 200, 20
 
 
 class Content(NamedTuple):
@@ -84,6 +84,21 @@ def nearest(features: sparse.csr_array, sources: sparse.csr_array) -> sparse.csr
         )
     count = min(_NEIGHBOURS, links.links_an_item(features.shape[0]))
     return links.without_diagonal(links.strongest_of_product(own, others, count + 1)).power(3).T.tocsr()
+
+
+def lenders_for(counts: list[sparse.csr_array], trained: np.ndarray, new: int) -> sparse.csr_array:
+    """[new item, item]: shares of the `trained` items that are most like each of the last `new` rows."""
+    features = weighed_features(counts, trained)
+    assert features is not None
+    known = features.shape[0] - new
+    sources = links.scaled(features[:known], np.bincount(trained, minlength=known) > 0)
+    sources.eliminate_zeros()
+    likeness = links.strongest_of_product(features[known:], sources.T.tocsr(), _LENDERS).power(2)
+    return links.scaled(likeness, 1 / likeness.sum(axis=1).clip(min=1e-20))
+
+
+def with_lent_rows(table: torch.Tensor, shares: sparse.csr_array) -> torch.Tensor:
+    return torch.cat([table, torch.from_numpy(shares @ table.numpy()).to(table.dtype)])
 
 
 class _KernelRidge:

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from recbole_ext.lists import links
 from recbole_ext.lists.events import Events
@@ -29,6 +31,9 @@ class Memory(Protocol):
 
 # A faded history reaches back this many events.
 SPAN = 50
+_LINKS = ("links", "faded_links")
+_LINKS_A_NEW_ITEM = 400
+_MANY_EVENTS, _MOST_DENSE_ITEMS, _BLOCK = 10_000, 6000, 64
 
 
 def weighed(
@@ -54,13 +59,44 @@ class HistoryLists(Solved):
     def __init__(self, items: int, memory: Memory | None) -> None:
         super().__init__()
         self.items, self.memory = items, memory
+        # A saved model's links never change, so it may keep them as dense tables too.
+        self.is_served = False
+        self._dense: dict[str, list[Tensor]] = {}
 
     def scores(self, history: Events, count: int) -> np.ndarray:
         """[user, item], for histories whose users are numbered below `count`."""
         scores = np.tile(self.arrays["prior"], (count, 1))
         for name, inputs in self._inputs(history, count).items():
-            scores += (inputs @ self.arrays[name]).toarray()
+            if self.is_served and inputs.nnz > _MANY_EVENTS and self.items <= _MOST_DENSE_ITEMS:
+                self._add_dense(torch.from_numpy(scores), inputs, name)
+            else:
+                scores += (inputs @ self.arrays[name]).toarray()
         return scores
+
+    def _add_dense(self, scores: Tensor, inputs: sparse.csr_array, name: str) -> None:
+        """In blocks of columns that stay in the processor's cache."""
+        if name not in self._dense:
+            table = torch.from_numpy(self.arrays[name].toarray()).float()
+            self._dense[name] = [block.contiguous() for block in table.split(_BLOCK, dim=1)]
+        items, starts, weights = map(torch.from_numpy, (inputs.indices, inputs.indptr[:-1], inputs.data))
+        for part, block in zip(scores.split(_BLOCK, dim=1), self._dense[name], strict=True):
+            part += embedding_bag(items, block, starts, mode="sum", per_sample_weights=weights)
+
+    def item_space(self) -> sparse.csr_array:
+        """Items are alike if they speak for each other, or if the same items speak for both."""
+        parts = [links.unit_rows(self.arrays[name].T.tocsr()) for name in _LINKS if name in self.arrays]
+        return links.as_space(links.blended(parts, [1.0] * len(parts)))
+
+    def with_items(self, shares: sparse.csr_array) -> "HistoryLists":
+        """Each new item gets the prior and the links of its lenders, by `shares` [new item, item]."""
+        grown = HistoryLists(self.items + shares.shape[0], self.memory)
+        prior = np.append(self.arrays["prior"], shares @ self.arrays["prior"]).astype(np.float32)
+        grown.arrays = self.arrays | {"prior": prior}
+        for name in (name for name in _LINKS if name in self.arrays):
+            old = self.arrays[name]
+            rows, columns = (links.largest(shares @ each, _LINKS_A_NEW_ITEM) for each in (old, old.T))
+            grown.arrays[name] = sparse.block_array([[old, columns.T], [rows, None]], format="csr")
+        return grown
 
     def reasons(self, history: Events, item: int) -> tuple[np.ndarray, np.ndarray]:
         """The items of one history, and how much each adds to the relevance of `item`."""

@@ -89,6 +89,17 @@ def strongest(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
     return matrix.copy()
 
 
+def largest(matrix: sparse.csr_array, count: int) -> sparse.csr_array:
+    """A copy with the `count` entries of each row that are farthest from zero."""
+    matrix = sparse.csr_array(matrix, dtype=np.float32)
+    return sparse.csr_array(matrix.multiply(strongest(abs(matrix), count).sign()))
+
+
+def as_space(incoming: sparse.csr_array) -> sparse.csr_array:
+    """Each item's row of the links to it, and a link to itself, so that a direct link counts too."""
+    return unit_rows(incoming) + sparse.eye_array(incoming.shape[0], dtype=np.float32, format="csr") / 2
+
+
 def scaled(
     matrix: sparse.csr_array, rows: np.ndarray | None = None, columns: np.ndarray | None = None
 ) -> sparse.csr_array:

@@ -46,6 +46,16 @@ class Model(AbstractRecommender):
         """What it has read from files. A saved model gives this back as `dataset.model_facts`."""
         return {}
 
+    def chosen_settings(self) -> dict[str, Any]:
+        """The settings that it chose on the validation rows. A refit, which has none, is given these."""
+        return {}
+
+    def inherit(self, previous: Any, items: Tensor) -> None:
+        """After a warm start has copied the parameters, carry over what goes by other ids than theirs.
+
+        The first of this model's items are those that had the numbers `items` in `previous`.
+        """
+
     def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
         """An epoch's passes. The trainer finishes each before it asks for the next."""
         with self.training_epoch(epoch, len(batches), optimizer):

@@ -1,7 +1,7 @@
 """The simplest baseline that is hard to beat."""
 
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,8 +11,10 @@ from scipy.sparse.linalg import cg
 from torch import Tensor, nn
 
 from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.layers.als import as_factors
+from recbole_ext.layers.rating_graph import Pair
 from recbole_ext.models.rating_model import SolvedRatingModel
-from recbole_ext.models.serving import NEW_USER, History
+from recbole_ext.models.serving import NEW_USER, History, RatedHistories
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
@@ -54,6 +56,24 @@ class Bias(SolvedRatingModel):
     def fold_in(self, history: History) -> None:
         unexplained = history.ratings - self.mean - self.offsets[self.n_users + history.items]
         self.offsets[NEW_USER] = unexplained.sum() / (len(unexplained) + self.shrinkage[0])
+
+    def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
+        unexplained = histories.ratings - self.mean - self.offsets[self.n_users + histories.items]
+        sums = torch.zeros(len(users)).index_add_(0, histories.owners, unexplained)
+        self.offsets[users] = sums / (histories.owners.bincount() + self.shrinkage[0])
+
+    def with_users(self, count: int) -> dict[str, Tensor]:
+        users, items = self.offsets.split([self.n_users, self.n_items])
+        return {"offsets": torch.cat([users, torch.zeros(count), items])}
+
+    def factors_of_ratings(self) -> Pair | None:
+        if type(self).predict is not Bias.predict:
+            return None
+        users, items = self.offsets.unsqueeze(1).split([self.n_users, self.n_items])
+        return as_factors(users, items, True, self.mean, 1.0)
+
+    def chosen_settings(self) -> dict[str, Any]:
+        return dict(zip(("user_shrinkage", "item_shrinkage"), self.shrinkage.tolist(), strict=True))
 
     def solve(self, validation: Interaction | None) -> float:
         design = self._design(self._training_rows)

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from recbole_ext import distributed
 from recbole_ext.data.datasets.rating import RatingDataset
-from recbole_ext.layers.als import solve_user
+from recbole_ext.layers.als import as_factors, solve_rows
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.factors import Factors
 from recbole_ext.layers.prior import LearnedPrior
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair, RatingGraph
 from recbole_ext.models.rating_model import LeanRatingModel
-from recbole_ext.models.serving import NEW_USER, History
+from recbole_ext.models.serving import NEW_USER, History, RatedHistories
 from recbole_ext.settings import Settings
 
 from recbole.config import Config
@@ -86,19 +86,38 @@ class BiasedMF(LeanRatingModel):
     def predict(self, interaction: Interaction) -> Tensor:
         return self.mean + self.deviation * self(self.tables(), interaction).mean(dim=0)
 
+    def factors_of_ratings(self) -> Pair | None:
+        methods = ("forward", "look_up", "predict", "full_sort_predict")
+        if any(getattr(type(self), name) is not getattr(BiasedMF, name) for name in methods):
+            return None
+        return as_factors(*self.tables(), self.settings.biases, self.mean, self.deviation)
+
     def fold_in(self, history: History) -> None:
-        """The new user gets the row that training would give, were the items frozen."""
-        items, tables, factors, prior = history.items, self.tables(), self.user_factors, self.prior
-        mean = torch.zeros_like(tables[USER][NEW_USER])
+        alone = RatedHistories(torch.zeros_like(history.items), history.items, history.ratings, [[]])
+        self.tables()[USER][NEW_USER] = self._rows_for(alone)[0]
+
+    def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
+        # What the fields add to a row stays a part of its prior mean.
+        added = self.tables()[USER][users] - BiasedMF.tables(self)[USER][users]
+        self.user_factors.own[users] += self._rows_for(histories, added) - self.tables()[USER][users]
+
+    def _rows_for(self, histories: RatedHistories, of_fields: Tensor | float = 0.0) -> Tensor:
+        """The rows that training would give users with these histories, were the items frozen."""
+        (owners, items, ratings, _), factors, prior = histories, self.user_factors, self.prior
+        table, counts = self.tables()[ITEM], owners.bincount().float().unsqueeze(1)
+
+        def summed(rows: Tensor) -> Tensor:
+            return rows.new_zeros(len(counts), rows.shape[1]).index_add_(0, owners, rows[items])
+
+        means = table.new_zeros(len(counts), table.shape[1])
         if factors.implicit is not None:
-            count = torch.tensor(float(len(items)))
-            mean = factors.completed(mean, factors.implicit[items].sum(dim=0), count, self.graph)
-        weights = torch.full_like(mean, max(getattr(self.settings, "reg_weight", 0) * len(items), 1))
+            means = factors.completed(means, summed(factors.implicit), counts, self.graph)
+        weights = (getattr(self.settings, "reg_weight", 0) * counts).clamp(min=1).expand_as(means)
         if prior is not None:
-            weights = prior.weight * prior.noise / prior.users.own_variance
-            weights[1:] += prior.items.uncertainty[items, 1:].sum(dim=0)
-        targets = (history.ratings - self.mean) / self.deviation
-        tables[USER][NEW_USER] = solve_user(tables[ITEM][items], targets, self.settings.biases, mean, weights)
+            weights = (prior.weight * prior.noise / prior.users.own_variance).repeat(len(counts), 1)
+            weights[:, 1:] += summed(prior.items.uncertainty[:, 1:])
+        targets = (ratings - self.mean) / self.deviation
+        return solve_rows(owners, table[items], targets, self.settings.biases, means + of_fields, weights)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         tables = self.tables()

@@ -5,9 +5,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.lists.events import Events
+from recbole_ext.lists.history import HistoryLists
 from recbole_ext.models.serving import Scorer
 
 from recbole.data.interaction import Interaction
@@ -50,7 +52,13 @@ class ListScorer(Scorer):
         return super().predict(rows) if self.model.has_ratings else self.ratings(rows)
 
     def full_sort(self, rows: Interaction) -> Tensor:
+        if rows[self.dataset.uid_field].all() and self._factors is not None:
+            return super().full_sort(rows)
         return self.model.of_all_items(rows, self.model.predict_ratings).view(len(rows), -1)
+
+    def item_space(self) -> Tensor | sparse.csr_array:
+        has_links = self.has_lists and isinstance(self.model.lists, HistoryLists)
+        return self.model.lists.item_space() if has_links else super().item_space()
 
     def reasons(self, user: int, item: int) -> dict[str, pd.DataFrame]:
         history = self.history_of(user)

@@ -11,10 +11,11 @@ from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.rows import take
 from recbole_ext.errors import DataError, SettingError
+from recbole_ext.layers.rating_graph import Pair
 from recbole_ext.models.base import Model
 from recbole_ext.models.context import Context, context_fields
 from recbole_ext.models.fields import Fields
-from recbole_ext.models.serving import History
+from recbole_ext.models.serving import NEW_USER, History, RatedHistories
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -58,6 +59,27 @@ class RatingBase(Model):
         raise SettingError(
             f"{type(self).__name__} cannot score a new user. Name known users, or give it the method fold_in."
         )
+
+    @property
+    def solves_users(self) -> bool:
+        return type(self).fold_in is not RatingBase.fold_in
+
+    def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
+        """Give each of these users the rows that `fold_in` gives a new user with their history."""
+        tables = [table for table in self.state_dict().values() if table.shape[:1] == (self.n_users,)]
+        padding = [table[NEW_USER].clone() for table in tables]
+        for user, history in zip(users, histories.each(), strict=True):
+            self.fold_in(history)
+            for table, row in zip(tables, padding, strict=True):
+                table[user], table[NEW_USER] = table[NEW_USER].clone(), row
+
+    def with_users(self, count: int) -> dict[str, Tensor]:
+        """Those weights, with room for `count` more users, that padding at their ends would not give."""
+        return {}
+
+    def factors_of_ratings(self) -> Pair | None:
+        """Vectors of the users and of the items whose dot products are the ratings, if there are such."""
+        return None
 
     def predict_ratings(self, interaction: Interaction) -> Tensor:
         """The same as `predict`, unless the model ranks by another score."""

@@ -1,10 +1,12 @@
-"""Serving a user's model that is built on RecBole's classes alone."""
+"""Serving RecBole's models, and a user's model that is built on RecBole's classes alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.data.datasets.history import HistoryDataset
@@ -12,16 +14,33 @@ from recbole_ext.data.datasets.stored import PART, StoredDataset
 from recbole_ext.data.rows import take
 from recbole_ext.errors import SettingError
 from recbole_ext.models import registry
+from recbole_ext.models.condensed import PicksScorer
 from recbole_ext.models.serving import NEW_USER, Scorer
 
 from recbole.data.interaction import Interaction
+from recbole.model.abstract_recommender import AutoEncoderMixin
 from recbole.utils import ModelType
 
 _PAIRS_AT_ONCE = 4096
 
 
 def scorer_for(model: Any, dataset: StoredDataset) -> Scorer:
-    return getattr(model, "scorer_class", RecBoleScorer)(model, dataset)
+    usual = AutoEncoderScorer if isinstance(model, AutoEncoderMixin) else RecBoleScorer
+    return getattr(model, "scorer_class", usual)(model, dataset)
+
+
+class AutoEncoderScorer(PicksScorer):
+    def full_sort(self, rows: Interaction) -> Tensor:
+        model, picks = copy(self.model), torch.from_numpy(self.picks_of(rows).toarray()).clamp(max=1)
+        # On a copy, since other threads have other histories.
+        model.get_rating_matrix = lambda users: picks
+        users = _in_weights(rows[self.dataset.uid_field], self.dataset)
+        return model.full_sort_predict(Interaction({self.dataset.uid_field: users})).view(len(rows), -1)
+
+
+def _in_weights(users: Tensor, dataset: StoredDataset) -> Tensor:
+    """Users who came by `update` are the padding user to the model."""
+    return users.masked_fill(users >= dataset.trained_users, NEW_USER)
 
 
 class RecBoleScorer(Scorer):
@@ -60,6 +79,30 @@ class RecBoleScorer(Scorer):
                 parts.append(self._in_ratings(self.model.predict(self.dataset.join(self._completed(some)))))
             return torch.cat(parts).view(len(rows), items)
 
+    @property
+    def takes_new_users(self) -> bool:
+        return bool(self.model.type == ModelType.SEQUENTIAL)
+
+    def item_vectors(self) -> Tensor | None:
+        """What most of RecBole's sequential models do. The caller checks it against the scores."""
+        table = getattr(self.model, "item_embedding", None)
+        if self.model.type != ModelType.SEQUENTIAL or not isinstance(table, torch.nn.Embedding):
+            return None
+        vectors, bias = table.weight[: self.dataset.item_num], getattr(self.model, "output_bias", None)
+        return vectors if bias is None else torch.column_stack([vectors, bias])
+
+    def user_vectors(self, rows: Interaction) -> Tensor:
+        model = self.model
+        items, lengths = rows[model.ITEM_SEQ], rows[model.ITEM_SEQ_LEN]
+        if not hasattr(model, "reconstruct_test_data"):
+            return model(items, lengths)
+        states = model.gather_indexes(model(model.reconstruct_test_data(items, lengths)), lengths - 1)
+        return torch.nn.functional.pad(states, (0, 1), value=1.0)
+
+    def item_space(self) -> Tensor | sparse.csr_array:
+        vectors = self.item_vectors()
+        return super().item_space() if vectors is None else vectors - vectors[1:].mean(dim=0)
+
     def _in_ratings(self, scores: Tensor) -> Tensor:
         is_share = hasattr(self.dataset, "scale") and registry.predicts_ratings(
             self.dataset.config.model_class
@@ -85,5 +128,6 @@ class RecBoleScorer(Scorer):
             [field for field in data.events.columns if field != data.uid_field],
         )
         # RecBole's models need a position to read. A user with no history has the padding item there.
-        rows[data.uid_field], rows[data.item_list_length_field] = users, lengths.clamp(min=1)
+        rows[data.item_list_length_field] = lengths.clamp(min=1)
+        rows[data.uid_field] = _in_weights(users, self.dataset)
         return rows

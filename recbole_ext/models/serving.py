@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.data.datasets.history import HistoryDataset
@@ -15,11 +16,16 @@ from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.data.rows import take
 from recbole_ext.errors import SettingError
+from recbole_ext.layers.rating_graph import ITEM, USER, Pair
+from recbole_ext.ragged import spans
 
 from recbole.data.interaction import Interaction
 
 # A new user is scored as RecBole's padding user, whose place in each table is free.
 NEW_USER = 0
+_SOLVED_AT_ONCE = 128
+_FOR_NEW_USERS = "For someone new, give recommend a history, or set its unknown to skip or popular."
+_FOR_NEW_ITEMS = "Leave it out. If it is new, ITFR and HARMF take it by update, and other models by refit."
 
 
 class History(NamedTuple):
@@ -30,6 +36,19 @@ class History(NamedTuple):
     reviews: list[str]
 
 
+class RatedHistories(NamedTuple):
+    """The events of some users, end to end, and each user's new reviews. `owners` numbers the users."""
+
+    owners: Tensor
+    items: Tensor
+    ratings: Tensor
+    reviews: list[list[str]]
+
+    def each(self) -> Iterator[History]:
+        counts = self.owners.bincount(minlength=len(self.reviews)).tolist()
+        return map(History, self.items.split(counts), self.ratings.split(counts), self.reviews)
+
+
 class Weights(NamedTuple):
     """Tables of weights by name, sentences on how to read them, and what draws them on Matplotlib's axes."""
 
@@ -38,14 +57,26 @@ class Weights(NamedTuple):
     draw: Callable[[Any], None] | None = None
 
 
+class Additions(NamedTuple):
+    """The users whose histories have grown, their new events' reviews, and the scorer from before."""
+
+    users: Tensor
+    reviews: dict[int, list[str]]
+    before: "Scorer"
+
+
+# For each column of the item table, the cells of some new items.
+Cells = dict[str, list[str]]
+
+
 class Scorer:
     """Builds the rows that a saved model scores."""
 
     def __init__(self, model: Any, dataset: StoredDataset) -> None:
         self.model, self.dataset = model, dataset
         ids = dataset.field2id_token
-        self.users = Ids(ids[dataset.uid_field], "user", "For someone new, give recommend a history.")
-        self.items = Ids(ids[dataset.iid_field], "item", "Leave it out.", dataset.titles)
+        self.users = Ids(ids[dataset.uid_field], "user", _FOR_NEW_USERS)
+        self.items = Ids(ids[dataset.iid_field], "item", _FOR_NEW_ITEMS, dataset.titles)
         self.history_items, self.history_data = self.items, dataset
         # With each history as it is best known, where `dataset` has it as the run did.
         self.latest = dataset
@@ -77,7 +108,72 @@ class Scorer:
 
     def full_sort(self, rows: Interaction) -> Tensor:
         """The model's `score`, as [row, item]."""
+        users = rows[self.dataset.uid_field]
+        # A new user's row has changed since the factors were made.
+        if users.all() and self._factors is not None:
+            return self._factors[USER][users] @ self._factors[ITEM].T
         return self.model.full_sort_predict(rows).view(len(rows), -1)
+
+    @property
+    def _factors(self) -> Pair | None:
+        return self.model.once("factors", self.model.factors_of_ratings) if self._is_rating_model else None
+
+    @property
+    def _is_rating_model(self) -> bool:
+        return hasattr(self.model, "factors_of_ratings")
+
+    def item_vectors(self) -> Tensor | None:
+        """With `user_vectors`, their dot products give the order of a list. None if there are none such."""
+        return None if self._factors is None or self.has_lists else self._factors[ITEM]
+
+    def user_vectors(self, rows: Interaction) -> Tensor:
+        assert self._factors is not None
+        return self._factors[USER][rows[self.dataset.uid_field]]
+
+    def item_space(self) -> Tensor | sparse.csr_array:
+        """A row for each item, whose cosines say how alike items are. By default: who picked the item."""
+        return self.picks(self.dataset.events).sign().T.tocsr()
+
+    def picks(self, events: Interaction) -> sparse.csr_array:
+        """How many of these events each user has with each item."""
+        data = self.dataset
+        pairs = events[data.uid_field].numpy(), events[data.iid_field].numpy()
+        return sparse.csr_array((np.ones(len(events), np.float32), pairs), (data.user_num, data.item_num))
+
+    @property
+    def takes_new_users(self) -> bool:
+        return not self._is_rating_model or self.model.solves_users
+
+    def with_users(self, count: int) -> dict[str, Tensor]:
+        """Those weights, with room for `count` more users, that padding at their ends would not give."""
+        return self.model.with_users(count) if self._is_rating_model else {}
+
+    def absorb(self, added: Additions) -> None:
+        """Fit the weights of these users to their whole histories."""
+        data = self.dataset
+        if not (self._is_rating_model and data.has_ratings and self.model.solves_users):
+            return
+        for users in added.users.split(_SOLVED_AT_ONCE):
+            owners, places = spans(data.starts[users], data.starts[users + 1] - data.starts[users])
+            items, ratings = (data.events[field][places] for field in (data.iid_field, data.rating_field))
+            reviews = [added.reviews.get(user, []) for user in users.tolist()]
+            self.model.solve_users(users, RatedHistories(owners, items, ratings, reviews))
+
+    @property
+    def scores_by_description(self) -> bool:
+        """Whether it can score an item by attributes or text. If so, `lenders` and `with_items` are there."""
+        return False
+
+    def lenders(self, cells: Cells) -> sparse.csr_array:
+        """[new item, item]: the share that each trained item has in what a new one is taken to be.
+
+        An item that has nothing in common with any has an empty row.
+        """
+        raise NotImplementedError
+
+    def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """The model's facts and those of its weights that the new items change. `shares` are the lenders."""
+        raise NotImplementedError
 
     @property
     def has_lists(self) -> bool:
@@ -117,6 +213,21 @@ class WindowScorer(Scorer):
     @contextmanager
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
         yield new_user_row(self.dataset, events, self.model.max_seq_length)
+
+    def item_vectors(self) -> Tensor | None:
+        if getattr(self.model, "links", None) or not hasattr(self.model, "last_states"):
+            return None
+        return self.model.item_vectors(None)
+
+    def user_vectors(self, rows: Interaction) -> Tensor:
+        return self.model.last_states(rows)
+
+    def item_space(self) -> Tensor | sparse.csr_array:
+        if not hasattr(self.model, "last_states"):
+            return self.model.lists.item_space()
+        vectors = self.model.item_vectors(None)
+        # What all items share says nothing of their likeness.
+        return vectors - vectors[1:].mean(dim=0)
 
 
 def listed(dataset: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tensor) -> Interaction:

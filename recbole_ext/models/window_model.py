@@ -133,9 +133,13 @@ class WindowModel(Model, SequentialRecommender):
         step = max(1, _POSITIONS_AT_ONCE // widths[-1])
         for start in range(0, len(order), step):
             index, width = order[start : start + step], widths[min(start + step, len(order)) - 1]
-            encoded = self._states(items[index, :width], None if times is None else times[index, :width])
-            states.append(encoded[torch.arange(len(index), device=index.device), lengths[index] - 1])
+            of_times = None if times is None else times[index, :width]
+            states.append(self._states_at(items[index, :width], of_times, lengths[index] - 1))
         return torch.cat(states)[order.argsort()]
+
+    def _states_at(self, items: Tensor, times: Tensor | None, places: Tensor) -> Tensor:
+        """Each window's state after one place."""
+        return self._states(items, times)[torch.arange(len(places), device=places.device), places]
 
     def predict(self, interaction: Interaction) -> Tensor:
         # RecBole's sampled evaluation repeats a history for each candidate. It is encoded once.

@@ -39,7 +39,7 @@ from recbole.evaluator import Register
 from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.model.general_recommender.pop import Pop
 from recbole.trainer import Trainer
-from recbole.utils import case_study
+from recbole.utils import FeatureType, case_study
 
 _FILTERS = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
 
@@ -245,7 +245,24 @@ def _check_files(original: Function, dataset: Dataset, *args: Any) -> None:
         )
 
 
+def _check_labels(dataset: Dataset) -> None:
+    """RecBole crashes on a label that is in no list, and says nothing of one that no row has."""
+    for field, wanted in (dataset.config["val_interval"] or {}).items():
+        if dataset.field2type.get(field) != FeatureType.TOKEN:
+            continue
+        if not isinstance(wanted, list | tuple | set):
+            raise SettingError(
+                f"{field} holds labels, so val_interval needs a list: { {field: [str(wanted)]} }."
+            )
+        present = {str(label) for table in dataset.field2feats(field) for label in table[field].unique()}
+        for label in [label for label in wanted if label not in present][:3]:
+            getLogger().warning(
+                f"No row has {label!r} in {field}, as val_interval asks. {suggest(label, present)}"
+            )
+
+
 def _name_filters(original: Function, dataset: Dataset) -> None:
+    _check_labels(dataset)
     try:
         original(dataset)
     except ValueError as error:

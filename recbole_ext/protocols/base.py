@@ -86,7 +86,8 @@ class Task:
         if settings["benchmark_filename"]:
             raise SettingError(
                 f"Files that are already split cannot be used {draft.context}. "
-                "Join them into one .inter file with timestamps, and leave out benchmark_filename."
+                "If they are split by time and have ratings, use --protocol=rating-temporal. Otherwise join "
+                "them into one .inter file with timestamps, and leave out benchmark_filename."
             )
         draft.require_times()
         switched_off, exact = (

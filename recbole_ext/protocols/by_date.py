@@ -16,6 +16,7 @@ from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import metrics
 from recbole_ext.protocols.draft import Draft
 from recbole_ext.protocols.held_out import HeldOut
+from recbole_ext.time_units import EARLIEST
 
 _CUTS = ("valid_from", "test_from")
 
@@ -54,6 +55,7 @@ class ByDate(HeldOut):
     def masks(self, dataset: RatingDataset) -> list[Tensor]:
         """Rows with the same time are never parted."""
         times, tick = dataset.inter_feat[dataset.time_field], dataset.tick_in_seconds()
+        _refuse_steps_by_user(dataset, times * tick)
         train, valid, test = dataset.config["eval_args"]["split"]["RS"]
         first, second = (_in_ticks(key, dataset.config[key], tick) for key in _CUTS)
         if first is None:
@@ -89,6 +91,18 @@ class ByDate(HeldOut):
             counts += [f"{unknown:,} of {users:,} {name} users"] * bool(unknown)
         if counts:
             train.logger.warning(f"Left out of the ranking, for lack of a history: {' and '.join(counts)}.")
+
+
+def _refuse_steps_by_user(dataset: RatingDataset, seconds: Tensor) -> None:
+    """`convert lists` numbers one user's events after another's."""
+    if seconds.max() >= EARLIEST:
+        return
+    users = dataset.inter_feat[dataset.uid_field][seconds.argsort(stable=True)]
+    if 1 < len(users.unique_consecutive()) == len(users.unique()) < len(users):
+        raise DataError(
+            f"The times of {dataset.dataset_name} are steps that run through one user after another, so a "
+            "cut by date would hold out whole users. Use --protocol=next-item."
+        )
 
 
 def _has_ratings(draft: Draft) -> bool:

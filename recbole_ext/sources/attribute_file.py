@@ -86,7 +86,7 @@ class _Attribute:
         if self.errors and _ERROR.fullmatch(text):
             return ""
         if self.is_list:
-            return " ".join(dict.fromkeys(filter(None, _labels(_unspelt(value)))))
+            return " ".join(dict.fromkeys(filter(None, labels_in(value))))
         if not self.is_number:
             return text
         number = self.numbers.read(text)
@@ -172,8 +172,7 @@ def _attributes(
     for column in table.columns:
         if column == key or not column_key(column):
             continue
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r":(token|float)(_seq)?$", "", column))
-        field = re.sub(r"[\W_]+", "_", words).strip("_").lower()
+        field = field_for(column)
         # RecBole has one set of names for the fields of all files.
         field = f"{kind}_{field}" if field in (*OPTION_OF, "label", *taken) else field
         if field in attributes:
@@ -196,6 +195,20 @@ def _attributes(
             raise DataError(each.unclear)
         table.notes += each.notes()
     return kept
+
+
+def field_for(column: str) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.sub(r":(token|float)(_seq)?$", "", column))
+    return re.sub(r"[\W_]+", "_", words).strip("_").lower()
+
+
+def is_missing(text: str) -> bool:
+    """In a column of numbers."""
+    return text.lower() in _NO_NUMBER or bool(_ERROR.fullmatch(text))
+
+
+def labels_in(value: Any) -> list[str]:
+    return _labels(_unspelt(value))
 
 
 def _unspelt(value: Any) -> Any:

@@ -135,10 +135,14 @@ def _write(
     bad_rows = [BadRows(table, log)]
     tally = write_interactions(table, columns, draft / f"{folder.name}.inter", options, bad_rows[0])
 
-    if converted.EVENT in columns:
-        example = f'--val_interval="{ {converted.EVENT: ["purchase"]} }"'
+    if kinds := tally.kinds_of_event:
+        # A shell would read these signs inside the quotes.
+        plain = [kind for kind in kinds if re.fullmatch(r"[\w .-]{1,40}", kind)]
+        example = f'--val_interval="{ {converted.EVENT: plain[-1:] or ["KIND"]} }"'
+        shown = ", ".join(repr(kind[:40]) for kind in kinds)
         table.notes.append(
-            f"The field {converted.EVENT} is kept, so a run can filter by it, as in {example}."
+            f"The field {converted.EVENT} is kept, with values such as {shown}. "
+            f"A run can filter by it, as in {example}."
         )
     notes, attributes = table.notes, dict[str, str]()
     if items:
@@ -169,8 +173,11 @@ def _write(
         if bad.count:
             notes.append(f"Bad rows of {bad.table.name}, listed in {_SKIPPED}: {bad.count:,}{bad.listing()}")
 
-    text_field = "review" if tally.reviews else next(iter(text_fields(attributes)), None)
+    unloaded = _filter_fields(options.filter_columns, attributes)
+    features = [field for field in attributes if field not in unloaded]
+    text_field = "review" if tally.reviews else next(iter(text_fields(features)), None)
     settings = {
+        **({"unload_col": {"item": unloaded}} if unloaded else {}),
         "encoding": "utf-8-sig",
         "time_unit": "s",
         "load_col": {"inter": [field for field in columns if field not in ("review", converted.EVENT)]},
@@ -191,6 +198,16 @@ def _write(
         tuple(notes),
         tally.has_dates,
     )
+
+
+def _filter_fields(columns: str | None, attributes: dict[str, str]) -> list[str]:
+    by_key, fields = {column_key(field): field for field in attributes}, []
+    for column in filter(column_key, (columns or "").split(",")):
+        if not (field := by_key.get(column_key(column)) or by_key.get(f"item{column_key(column)}")):
+            present = f"It has: {', '.join(attributes)}." if attributes else "Give an item table."
+            raise DataError(f"--filter_columns names {column!r}, which the item table lacks. {present}")
+        fields.append(field)
+    return fields
 
 
 def _suited_models(tally: Tally, has_text: bool) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from recbole_ext.sources.options import ValueOptions
 from recbole_ext.sources.table import BadRows, BadValue, Table
 from recbole_ext.sources.times import Times
 from recbole_ext.sources.values import Numbers, as_text, on_one_line, spelt, without_point
-from recbole_ext.time_units import EARLIEST
+from recbole_ext.time_units import DAY, EARLIEST
 
 _TYPES = {
     "user_id": "token",
@@ -37,7 +37,8 @@ _REMEDIES = {
     EVENT: "Pass --event_column=none to keep the rows without it.",
 }
 _VISITS = re.compile("session|visit|cookie|device|basket|order|cart")
-_EVENTS_TO_BE_TESTED = 3
+_EVENTS_TO_BE_TESTED, _KINDS_SHOWN = 3, 8
+_YEAR_2100 = 4_102_444_800
 
 
 class Tally:
@@ -47,6 +48,7 @@ class Tally:
         self.users, self.items = array("q"), array("q")
         self.ranges = {"rating": [inf, -inf], "timestamp": [inf, -inf]}
         self.reviews, self.has_dates = 0, True
+        self.kinds_of_event: list[str] = []
 
     def add(self, fields: list[str], values: list[Any]) -> None:
         self.users.append(hash(values[0]))
@@ -95,7 +97,14 @@ def write_interactions(
     rating_of = lru_cache(1024)(ratings.rating)
     users, items = IdColumn("user", columns["user_id"]), IdColumn("item", columns["item_id"])
     nobody = {without_point(text.strip()) for text in (options.missing_ids or "").split(",")} - {""}
-    event_of = lru_cache(1024)(on_one_line)
+    kinds: list[str] = []
+
+    @lru_cache(1024)
+    def event_of(text: str) -> str:
+        kind = on_one_line(text)
+        kinds.extend([kind] if kind and len(kinds) < _KINDS_SHOWN else [])
+        return kind
+
     all_readers: dict[str, Callable[[Any], Any]] = {
         "user_id": users.read,
         "item_id": items.read,
@@ -148,4 +157,11 @@ def write_interactions(
             )
     if span := tally.range_of("timestamp"):
         tally.has_dates = times.are_dates or span[1] >= EARLIEST
+        if (span[0] <= DAY and span[1] >= EARLIEST) or span[1] > _YEAR_2100:
+            odd = "after 2100" if span[1] > _YEAR_2100 else "up to 1970"
+            table.notes.append(
+                f"Warning: {time_column!r} has times {odd}. If they stand for unknown times, remove those "
+                "rows, or a split by time puts them at one end."
+            )
+    tally.kinds_of_event = kinds
     return tally

@@ -24,7 +24,11 @@ class ValueOptions(Settings):
         None, description="ids that stand for nobody, whose rows to drop: NA,guest"
     )
     items_id_column: str | None = Field(None, description="the column of the ids in the item table")
-    users_id_column: str | None = Field(None, description="the same in the user table")
+    filter_columns: str | None = Field(
+        None,
+        description="columns of the item table that only filter lists, and are no features: stock,region",
+    )
+    users_id_column: str | None = Field(None, description="the column of the ids in the user table")
     decimal: Literal[".", ","] | None = Field(None, description="the decimal mark: . or ,")
     time_unit: Literal["s", "ms", "us", "ns", "d", "excel"] | None = Field(
         None, description="the unit of times that are numbers: s, ms, us, ns, d or excel"
@@ -36,7 +40,7 @@ class ValueOptions(Settings):
     skip_bad_rows: bool = Field(False, description="leave out rows that cannot be read, and list them")
     overwrite: bool = Field(False, description="replace a data set of the same name")
 
-    @field_validator("missing_ids", mode="before")
+    @field_validator("missing_ids", "filter_columns", mode="before")
     @classmethod
     def _join(cls, ids: Any) -> Any:
         return ",".join(map(str, ids)) if isinstance(ids, list | tuple | set) else ids

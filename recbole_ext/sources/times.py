@@ -98,10 +98,12 @@ class Times:
             )
         # The start of a sorted file may have too few values to tell, so a suspicion is checked on more.
         if not EARLIEST < typical < 2e9 and _packed_formats(set(islice(self._texts(), SAMPLE))):
-            for layout in _packed_formats(_distinct(self._texts()))[:1]:
+            layouts, order = _packed_formats(_distinct(self._texts())), self._options.date_order or ""
+            if layouts := [each for each in layouts if order in each.replace("%", "")] or layouts:
+                flags = " or ".join(f"--time_format={layout}" for layout in layouts)
                 raise DataError(
-                    f"{self._where} has values like {typical}, which may be dates. Pass a format such as "
-                    f"--time_format={layout} if they are, or --time_unit=s if they are steps or seconds."
+                    f"{self._where} has values like {typical}, which may be dates. Pass their format, such "
+                    f"as {flags}, if they are, or --time_unit=s if they are steps or seconds."
                 )
         unit = guess_unit(typical)
         if unit != "s":

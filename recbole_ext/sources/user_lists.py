@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from recbole_ext.errors import DataError
-from recbole_ext.sources.columns import is_header, wanted_names
+from recbole_ext.sources.columns import column_key, is_header, wanted_names
 from recbole_ext.sources.conversion import Source
 from recbole_ext.sources.count_line import Line, is_count_line
 from recbole_ext.sources.options import FileOptions
@@ -28,7 +28,7 @@ def read(path: Path, items: Path | None, options: FileOptions) -> Source:
     if not head:
         raise DataError(f"{file} is empty. It needs a line for each user.")
     # Where a sign stands between the items, their ids may hold spaces.
-    signs = (sign for sign in _SIGNS if any(line.strip().count(sign) > 1 for _, line in head))
+    signs = (sign for sign in _SIGNS if any(_parts_items(sign, line.strip()) for _, line in head))
     sign = options.separator or next(signs, None)
     between = re.compile(r"[\s,;|]+" if sign in (None, " ") else re.escape(str(sign)))
 
@@ -42,11 +42,17 @@ def read(path: Path, items: Path | None, options: FileOptions) -> Source:
             if line.strip(_WRAPPING + _SIGNS):
                 yield number, split(line)
 
-    usual = [wanted_names("user_id", options.user_column)]
+    usual = [[*wanted_names("user_id", options.user_column), "id"]]
     headers = [number for number, line in head if is_header([split(line)[0]], usual)]
     first, line = head[0]
     if headers:
         skipped = headers[0]
+        for name in split(dict(head)[skipped])[1]:
+            if re.fullmatch("(time(stamp)?|date|rating|score)s?", column_key(name)):
+                raise DataError(
+                    f"{file} has the column {name!r}, whose values would be taken for items. Remove it, or "
+                    "write a row for each event and use `convert table`."
+                )
     elif options.skip_lines is None and is_count_line(
         file, line, lambda: (each for _, each in lines(first)), bool(split(line)[1])
     ):
@@ -60,5 +66,15 @@ def read(path: Path, items: Path | None, options: FileOptions) -> Source:
     user, own = next((each for _, each in lines(skipped) if each[1]), ("", [""]))
     notes = [f"The first user is {user[:40]!r}, whose first item is {own[0][:40]!r}."]
     notes += [f"Lines above the rows of {file.name}, which were not read: {skipped}."] * bool(skipped)
+    if all(re.fullmatch(r"[\w-]+:[\d.]+", item) for item in own):
+        notes.append(
+            f"Warning: {own[0][:40]!r} was read as one id. If it holds an item and a rating, write a row for "
+            "each event and use `convert table`."
+        )
     table = Table(str(file), _COLUMNS, rows, notes)
     return Source(table, read_items(items, options) if items else None, is_ordered=True)
+
+
+def _parts_items(sign: str, line: str) -> bool:
+    """The first sign of a line only ends the user's id."""
+    return sign in "".join(re.split(rf":\s|[{_SIGNS}]", line, maxsplit=1)[1:])

@@ -1,7 +1,7 @@
 """One run of any model: prepare, fit, evaluate, save."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -12,7 +12,7 @@ from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.errors import SettingError
 from recbole_ext.files import filling, make_writable
 from recbole_ext.source_code import settings_read_by
-from recbole_ext.training import saved_model
+from recbole_ext.training import model_folder, saved_model
 from recbole_ext.training.results import SUMMARY, TABLES, ScoredRows, write_summary
 
 from recbole.config import Config
@@ -108,23 +108,37 @@ class Run:
             "valid": self.valid_result,
             "test": self.test_result,
         }
-        facts |= {"epochs_run": self._epochs_run(), "train_seconds": round(self.train_seconds, 3)}
+        facts |= {"epochs_run": self.epochs_run(), "best_epoch": self._best_epoch()}
+        facts["train_seconds"] = round(self.train_seconds, 3)
         if by_repeat := self.scored.by_repeat(self.test_result or ()):
             facts["test_by_repeat"] = by_repeat
         if getattr(test := self.parts[-1], "protocol", None) and test.protocol.ranks_only_known_users:
             facts["unranked_users"] = len(test.users_with_no_history())
-        # An earlier run's files would pass for a part of this one.
-        with filling(folder, [*TABLES, *(f"model/{name}" for name in saved_model.FILES)], SUMMARY) as draft:
+        contents = saved_model.contents_of(self.model, self.config, self.parts, best_epoch=self._best_epoch())
+        with replacing_results(folder) as draft:
             write_summary(draft, self.config, **facts)
             self.scored.write(draft)
-            saved_model.save(draft / "model", self.model, self.config, self.parts)
+            if contents:
+                model_folder.write(draft / "model", contents)
 
-    def _epochs_run(self) -> int:
+    def _best_epoch(self) -> int:
+        """How many epochs the weights that validation chose were trained for."""
+        epochs, step = self.epochs_run(), getattr(self.trainer, "eval_step", 0)
+        if not self.valid or step <= 0:
+            return epochs
+        return max(1, (epochs // step - getattr(self.trainer, "cur_step", 0)) * step)
+
+    def epochs_run(self) -> int:
         """Counted from the start, also in a resumed run. RecBole's tree models keep no count."""
         losses = getattr(self.trainer, "train_loss_dict", None)
         if losses is None:
             return int(self.config["epochs"])
         return int(max(losses, default=self.trainer.start_epoch - 1) + 1)
+
+
+def replacing_results(folder: Path) -> AbstractContextManager[Path]:
+    """An earlier run's files would pass for a part of the new one, so they go."""
+    return filling(folder, [*TABLES, *(f"model/{name}" for name in model_folder.FILES)], SUMMARY)
 
 
 def _build(config: Config, dataset: Any) -> Any:

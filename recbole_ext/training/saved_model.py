@@ -1,100 +1,142 @@
-"""The folder `model/`: a JSON file, and the tensors that it names by their hash."""
+"""From a trained model to the contents of its folder, and back."""
 
-import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from logging import getLogger
 from pathlib import Path
+from threading import Lock
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from recbole_ext.data.datasets.snapshot import snapshot
 from recbole_ext.data.datasets.stored import PART, TEST, StoredDataset, tensors_under
 from recbole_ext.errors import DataError, RecboleExtError, SettingError
-from recbole_ext.files import settle
 from recbole_ext.json_values import jsonable
-from recbole_ext.models import properties, registry
+from recbole_ext.lists.history import HistoryLists
+from recbole_ext.models import condensed, properties, registry
 from recbole_ext.models.base import Model, freeze
-from recbole_ext.models.recbole_serving import scorer_for
+from recbole_ext.models.recbole_serving import RecBoleScorer, scorer_for
+from recbole_ext.training import model_folder
+from recbole_ext.training.model_folder import FORMAT_VERSION, Contents, failing_as
 from recbole_ext.version import VERSION
 
 from recbole.config import Config
 from recbole.utils import get_model
 
-FORMAT_VERSION = 2
-
-_MANIFEST, _TENSORS = "model.json", "tensors-{}.safetensors"
-FILES = (_MANIFEST, _TENSORS.format("*"))
-_WEIGHTS, _TENSOR, _ARRAY = "weights.", "other_tensors.", "other_arrays."
+WEIGHTS, TRAINED = "weights.", "trained."
+_TENSOR, _ARRAY = "other_tensors.", "other_arrays."
 _ROWS_CHECKED = 64
+# With these, RecBole's constructors would open a pickle.
+_NO_PRETRAINING = {"use_pretrain": False, "pre_model_path": None}
+# Two constructors at once would give back each other's random state.
+_BUILDING = Lock()
 
 
-def save(folder: Path, model: Any, config: Config, parts: list[Any]) -> None:
-    """Write the model into a new folder, if it is of a kind that can be saved."""
+def contents_of(model: Any, config: Config, parts: list[Any], **about: Any) -> Contents | None:
+    """None, and a warning, if the model could not be built again from them. `about` joins the manifest."""
     is_own = not registry.is_built_in(config.model_class)
-    if not is_own and not isinstance(model, Model):
-        return
-    if not is_own:
-        _write(folder, *_contents(model, config, parts, is_own))
-    else:
-        try:
-            contents = _contents(model, config, parts, is_own)
-            _check_restored(model, config, *contents)
-        except Exception as error:  # A user's constructor may need anything of the run.
-            cause = str(error) if isinstance(error, RecboleExtError) else repr(error)
-            getLogger().warning(
-                f"{config['model']} gets no saved model, because it could not be built again from one "
-                f"({' '.join(cause.split())[:200]}). Keep what it learns in parameters or buffers, let "
-                "predict draw nothing at random, and read only the config and the training rows in __init__."
-            )
-        else:
-            _write(folder, *contents)
+    if isinstance(model, Model) and not is_own:
+        return _contents(model, config, parts, about)
+    try:
+        contents = _contents(model, config, parts, about)
+        _check_restored(model, config, contents)
+    except Exception as error:  # Its constructor may need anything of the run.
+        cause = str(error) if isinstance(error, RecboleExtError) else repr(error)
+        remedy = (
+            "Keep what it learns in parameters or buffers, let predict draw nothing at random, and read "
+            "only the config and the training rows in __init__."
+            if is_own
+            else "Use its checkpoint instead."
+        )
+        getLogger().warning(
+            f"{config['model']} gets no saved model, because it could not be built again from one "
+            f"({' '.join(cause.split())[:200]}). {remedy}"
+        )
+        return None
+    return contents
 
 
-def _contents(
-    model: Any, config: Config, parts: list[Any], is_own: bool
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    facts, tensors = snapshot(parts, is_own or bool(getattr(model, "field_names", None)))
-    tensors |= {_WEIGHTS + name: tensor for name, tensor in model.state_dict().items()}
+def _contents(model: Any, config: Config, parts: list[Any], about: dict[str, Any]) -> Contents:
+    is_own = not registry.is_built_in(config.model_class)
+    short = None if is_own or isinstance(model, Model) else condensed.of(model, parts[0])
+    is_foreign = is_own or not (short or isinstance(model, Model))
+    facts, tensors = snapshot(parts, is_foreign or bool(getattr(model, "field_names", None)))
+    tensors |= weights_of(short or model)
+    if short:
+        # A refit may start from these.
+        tensors |= {TRAINED + name: weight for name, weight in model.named_parameters()}
     others: dict[str, Any] = {}
-    for name, value in model.other_parameter().items() if is_own else ():
+    for name, value in model.other_parameter().items() if is_foreign else ():
         if isinstance(value, Tensor | np.ndarray):
             tensors[(_TENSOR if isinstance(value, Tensor) else _ARRAY) + name] = torch.as_tensor(value)
         elif isinstance(value, str | int | float):
             others[name] = value
+        elif isinstance(value, torch.nn.Module) and not is_own:
+            tensors |= _loose_tables(name, value)
     manifest = {
         "format_version": FORMAT_VERSION,
         "written_by": VERSION,
         "config": jsonable(config.final_config_dict),
-        "data": jsonable(facts) if is_own else facts,
+        "data": jsonable(facts) if is_foreign else facts,
         "model": model.stored_facts() if isinstance(model, Model) else {},
         "is_own_class": is_own,
+        "form": short and type(short).__name__,
         "other_parameters": others,
+        "origin": "run",
+        "best_epoch": None,
     }
+    return apart(Contents(manifest | about, tensors))
+
+
+def weights_of(model: torch.nn.Module) -> dict[str, Tensor]:
+    return {WEIGHTS + name: tensor for name, tensor in model.state_dict().items()}
+
+
+def apart(contents: Contents) -> Contents:
+    """With tensors that share no memory, as safetensors wants them."""
     layout = torch.contiguous_format
-    return manifest, {
-        name: tensor.detach().cpu().clone(memory_format=layout) for name, tensor in tensors.items()
+    tensors = {
+        name: each.detach().cpu().clone(memory_format=layout) for name, each in contents.tensors.items()
     }
+    return Contents(contents.manifest, tensors)
+
+
+def _loose_tables(name: str, layer: torch.nn.Module) -> dict[str, Tensor]:
+    """RecBole's layers for sequences of features keep their tables in plain dicts and lists."""
+
+    def under(path: str, value: Any) -> dict[str, Tensor]:
+        if isinstance(value, torch.nn.Module):
+            return {f"{path}.{key}": weight for key, weight in value.named_parameters()}
+        if not isinstance(value, dict | list):
+            return {}
+        pairs = value.items() if isinstance(value, dict) else enumerate(value)
+        return {key: found for at, item in pairs for key, found in under(f"{path}.{at}", item).items()}
+
+    return under(f"loose.{name}", {key: item for key, item in vars(layer).items() if key[0] != "_"})
 
 
 @torch.no_grad()
-def _check_restored(model: Any, config: Config, manifest: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    if registry.OWN_MODELS.get(config["model"]) is not config.model_class:
+def _check_restored(model: Any, config: Config, contents: Contents) -> None:
+    is_own = contents.manifest["is_own_class"]
+    if is_own and registry.OWN_MODELS.get(config["model"]) is not config.model_class:
         raise SettingError("its name belongs to another class")
-    restored, data = _build(json.loads(json.dumps(manifest)), tensors)
-    events = (data.events[PART] == TEST).nonzero().squeeze(1)[:_ROWS_CHECKED]
-    scorer = scorer_for(restored, data)
+    restored, data = build(Contents(json.loads(json.dumps(contents.manifest)), contents.tensors))
+    is_tested = data.events[PART] == TEST
+    # A refit has no test rows.
+    events = (
+        is_tested.nonzero().squeeze(1) if is_tested.any() else data.starts[1:][data.starts.diff() > 0] - 1
+    )
+    events, scorer = events[:_ROWS_CHECKED], scorer_for(restored, data)
     rows = scorer.rows(data.events[data.uid_field][events], events, True)
     rows[data.iid_field] = data.events[data.iid_field][events]
     answers = scorer.predict(rows)
-    scorer.model = _OnItsDevice(model.eval(), config["device"])
+    original = _OnItsDevice(model.eval(), config["device"])
+    if isinstance(model, Model):
+        scorer.model = original
+    else:
+        scorer = RecBoleScorer(original, data)
     if not torch.allclose(answers.float(), scorer.predict(rows).float(), rtol=1e-2, atol=1e-3):
         raise DataError("it gave other scores")
 
@@ -110,110 +152,80 @@ class _OnItsDevice:
         return (lambda rows: found(rows.to(self._device)).cpu()) if "predict" in name else found
 
 
-def _write(folder: Path, manifest: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Each of the two files has the hash of the other's content."""
-    folder.mkdir()
-    path, manifest = folder / _TENSORS.format(uuid4().hex[:8]), json.loads(json.dumps(manifest))
-    try:
-        save_file(tensors, path, {_MANIFEST: _hash_of_content(manifest)})
-    except SafetensorError as error:
-        raise OSError(f"Cannot write {path} ({error}). Is the disk full?") from None
-    manifest["tensors"] = {"file": path.name, "sha256": _hash(path)}
-    (folder / _MANIFEST).write_text(json.dumps(manifest), "utf-8")
-    # safetensors makes its files private.
-    path.chmod((folder / _MANIFEST).stat().st_mode)
-
-
-def _hash_of_content(manifest: dict[str, Any]) -> str:
-    """Spacing and the order of keys do not count."""
-    content = {key: value for key, value in manifest.items() if key != "tensors"}
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-def restore(folder: Path) -> tuple[Any, StoredDataset]:
-    """The model, on the CPU, and its data. `folder` may also be the run's."""
-    for each in (folder.absolute().parent, folder):
-        settle(each)
-    if not (folder / _MANIFEST).is_file() and (folder / "model").is_dir():
-        folder = folder / "model"
-    damaged = f"{folder / _MANIFEST} is cut short or damaged", "Copy the whole folder again."
-    with _failing_as(*damaged):
-        manifest = _read_manifest(folder / _MANIFEST)
-        path = folder / Path(manifest["tensors"]["file"]).name
-        if not path.is_file() or _hash(path) != manifest["tensors"]["sha256"]:
-            raise DataError(f"{path} is missing, cut short or damaged. Copy the whole folder again.")
-        with safe_open(path, "pt") as tensors:
-            # Format 1 has no such hash.
-            promised = (tensors.metadata() or {}).get(_MANIFEST)
-        if promised and promised != _hash_of_content(manifest):
-            raise DataError(
-                f"{folder / _MANIFEST} was changed after it was saved, so the model could give other "
-                "answers. Restore the file, or train again with the settings that you want."
-            )
-        name, is_own = str(manifest["config"]["model"]), manifest["is_own_class"]
-    if is_own and name not in registry.OWN_MODELS:
-        raise registry.not_registered(name, f"The saved model in {folder}")
+def restore(folder: Path) -> tuple[Contents, Any, StoredDataset]:
+    """The model is on the CPU. `folder` may also be the run's."""
+    folder = model_folder.find(folder)
+    contents = model_folder.read(folder)
+    with failing_as(*model_folder.damaged(folder)):
+        name, is_own = str(contents.manifest["config"]["model"]), contents.manifest["is_own_class"]
+    check_registered(contents, f"The saved model in {folder}")
     changed = (
         f"{folder} does not fit the class {name}",
         "Register the class as it was trained, or train again.",
     )
-    with _failing_as(*(changed if is_own else damaged)):
-        return _build(manifest, load_file(path))
+    with failing_as(*(changed if is_own else model_folder.damaged(folder))):
+        return contents, *build(contents)
 
 
-@contextmanager
-def _failing_as(problem: str, remedy: str) -> Iterator[None]:
-    try:
-        yield
-    except DataError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RuntimeError, ImportError) as error:
-        raise DataError(f"{problem} ({' '.join(str(error).split())[:200]}). {remedy}") from error
+def check_registered(contents: Contents, holder: str) -> None:
+    name = contents.manifest["config"]["model"]
+    if contents.manifest["is_own_class"] and name not in registry.OWN_MODELS:
+        raise registry.not_registered(name, holder)
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise DataError(
-            f"There is no saved model in {path.parent}: it has no {path.name}. Name the folder `model` "
-            "that a run of one of the plugin's models wrote in its --results_dir."
-        )
-    manifest = json.loads(path.read_bytes())
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise DataError(
-            f"{path} has format version {manifest['format_version']}, from a newer recbole-ext. "
-            "Upgrade to open it."
-        )
-    if manifest["format_version"] == 1:
-        manifest["data"] |= {"tests_new_items": False, "only_ranks": False, "has_ratings": True}
-        manifest |= {"is_own_class": False, "other_parameters": {}}
-        manifest["model"] = {key: manifest[key] for key in ("attributes", "vocabulary")}
-        manifest["data"]["tests_next_item"] = (manifest["config"].get("protocol") or "next-item").startswith(
-            "next"
-        )
-    return manifest
-
-
-def _build(manifest: dict[str, Any], tensors: dict[str, Tensor]) -> tuple[Any, StoredDataset]:
-    # RecBole's constructor would read sys.argv, evaluate text, and look for the data.
+def stored_config(settings: dict[str, Any]) -> Config:
+    """RecBole's constructor would read sys.argv, evaluate text, and look for the data."""
     config = object.__new__(Config)
-    config.final_config_dict = manifest["config"] | {"device": torch.device("cpu")}
-    config.fitted_to = None
+    config.final_config_dict = settings | {"device": torch.device("cpu")}
     config.model_class = get_model(config["model"])
     properties.complete_stored(config.model_class, config.final_config_dict)
+    return config
+
+
+def build(contents: Contents, grows: bool = False) -> tuple[Any, StoredDataset]:
+    """With `grows`, the data have more users or items than the weights, which are padded."""
+    manifest, tensors = contents
+    config = stored_config(manifest["config"])
+    config.fitted_to = None
+    if not manifest["is_own_class"]:
+        config.final_config_dict |= {key: off for key, off in _NO_PRETRAINING.items() if key in config}
     dataset = StoredDataset.restore(config, manifest["data"], tensors)
     dataset.model_facts, dataset.format_version = manifest["model"], manifest["format_version"]
-    dataset.weights = tensors_under(_WEIGHTS, tensors)
+    dataset.weights = weights = tensors_under(WEIGHTS, tensors)
+    is_ours = issubclass(config.model_class, Model) or config["all_positions"]
     # The first weights are drawn at random, and the caller's stream should not feel it.
-    with torch.random.fork_rng(devices=[]):
-        model = config.model_class(config, dataset)
-    model.load_state_dict(dataset.weights)
+    with _BUILDING, torch.random.fork_rng(devices=[]):
+        if manifest["form"]:
+            model = condensed.FORMS[manifest["form"]]()
+        else:
+            model = config.model_class(config, dataset if is_ours else dataset.of_trained_users())
     del dataset.weights
-    arrays = {name: tensor.numpy() for name, tensor in tensors_under(_ARRAY, tensors).items()}
-    model.load_other_parameter(manifest["other_parameters"] | tensors_under(_TENSOR, tensors) | arrays)
+    model.load_state_dict(_padded(weights, model) if grows else weights)
+    if not manifest["form"]:
+        _load_others(model, contents)
+    for part in model.modules():
+        if isinstance(part, HistoryLists):
+            part.is_served = True
     freeze(model)
     return model.eval().requires_grad_(False), dataset
 
 
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+@torch.no_grad()
+def _load_others(model: Any, contents: Contents) -> None:
+    manifest, tensors = contents
+    for name, layer in model.named_children() if tensors_under("loose.", tensors) else ():
+        for key, table in _loose_tables(name, layer).items():
+            table.copy_(tensors.get(key, table)).requires_grad_(False)
+    arrays = {name: tensor.numpy() for name, tensor in tensors_under(_ARRAY, tensors).items()}
+    model.load_other_parameter(manifest["other_parameters"] | tensors_under(_TENSOR, tensors) | arrays)
+
+
+def _padded(weights: dict[str, Tensor], model: torch.nn.Module) -> dict[str, Tensor]:
+    """The new rows of a parameter are zero, and those of a buffer are as the constructor made them."""
+    padded, parameters = dict(weights), dict(model.named_parameters(remove_duplicate=False))
+    for name, new in model.state_dict().items():
+        old = weights[name]
+        if old.dim() == new.dim() and old.shape != new.shape and np.all(np.less_equal(old.shape, new.shape)):
+            padded[name] = torch.zeros_like(new) if name in parameters else new.clone()
+            padded[name][tuple(map(slice, old.shape))] = old
+    return padded

@@ -77,7 +77,8 @@ def test_runs_through_run_recbole_and_another_seed_gives_other_scores(toy, model
     )
     assert summary["model"] == model
     assert all(math.isfinite(score) for score in [*summary["valid"].values(), *summary["test"].values()])
-    assert summary["test"] != other["test"]
+    # A closed form on a fixed split has nothing to draw.
+    assert (summary["test"] != other["test"]) == (model != "FadedRidge")
     assert len(table.merge(toy, on=["user_id", "item_id"])) == len(table) < len(toy)
     assert len(recbole_ext.load("out").recommend("u1", k=5)) == 5
 
@@ -128,8 +129,9 @@ def test_full_sort_topk_leaves_out_seen_items(toy, model, settings, users):
 def test_hyper_tuning_takes_the_name(toy, model):
     source = "source_dataset: other\n" * (model in TWO_DOMAINS)
     Path("fixed.yaml").write_text(f"model: {model}\ndataset: toy\nepochs: 1\n" + source)
+    space = {"half_life": [0.3, 30]} if model == "FadedRidge" else {"seed": [1, 2]}
     tuning = HyperTuning(
-        objective_function, params_dict={"choice": {"seed": [1, 2]}}, fixed_config_file_list=["fixed.yaml"]
+        objective_function, params_dict={"choice": space}, fixed_config_file_list=["fixed.yaml"]
     )
     tuning.run()
     scores = [result["best_valid_score"] for result in tuning.params2result.values()]

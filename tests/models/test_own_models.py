@@ -153,7 +153,7 @@ def test_the_commands_take_a_file_and_see_its_edits(capsys):
     Path("mine.py").write_text(SOURCE)
     flags = ["--models_from=mine.py", "--dataset=toy", "--epochs=1"]
     assert main(["tune", "--model=Mine", "--trials=3", *flags]) == 0
-    assert set(pd.read_csv("tuning/trials.csv").hidden_size.dropna()) <= {4, 6}
+    assert set(pd.read_csv("tuning/trials.csv").hidden_size) == {4, 6, 8}
     assert (
         main([*re.search("Next: recbole-ext (.*)", capsys.readouterr().out)[1].split(), "--results_dir=out"])
         == 0
@@ -170,7 +170,7 @@ def test_the_commands_take_a_file_and_see_its_edits(capsys):
 
 
 def test_tune_takes_a_class_and_searches_its_space():
-    assert set(tune(in_a_notebook(), "toy", 3, epochs=1).trials.hidden_size.dropna()) <= {4, 6}
+    assert set(tune(in_a_notebook(), "toy", 3, epochs=1).trials.hidden_size) == {4, 6, 8}
 
 
 @pytest.mark.slow

@@ -82,10 +82,10 @@ def candidates(run, part="test"):
     return found
 
 
-def test_the_whole_history_is_masked_but_never_the_target():
+def test_the_whole_history_is_masked_and_so_is_a_target_that_repeats_it():
     write_dataset(histories([[0, 1, 2, 3, 4, 0], [5, 6, 7, 8]]))
     run = prepare("SASRec", protocol="next-item", MAX_ITEM_LIST_LENGTH=2)
-    assert candidates(run)["u0"] == {"i0", "i5", "i6", "i7", "i8"}
+    assert candidates(run)["u0"] == {"i5", "i6", "i7", "i8"}
     assert candidates(run, "valid")["u0"] == {"i4", "i5", "i6", "i7", "i8"}
 
 
@@ -97,8 +97,9 @@ def test_negatives_are_unseen_fixed_and_the_same_for_every_model():
     run = prepare("ITFR", protocol="next-item-100")
     found, targets = candidates(run), dict(raw_pairs(run.test.dataset))
     for user, own in rows.groupby("user_id").item_id:
-        assert found[user] & set(own) == {targets[user]}
-        assert len(found[user]) == (51 if user == "u200" else 101)
+        is_new = list(own).count(targets[user]) == 1
+        assert found[user] & set(own) == ({targets[user]} if is_new else set())
+        assert len(found[user]) == is_new + (50 if user == "u200" else 100)
     drawn = Counter(item for items in found.values() for item in items)
     assert len(drawn) == 300
     assert 40 < min(drawn.values()) < max(drawn.values()) < 100

@@ -33,6 +33,7 @@ class ExactDataset(Dataset):
     scale: RatingScale
     # If not, a rating model has been given a rating of 1 for each row.
     has_ratings = True
+    trains_on_every_row = False
 
     @property
     def rating_field(self) -> str:
@@ -127,7 +128,7 @@ class ExactDataset(Dataset):
 
     def _accept_split(self, parts: Sequence["ExactDataset"]) -> None:
         train, _, test = parts
-        if not len(train) or not len(test):
+        if not len(train) or not (len(test) or self.trains_on_every_row):
             raise DataError(
                 f"The split of {self.dataset_name} has {len(train)} training rows and {len(test)} test rows. "
                 "It needs more interactions, or other eval_args."

@@ -72,7 +72,7 @@ class RatingDataset(ExactDataset):
         return (None, texts | (unload or set())) if load is None else (load - texts, unload)
 
     def _split(self) -> list["RatingDataset"]:
-        if not self.protocol.has_own_split or self.benchmark_filename_list is not None:
+        if not self.protocol.has_own_split or self.benchmark_filename_list or self.trains_on_every_row:
             return super().build()
         self._change_feat_format()
         masks = self.protocol.masks(self)
@@ -98,5 +98,6 @@ class RatingDataset(ExactDataset):
             test.inter_feat[AFTER_VALIDATION] = torch.ones(len(test), dtype=torch.bool)
         valid.earlier_parts = (train.inter_feat,)
         test.earlier_parts = (train.inter_feat, valid.inter_feat)
-        self.protocol.check_parts(train, valid, test)
+        if not self.trains_on_every_row:
+            self.protocol.check_parts(train, valid, test)
         return parts

@@ -1,8 +1,6 @@
 """The rows of a run as plain tensors and facts, for a saved model."""
 
 from collections.abc import Sequence
-from logging import getLogger
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,12 +9,9 @@ from torch import Tensor
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
 from recbole_ext.data.datasets.stored import PART, TEST, TRAIN, stored_names
-from recbole_ext.data.files import atomic
-from recbole_ext.data.files.atomic_rows import read_table
+from recbole_ext.data.item_table import read_item_table, titles_in
 from recbole_ext.data.rows import take
-from recbole_ext.errors import DataError
 from recbole_ext.ragged import spans
-from recbole_ext.sources.columns import title_fields
 
 from recbole.data.dataset import SequentialDataset
 from recbole.data.interaction import Interaction
@@ -27,6 +22,7 @@ def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], d
     """What JSON can hold of the three parts, and the rest. `with_fields` keeps the further fields too."""
     train, events = parts[TRAIN], _events_by_user(parts)
     facts, tensors = _snapshot_of(train, events, "events")
+    facts |= {"added_items": [], "trained_users": len(facts["users"])}
     facts["seconds_per_tick"] = getattr(train, "seconds_per_tick", 1.0)
     facts["tests_next_item"] = isinstance(train, SequentialDataset) and not isinstance(train, RatingDataset)
     facts["tests_new_items"] = isinstance(train, RatingDataset) and train.protocol.holds_out_items
@@ -40,7 +36,7 @@ def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], d
     if (source := getattr(train, "source", None)) is not None:
         facts["source"], of_source = _snapshot_of(source, source.inter_feat, "source")
         tensors |= of_source | {"source.user": train.source_users}
-        del facts["source"]["users"]
+        del facts["source"]["users"], facts["source"]["item_table"]
     return facts, tensors
 
 
@@ -72,7 +68,8 @@ def _snapshot_of(dataset: Any, rows: Interaction, prefix: str) -> tuple[dict[str
         for name, field in stored_names(dataset.config).items()
         if field in rows
     }
-    return {"users": users, "items": items, "titles": _titles(dataset, items)}, tensors
+    table = read_item_table(dataset, items)
+    return {"users": users, "items": items, "titles": titles_in(table), "item_table": table}, tensors
 
 
 def _events_by_user(parts: Sequence[Any]) -> Interaction:
@@ -101,20 +98,3 @@ def _events_by_user(parts: Sequence[Any]) -> Interaction:
     rows = Interaction({field: torch.cat([table[field] for _, table in tables]) for field in fields})
     rows[PART] = torch.cat([torch.full((len(table),), number, dtype=torch.uint8) for number, table in tables])
     return take(rows, rows[user].argsort(stable=True))
-
-
-def _titles(dataset: Any, items: list[str]) -> list[str] | None:
-    path = Path(dataset.dataset_path) / f"{dataset.dataset_name}.item"
-    if not path.is_file():
-        return None
-    try:
-        types = atomic.read_header(path, dataset.config)
-        field = next((field for field in title_fields(types) if types[field].startswith("token")), None)
-        if field is None or dataset.iid_field not in types:
-            return None
-        columns = [f"{name}:{types[name]}" for name in (dataset.iid_field, field)]
-        table = read_table(path, dataset.config, columns, set()).drop_duplicates(columns[0])
-    except DataError as error:
-        getLogger().warning(f"The saved model will have no titles. {error}")
-        return None
-    return table.set_index(columns[0])[columns[1]].reindex(items).fillna("").tolist()

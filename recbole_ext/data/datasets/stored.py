@@ -38,7 +38,8 @@ def tensors_under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 class StoredDataset(HistoryDataset):
     """Stands for the training part. `events` has the rows of all parts, by user."""
 
-    user_feat = item_feat = None
+    user_feat: Interaction | None = None
+    item_feat: Interaction | None = None
     # The split is made, so a saved model needs no protocol.
     reads_ratings = True
     source: Self | None = None
@@ -48,6 +49,9 @@ class StoredDataset(HistoryDataset):
     tests_new_items: bool
     only_ranks: bool
     format_version: int
+    # `update` adds users after these, and items that need have no event.
+    trained_users: int
+    added_items: list[int]
     # What models would otherwise read from files.
     model_facts: dict[str, Any]
     weights: dict[str, Tensor]
@@ -88,6 +92,14 @@ class StoredDataset(HistoryDataset):
     def num(self, field: str) -> int:
         return self._sizes[field]
 
+    def of_trained_users(self) -> Self:
+        """For a model whose tables cannot grow."""
+        trained = self.copy(self.inter_feat)
+        trained._sizes = self._sizes | {self.uid_field: self.trained_users}
+        if self.user_feat is not None:
+            trained.user_feat = take(self.user_feat, slice(self.trained_users))
+        return trained
+
     @cached_property
     def field2token_id(self) -> dict[str, dict[str, int]]:
         return {
@@ -108,6 +120,7 @@ class StoredDataset(HistoryDataset):
         dataset.later_history = valid if dataset.is_split_by_time and len(valid) else None
         for name in ("seconds_per_tick", "tests_next_item", "tests_new_items", "only_ranks", "has_ratings"):
             setattr(dataset, name, facts[name])
+        dataset.trained_users, dataset.added_items = facts["trained_users"], facts["added_items"]
         dataset.max_item_list_len = config["MAX_ITEM_LIST_LENGTH"]
         dataset.item_list_length_field = config["ITEM_LIST_LENGTH_FIELD"]
         if "scale" in facts:

@@ -22,7 +22,7 @@ from recbole_ext.models.base import Model, Stage
 from recbole_ext.models.factorisation import LFM, LFMSettings
 from recbole_ext.models.item_links import ItemLinks
 from recbole_ext.models.rating_model import RatingBase
-from recbole_ext.models.serving import History
+from recbole_ext.models.serving import History, RatedHistories
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -125,6 +125,9 @@ class AM_LST(RatingBase, SequentialRecommender):
 
     def fold_in(self, history: History) -> None:
         self.branches.long_term.fold_in(history)
+
+    def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
+        self.branches.long_term.solve_users(users, histories)
 
     @staticmethod
     def share_of(batch: Interaction, rank: int, count: int) -> Interaction:

@@ -49,7 +49,8 @@ class ReviewDataset(RatingDataset):
             return []
         try:
             types = atomic.read_header(self._item_file, self.config)
-            fields = [field for field in text_fields(types) if types[field].startswith("token")]
+            unloaded = (self.config["unload_col"] or {}).get("item") or ()
+            fields = [each for each in text_fields(types) if "token" in types[each] and each not in unloaded]
             return self.descriptions(fields[0]) if fields and self.iid_field in types else []
         except DataError as error:
             self.logger.warning(f"The lists will not read the items' descriptions. {error}")

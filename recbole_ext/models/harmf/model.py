@@ -14,7 +14,7 @@ from recbole_ext import distributed
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.text.tokens import tokenise
 from recbole_ext.data.text.word_vectors import vectors_for
-from recbole_ext.layers.als import Ratings, column_weights, ridge, solve_user
+from recbole_ext.layers.als import Ratings, as_factors, column_weights, ridge, solve_rows, solve_user
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
 from recbole_ext.layers.shrinkage import choose_lambdas
@@ -31,7 +31,7 @@ from recbole_ext.models.harmf.text_regression import regress
 from recbole_ext.models.harmf.text_store import TextStore
 from recbole_ext.models.listing import Listing
 from recbole_ext.models.rating_model import LeanRatingModel
-from recbole_ext.models.serving import NEW_USER, History
+from recbole_ext.models.serving import NEW_USER, History, RatedHistories
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -151,6 +151,36 @@ class HARMF(Listing, LeanRatingModel):
         row = solve_user(items, targets, self.settings.biases, mean, self.weights[USER])
         self.tables[USER][NEW_USER] = self.users_for_new_items[NEW_USER] = row
 
+    def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
+        """A user's prior comes from their training reviews, or for lack of those from the new ones."""
+        means = self._with_fields(USER, users, self.weights.new_zeros(len(users), self.weights.shape[1]))
+        if USER in self.sides:
+            read = self.encode(USER, users, self.ratings.rows_of(USER, users))
+            for place, history in enumerate(histories.each()):
+                is_trained = self.ratings.counts(USER)[users[place]] > 0
+                means[place] = read[place] if is_trained else means[place] + self._prior_mean_of(history)
+        items, targets = self.tables[ITEM][histories.items], (histories.ratings - self.mean) / self.deviation
+        rows = solve_rows(histories.owners, items, targets, self.settings.biases, means, self.weights[USER])
+        self.tables[USER][users] = self.users_for_new_items[users] = rows
+
+    def factors_of_ratings(self) -> Pair | None:
+        if type(self).rate is not HARMF.rate or type(self).predict is not HARMF.predict:
+            return None
+        scale, is_rated = (self.settings.biases, self.mean, self.deviation), self.ratings.counts(ITEM) > 0
+        (users, items), (for_new, _) = (
+            as_factors(table, self.tables[ITEM], *scale)
+            for table in (self.tables[USER], self.users_for_new_items)
+        )
+        of_items = [items * is_rated.unsqueeze(1), items * ~is_rated.unsqueeze(1)]
+        return torch.cat([users, for_new], dim=1), torch.cat(of_items, dim=1)
+
+    def inherit(self, previous: "HARMF", items: Tensor) -> None:
+        """Word vectors that were learnt anew would have other axes than the encoders know."""
+        if not self.settings.word_vectors:
+            known = previous.word_numbers
+            places = torch.tensor([known.get(word, -1) for word in self.vocabulary], dtype=torch.long)
+            self.text.vectors.copy_(nn.functional.pad(previous.text.vectors, (0, 0, 0, 1))[places])
+
     def _prior_mean_of(self, history: History) -> Tensor:
         text, settings, encoder = self.text, self.settings, self.encoders["user"]
         if text.describes_items:
@@ -158,7 +188,7 @@ class HARMF(Listing, LeanRatingModel):
             documents = documents[text.latest(torch.zeros_like(documents), documents, settings.max_reviews)]
             return encoder(text, documents, torch.tensor([len(documents)]))[0]
         known, split = (
-            self._word_numbers,
+            self.word_numbers,
             (tokenise(review, settings.max_words, settings.decode_html) for review in history.reviews),
         )
         read = [numbers for words in split if (numbers := [known[word] for word in words if word in known])]
@@ -168,7 +198,7 @@ class HARMF(Listing, LeanRatingModel):
         return encoder.projection(encoder.review_reader(vectors, torch.tensor([len(read)])))[0]
 
     @cached_property
-    def _word_numbers(self) -> dict[str, int]:
+    def word_numbers(self) -> dict[str, int]:
         return {word: number for number, word in enumerate(self.vocabulary)}
 
     def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:

@@ -1,18 +1,21 @@
-"""Explaining HARMF and its baselines."""
+"""Explaining HARMF and its baselines, and giving them new items."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.data.text.tokens import tokenise
 from recbole_ext.layers.rating_graph import ITEM, USER
-from recbole_ext.lists.content import weighed_features
+from recbole_ext.lists.content import lenders_for, weighed_features, with_lent_rows
 from recbole_ext.models.harmf.readers import GRUReader
 from recbole_ext.models.list_serving import MOST_REASONS, ListScorer
-from recbole_ext.models.serving import Weights
+from recbole_ext.models.serving import Cells, Weights
 from recbole_ext.ragged import spans
+from recbole_ext.sources.columns import text_fields
 
 from recbole.data.interaction import Interaction
 
@@ -24,6 +27,44 @@ SIDE_NAMES = ("user", "item")
 
 class ReviewScorer(ListScorer):
     model: "HARMF"
+
+    def _words_of(self, cells: Cells) -> list[list[int]]:
+        """Each new item's text, as the numbers of its known words."""
+        model, settings, field = self.model, self.model.settings, self.dataset.config["text_field"]
+        fields = [field] if field in cells else [] if model.text.describes_items else text_fields(cells)
+        texts = (
+            " ".join(cells[field][at] for field in fields) for at in range(len(next(iter(cells.values()))))
+        )
+        split = (
+            tokenise(text, settings.max_words * settings.max_reviews, settings.decode_html) for text in texts
+        )
+        return [[model.word_numbers[word] for word in words if word in model.word_numbers] for words in split]
+
+    @property
+    def scores_by_description(self) -> bool:
+        return bool(self.model.vocabulary)
+
+    def lenders(self, cells: Cells) -> sparse.csr_array:
+        texts, known = self._words_of(cells), self.model.item_words()
+        words, starts = [word for text in texts for word in text], np.cumsum([0, *map(len, texts)])
+        counts = sparse.csr_array(
+            (np.ones(len(words), np.float32), words, starts), (len(texts), known.shape[1])
+        )
+        counts.sum_duplicates()
+        counts.data = 1 + np.log(counts.data)
+        trained = self.model.ratings.counts(ITEM).nonzero().squeeze(1).numpy()
+        return lenders_for([sparse.vstack([known, counts], "csr")], trained, len(texts))
+
+    def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """An item has its own text, and its lenders' vectors and links."""
+        model = self.model
+        weights = {f"tables.{ITEM}": with_lent_rows(model.tables[ITEM], shares)}
+        if model.text.describes_items:
+            text = model.text.with_descriptions(self._words_of(cells), model.settings.max_words)
+            weights |= {f"text.{name}": values for name, values in text.items()}
+        if self.has_lists:
+            weights |= model.lists.with_items(shares).state_dict(prefix="lists.")
+        return model.stored_facts(), weights
 
     def weights(self, row: Interaction) -> Weights:
         model, tables, words = self.model, {}, []

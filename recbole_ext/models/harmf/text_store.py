@@ -58,6 +58,22 @@ class TextStore(nn.Module):
         kept = counts.clamp(max=limit)
         return places[spans(counts.cumsum(0) - kept, kept)[1]]
 
+    def with_descriptions(self, texts: list[list[int]], longest: int) -> dict[str, Tensor]:
+        """Its state with further items' descriptions, in passages of at most `longest` words."""
+        passages = [
+            [text[at : at + longest] for at in range(0, len(text), longest)] or [[]] for text in texts
+        ]
+        added = {
+            "words": [word for text in texts for word in text],
+            "lengths": [len(passage) for own in passages for passage in own],
+            "passages": [len(own) for own in passages],
+        }
+        state = {
+            name: torch.cat([(old := self.get_buffer(name)), old.new_tensor(values)])
+            for name, values in added.items()
+        }
+        return state | {"firsts": firsts_of(state["lengths"]), "first_passage": firsts_of(state["passages"])}
+
     def counts_by_item(self, items_of_rows: Tensor, shape: tuple[int, int]) -> sparse.csr_matrix:
         """How often each item's description, or else its training reviews, have each word."""
         owners = torch.repeat_interleave(self.passages) if self.describes_items else items_of_rows

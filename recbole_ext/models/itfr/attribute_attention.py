@@ -23,13 +23,19 @@ class Categories(nn.Module):
         super().__init__()
         counts = Counter(value for item in training_items for value in set(values[item]))
         known = sorted(value for value, count in counts.items() if count >= fewest)
-        number = {value: index for index, value in enumerate(known)}
+        self._numbers = number = {value: index for index, value in enumerate(known)}
         bags = [[number[value] for value in dict.fromkeys(bag) if value in number] for bag in values]
         sizes = torch.tensor([0, *map(len, bags)])
         self.register_buffer("ids", torch.tensor([index for bag in bags for index in bag], dtype=torch.long))
         self.register_buffer("starts", sizes.cumsum(0))
         self.register_buffer("present", sizes[1:] > 0)
         self.embedding = nn.EmbeddingBag(max(len(known), 1), width, mode="mean")
+
+    def inherit(self, previous: "Categories") -> None:
+        """Take the embeddings of the values that both know."""
+        shared = [value for value in self._numbers if value in previous._numbers]
+        now, then = ([each._numbers[value] for value in shared] for each in (self, previous))
+        self.embedding.weight[now] = previous.embedding.weight[then].to(self.ids.device)
 
     def forward(self, items: Tensor) -> Tensor:
         sizes = self.starts[items + 1] - self.starts[items]

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from hashlib import sha256
 from logging import getLogger
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import torch
 from scipy import sparse
+from torch import Tensor
 
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_by_item
@@ -64,6 +67,23 @@ def read_attributes(
     found = ", ".join(f"{attribute.name} ({attribute.kind})" for attribute in attributes)
     log.info(f"Item attributes from {path.name}: {found or 'none'}.")
     return attributes
+
+
+def with_cells(attribute: Attribute, cells: list[str], separator: str) -> Attribute:
+    """With further items, whose cells are spelt as in an atomic file."""
+    if attribute.kind == "text":
+        values = [words_of(cell) for cell in cells]
+    else:
+        values = [_split(cell, None if attribute.kind == "category" else separator) for cell in cells]
+    if attribute.kind == "number":
+        width = max(1, *map(len, attribute.values))
+        values = [list(map(float, numbers[:width])) for numbers in values]
+    return Attribute(attribute.name, attribute.kind, attribute.values + [bag[:MOST_VALUES] for bag in values])
+
+
+def digest_of(attributes: list[Attribute]) -> Tensor:
+    content = repr([(attribute.kind, attribute.values) for attribute in attributes])
+    return torch.tensor(list(sha256(content.encode()).digest()), dtype=torch.uint8)
 
 
 def _choose_fields(

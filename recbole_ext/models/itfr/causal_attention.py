@@ -55,6 +55,30 @@ class CausalAttention(nn.Module):
             mixed = weights @ value + summed @ self._by_head(tables.interval_values.weight)
         return mixed.transpose(1, 2).flatten(2)
 
+    def at(
+        self, states: Tensor, places: Tensor, intervals: Tensor | None, tables: IntervalTables | None
+    ) -> Tensor:
+        """`forward` for one place of each window. WK and WV meet the query and the sum, and no position."""
+        windows, length = torch.arange(len(states), device=states.device), states.shape[1]
+        query = self._by_head(self.query(states[windows, places].unsqueeze(1)))
+        query = query * query.shape[-1] ** -0.5
+        of_keys, of_values = (part.weight.unflatten(0, (self.heads, -1)) for part in (self.key, self.value))
+        logits = (torch.einsum("whqe,hed->whd", query, of_keys) @ states.mT).unsqueeze(2)
+        logits = logits + self._bias(length, states)[:, places].transpose(0, 1).unsqueeze(2)
+        of_tables: Tensor | float = 0.0
+        if tables is None or intervals is None:
+            weights = self.softmax(logits)
+        else:
+            index = intervals[windows, places][:, None, None].expand_as(logits)
+            by_interval = query @ self._by_head(tables.interval_keys.weight).mT
+            logits = logits + query @ self._by_head(tables.position_keys.weight[:length]).mT
+            weights = self.softmax(logits + by_interval.gather(-1, index))
+            summed = weights.new_zeros(by_interval.shape).scatter_add_(-1, index, weights)
+            of_tables = weights @ self._by_head(tables.position_values.weight[:length])
+            of_tables = of_tables + summed @ self._by_head(tables.interval_values.weight)
+        mixed = torch.einsum("whd,hed->whe", weights.squeeze(2) @ states, of_values).unsqueeze(2)
+        return (mixed + of_tables).transpose(1, 2).flatten(2)
+
     def _by_head(self, rows: Tensor) -> Tensor:
         return rows.unflatten(-1, (self.heads, -1)).transpose(-3, -2)
 
@@ -75,8 +99,19 @@ class Block(nn.Module):
         self.attention_norm, self.network_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = ByteDropout(dropout)
 
-    def forward(self, states: Tensor, intervals: Tensor | None, tables: IntervalTables | None) -> Tensor:
-        states = self.attention_norm(states + self.dropout(self.attention(states, intervals, tables)))
+    def forward(
+        self,
+        states: Tensor,
+        intervals: Tensor | None,
+        tables: IntervalTables | None,
+        only: Tensor | None = None,
+    ) -> Tensor:
+        if only is None:
+            attended = self.attention(states, intervals, tables)
+        else:
+            attended = self.attention.at(states, only, intervals, tables)
+            states = states[torch.arange(len(only), device=only.device), only].unsqueeze(1)
+        states = self.attention_norm(states + self.dropout(attended))
         return self.network_norm(states + self.dropout(self.network(states)))
 
 
@@ -105,10 +140,11 @@ class Branch(nn.Module):
             for _ in range(blocks)
         )
 
-    def forward(self, inputs: Tensor, intervals: Tensor | None = None) -> Tensor:
+    def forward(self, inputs: Tensor, intervals: Tensor | None = None, only: Tensor | None = None) -> Tensor:
+        """With `only`, each window gets just its state after that place, as a window of one position."""
         if self.positions is not None:
             inputs = inputs + self.positions.weight[: inputs.shape[1]]
         states = self.dropout(self.input_norm(inputs))
         for block in self.blocks:
-            states = block(states, intervals, self.tables)
+            states = block(states, intervals, self.tables, only if block is self.blocks[-1] else None)
         return states

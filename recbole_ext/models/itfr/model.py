@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from hashlib import sha256
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
+from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_ext.data.datasets.history import HistoryDataset
@@ -16,10 +16,11 @@ from recbole_ext.data.loaders.window import WindowLoader
 from recbole_ext.errors import DataError
 from recbole_ext.layers.dropout import rate_for
 from recbole_ext.lists.blend import Signal
+from recbole_ext.lists.content import lenders_for
 from recbole_ext.models.base import Stage
 from recbole_ext.models.item_links import Histories, ItemLinks
 from recbole_ext.models.itfr.attribute_attention import AttributeAttention, Categories, Numbers
-from recbole_ext.models.itfr.attributes import Attribute, feature_counts, read_attributes
+from recbole_ext.models.itfr.attributes import Attribute, digest_of, feature_counts, read_attributes
 from recbole_ext.models.itfr.causal_attention import Branch
 from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals
 from recbole_ext.models.itfr.mix_rows import MixRows
@@ -114,6 +115,7 @@ class ITFR(WindowModel):
         wanted = {_NEXT: settings.item_links, _ALIKE: settings.attribute_links and has_labels}
         self.links: Any = nn.ModuleDict({name: ItemLinks(self.n_items) for name in wanted if wanted[name]})
         self._rehearsal: tuple[MixRows, list[ItemLinks]] | None = None
+        self._lenders: tuple[np.ndarray, sparse.csr_array | None] | None = None
         # Of each head, and then of the links.
         of_links = [_FIRST_SHARES[name] for name in self.links]
         self._first_shares = [(0.6 if of_links else 1) / self._heads] * self._heads + of_links
@@ -175,10 +177,22 @@ class ITFR(WindowModel):
                     parts[f"{attribute.name}: words"] = Categories(attribute.values, trained, width, fewest=2)
         self.attributes, self.attribute_names = attributes, list(parts)
         self.attribute_attention = AttributeAttention(list(parts.values()), width) if parts else None
-        self.register_buffer("attribute_digest", _digest(attributes))
+        self.register_buffer("attribute_digest", digest_of(attributes))
 
     def stored_facts(self) -> dict[str, Any]:
         return {"attributes": [vars(attribute) for attribute in self.attributes]}
+
+    def inherit(self, previous: "ITFR", items: Tensor) -> None:
+        if self.attribute_attention is None or previous.attribute_attention is None:
+            return
+        earlier = dict(zip(previous.attribute_names, previous.attribute_attention.attributes, strict=True))
+        for name, part in zip(self.attribute_names, self.attribute_attention.attributes, strict=True):
+            old = earlier.get(name)
+            if isinstance(part, Categories) and isinstance(old, Categories):
+                part.inherit(old)
+            elif name.endswith(": topics") and isinstance(part, Numbers) and isinstance(old, Numbers):
+                # New topics would have other axes than the weights know.
+                part.values.zero_()[: len(items)] = old.values[items]
 
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         saved = state_dict.get("attribute_digest")
@@ -190,12 +204,21 @@ class ITFR(WindowModel):
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
+        return self._encode(items, times, None)
+
+    def _states_at(self, items: Tensor, times: Tensor | None, places: Tensor) -> Tensor:
+        if type(self).encode is not ITFR.encode or self.training:
+            return super()._states_at(items, times, places)
+        return self._encode(items, times, places)[:, 0]
+
+    def _encode(self, items: Tensor, times: Tensor | None, only: Tensor | None) -> Tensor:
         embeddings, states = self.item_embedding(items), []
         if self.time_branch is not None:
-            states.append(self.time_branch(embeddings, self._intervals(times)))
+            states.append(self.time_branch(embeddings, self._intervals(times), only))
         if self.attribute_branch is not None:
             embeddings = embeddings if self.second_embedding is None else self.second_embedding(items)
-            states.append(self.attribute_branch(torch.cat([embeddings, self._attended(items)], dim=2)))
+            inputs = torch.cat([embeddings, self._attended(items)], dim=2)
+            states.append(self.attribute_branch(inputs, None, only))
         if self._heads == 2:
             return torch.cat(
                 [output(state) for output, state in zip(self.outputs, states, strict=True)], dim=2
@@ -269,6 +292,23 @@ class ITFR(WindowModel):
         yield from super().stages(epoch, batches.without_latest(held.counts), optimizer)
         if held.counts.any():
             self.eval()._learn_shares(held, links)
+        if self.window_loss.columns is not None and _ALIKE in self.links:
+            self._lend_to_new_items(batches.dataset)
+
+    @torch.no_grad()
+    def _lend_to_new_items(self, dataset: HistoryDataset) -> None:
+        """The time branch knows no attributes, so it takes a new item for the trained ones most like it."""
+        if self._lenders is None:
+            trained = dataset.training_events()[self.ITEM_ID].unique().numpy()
+            new = np.setdiff1d(np.arange(1, self.n_items), trained)
+            counts = [feature_counts(each, trained) for each in self.attributes if each.kind != "number"]
+            with_new = [sparse.vstack([each, each[new]], "csr") for each in counts]
+            self._lenders = new, lenders_for(with_new, trained, len(new)) if len(new) else None
+        (new, shares), table = self._lenders, self.item_embedding.weight
+        if shares is not None:
+            table[torch.from_numpy(new).to(table.device)] = torch.from_numpy(shares @ table.cpu().numpy()).to(
+                table
+            )
 
     def _solve_links(self, dataset: HistoryDataset) -> tuple[MixRows, list[ItemLinks]]:
         """Returns the rows for the mix, and links that do not know them."""
@@ -308,8 +348,3 @@ class TiSASRec(ITFR):
 
 class IAFR(ITFR):
     """Self-attention over item attributes: ITFR's attribute branch alone."""
-
-
-def _digest(attributes: list[Attribute]) -> Tensor:
-    content = repr([(attribute.kind, attribute.values) for attribute in attributes])
-    return torch.tensor(list(sha256(content.encode()).digest()), dtype=torch.uint8)

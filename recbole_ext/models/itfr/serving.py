@@ -1,13 +1,16 @@
-"""Explaining ITFR."""
+"""Explaining ITFR, and giving it new items."""
 
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.lists.content import lenders_for, with_lent_rows
+from recbole_ext.models.itfr.attributes import Attribute, digest_of, feature_counts, with_cells
 from recbole_ext.models.list_serving import largest
-from recbole_ext.models.serving import Weights, WindowScorer, outputs_of
+from recbole_ext.models.serving import Cells, Weights, WindowScorer, outputs_of
 from recbole_ext.time_units import DAY
 
 from recbole.data.interaction import Interaction
@@ -18,6 +21,35 @@ if TYPE_CHECKING:
 
 class ITFRScorer(WindowScorer):
     model: "ITFR"
+
+    def _attributes_with(self, cells: Cells) -> list[Attribute]:
+        blank, separator = [""] * len(next(iter(cells.values()))), self.dataset.config["seq_separator"]
+        return [with_cells(each, cells.get(each.name, blank), separator) for each in self.model.attributes]
+
+    @property
+    def scores_by_description(self) -> bool:
+        return any(attribute.kind != "number" for attribute in self.model.attributes)
+
+    def lenders(self, cells: Cells) -> sparse.csr_array:
+        labels = [each for each in self._attributes_with(cells) if each.kind != "number"]
+        trained = self.dataset.inter_feat[self.dataset.iid_field].unique().numpy()
+        new = len(labels[0].values) - self.dataset.item_num
+        return lenders_for([feature_counts(each, trained) for each in labels], trained, new)
+
+    def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """An item has its own attributes, and its lenders' embeddings, topics and links."""
+        model, attributes = self.model, self._attributes_with(cells)
+        lent = ["item_embedding.weight", *["second_embedding.weight"] * (model.second_embedding is not None)]
+        lent += [
+            f"attribute_attention.attributes.{number}.values"
+            for number, name in enumerate(model.attribute_names)
+            if name.endswith(": topics")
+        ]
+        state, weights = model.state_dict(), {"attribute_digest": digest_of(attributes)}
+        weights |= {name: with_lent_rows(state[name], shares) for name in lent}
+        for name, links in model.links.items():
+            weights |= links.with_items(shares).state_dict(prefix=f"links.{name}.")
+        return {"attributes": [vars(attribute) for attribute in attributes]}, weights
 
     def weights(self, row: Interaction) -> Weights:
         model, length = self.model, int(row[self.model.ITEM_SEQ_LEN])

@@ -13,7 +13,7 @@ from recbole_ext.layers.rating_graph import USER, Pair
 from recbole_ext.models.nmacdr.serving import CrossDomainScorer
 from recbole_ext.models.nmacdr.solved_factors import SolvedFactors
 from recbole_ext.models.rating_model import LeanRatingModel
-from recbole_ext.models.serving import NEW_USER, History, Scorer
+from recbole_ext.models.serving import NEW_USER, History, RatedHistories, Scorer
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -50,6 +50,9 @@ class CrossDomainModel(LeanRatingModel):
         ids = dataset.source_users[order], rows[source.iid_field][order]
         self.source_rows = Ratings(ids, ratings, (self.n_users, source.item_num), biases)
 
+    def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
+        """These events are of the target domain, and `fold_in` reads those of the source."""
+
     def source_targets(self, history: History) -> Tensor:
         return (history.ratings - self.source_mean) / self.source_deviation
 
@@ -82,6 +85,12 @@ class TransferModel(CrossDomainModel):
 
     def fold_in(self, history: History) -> None:
         self.source.fold_in(NEW_USER, history.items, self.source_targets(history))
+
+    def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
+        for user, history in zip(users.tolist(), histories.each(), strict=True):
+            # A user with no training row is still scored from the source.
+            if self.target_rows.counts(USER)[user]:
+                self.target.fold_in(user, history.items, (history.ratings - self.mean) / self.deviation)
 
     def transfer(self, ids: Pair) -> Tensor:
         """Standardised predictions from the users' source ratings alone."""

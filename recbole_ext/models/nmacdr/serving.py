@@ -26,6 +26,11 @@ class CrossDomainScorer(Scorer):
         raw, remedy = source.field2id_token[source.iid_field], "A history must be one of the source domain."
         self.history_data, self.history_items = source, Ids(raw, "source item", remedy, source.titles)
 
+    @property
+    def takes_new_users(self) -> bool:
+        """Only a read-out for lists can do without the user's source ratings."""
+        return self.has_lists
+
 
 class NMACDRScorer(CrossDomainScorer, ListScorer):
     model: "NMACDR"

@@ -1,0 +1,66 @@
+"""`recbole-ext serve`: answer HTTP requests with a saved model."""
+
+import json
+import os
+from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+from pathlib import Path
+
+from recbole_ext.cli.arguments import refuse_extras
+from recbole_ext.errors import SettingError
+
+_SHORTEST_TOKEN = 16
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="DIR/model", help="a model saved here later is taken up")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="default: 127.0.0.1; any but loopback needs a token"
+    )
+    parser.add_argument("--port", type=int, default=8000, help="default: 8000")
+    parser.add_argument("--workers", type=int, default=1, help="processes, each with a copy of the model")
+    parser.add_argument(
+        "--token_file", type=Path, metavar="FILE", help="default: the token in the variable RECBOLE_EXT_TOKEN"
+    )
+    parser.set_defaults(handle=serve)
+
+
+def serve(arguments: Namespace, extras: list[str]) -> None:
+    refuse_extras(arguments, extras)
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise SettingError('serve needs FastAPI and Uvicorn. In the clone, run: pip install ".[serve]"')
+    import uvicorn
+
+    from recbole_ext.inference.recommender import load
+    from recbole_ext.server import app
+    from recbole_ext.server.guard import is_loopback
+
+    if arguments.workers < 1 or not 0 <= arguments.port < 2**16:
+        raise SettingError("--workers must be at least 1, and --port from 0 to 65535.")
+    file, folder = arguments.token_file, arguments.model.expanduser().absolute()
+    token = (file.expanduser().read_text("latin-1") if file else os.environ.get(app.TOKEN, "")).strip()
+    if (file or token) and (len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.isprintable())):
+        raise SettingError(
+            f"The token in {file or app.TOKEN} must be a line of {_SHORTEST_TOKEN} or more ASCII characters."
+        )
+    if not token and not is_loopback(arguments.host):
+        raise SettingError(
+            f"--host={arguments.host} lets other machines read every user's lists, so it needs a token. "
+            f"Put one in the variable {app.TOKEN}, or name a --token_file."
+        )
+    if arguments.workers > 1:
+        # Or Uvicorn would start workers that fail, again and again.
+        load(folder)
+    own_code = [str(path.absolute()) for path in arguments.models_from or ()]
+    settings = {"model": str(folder), "workers": arguments.workers, "models_from": own_code}
+    os.environ |= {app.TOKEN: token, app.SETTINGS: json.dumps(settings)}
+    uvicorn.run(
+        f"{app.__name__}:from_environment",
+        factory=True,
+        host=arguments.host,
+        port=arguments.port,
+        workers=arguments.workers,
+        access_log=False,
+        # A worker answers no check while it imports PyTorch.
+        timeout_worker_healthcheck=120,
+    )

@@ -1,0 +1,165 @@
+"""RecBole's rankers as what they come down to: links between items, or vectors of users and items.
+
+Their constructors would solve them again on every load, and could not read a new history.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from recbole_ext.data.datasets.rating import AFTER_VALIDATION
+from recbole_ext.lists import links
+from recbole_ext.lists.solved import Solved
+from recbole_ext.models.serving import NEW_USER, Additions, Scorer
+
+from recbole.data.interaction import Interaction
+from recbole.model.general_recommender import BPR, EASE, ItemKNN, Pop, SLIMElastic
+
+# The column in which a new user's row has the history.
+_PICKS = "picks_of_new_user"
+_PAIRS_AT_ONCE = 2**22
+_LINKS_COMPARED = 200
+
+
+class PicksScorer(Scorer):
+    """For a model that reads a history as a row of counts."""
+
+    @cached_property
+    def _trained(self) -> sparse.csr_array:
+        return self.picks(self.dataset.inter_feat)
+
+    @cached_property
+    def known(self) -> sparse.csr_array:
+        return self.picks(self.dataset.events)
+
+    def picks_of(self, rows: Interaction) -> sparse.csr_array:
+        """RecBole tests these models on the training rows alone."""
+        if _PICKS in rows:
+            return sparse.csr_array(rows[_PICKS].numpy())
+        return (self._trained if AFTER_VALIDATION in rows else self.known)[
+            rows[self.dataset.uid_field].numpy()
+        ]
+
+    @contextmanager
+    def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
+        picks = events[self.dataset.iid_field].bincount(minlength=self.dataset.item_num).float()
+        yield Interaction({self.dataset.uid_field: torch.tensor([NEW_USER]), _PICKS: picks.unsqueeze(0)})
+
+    def predict(self, rows: Interaction) -> Tensor:
+        scores, items = torch.empty(len(rows)), rows[self.dataset.iid_field]
+        users, places = rows[self.dataset.uid_field].unique(return_inverse=True)
+        for some in torch.arange(len(users)).split(max(1, _PAIRS_AT_ONCE // self.dataset.item_num)):
+            own = torch.isin(places, some)
+            found = self.full_sort(Scorer.rows(self, users[some], some, AFTER_VALIDATION in rows))
+            scores[own] = found[places[own] - some[0], items[own]]
+        return scores
+
+
+class LinkScorer(PicksScorer):
+    def full_sort(self, rows: Interaction) -> Tensor:
+        scores = self.picks_of(rows) @ self.model.arrays["links"]
+        return torch.from_numpy(scores.toarray() if sparse.issparse(scores) else scores)
+
+    def item_space(self) -> sparse.csr_array:
+        table = self.model.arrays["links"].T
+        parts = (sparse.csr_array(table[start : start + 1000]) for start in range(0, table.shape[0], 1000))
+        return links.as_space(
+            sparse.vstack([links.strongest(part, _LINKS_COMPARED) for part in parts], "csr")
+        )
+
+
+class VectorScorer(PicksScorer):
+    def item_vectors(self) -> Tensor:
+        return torch.from_numpy(self.model.arrays["items"])
+
+    def user_vectors(self, rows: Interaction) -> Tensor:
+        if _PICKS in rows:
+            return torch.from_numpy(self.model.estimate(self.picks_of(rows)))
+        return torch.from_numpy(self.model.arrays["users"])[rows[self.dataset.uid_field]]
+
+    def full_sort(self, rows: Interaction) -> Tensor:
+        return self.user_vectors(rows) @ self.item_vectors().T
+
+    def item_space(self) -> Tensor | sparse.csr_array:
+        vectors = self.item_vectors()
+        # Pop has one number for each item.
+        return vectors if vectors.shape[1] > 1 else super().item_space()
+
+    def with_users(self, count: int) -> dict[str, Tensor]:
+        nothing = sparse.csr_array((count, self.dataset.item_num), dtype=np.float32)
+        return {
+            "users": torch.from_numpy(np.vstack([self.model.arrays["users"], self.model.estimate(nothing)]))
+        }
+
+    def absorb(self, added: Additions) -> None:
+        """A vector moves by as much as the new events move its estimate."""
+        before = added.before.picks(added.before.dataset.events)
+        before.resize(self.known.shape)
+        now, then = (self.model.estimate(picks[added.users.numpy()]) for picks in (self.known, before))
+        self.model.arrays["users"][added.users.numpy()] += now - then
+
+
+class Links(Solved):
+    """score = (the history's counts) . links"""
+
+    scorer_class = LinkScorer
+
+
+class Vectors(Solved):
+    """score = user . item. A ridge regression from histories to the trained vectors estimates a new one."""
+
+    scorer_class = VectorScorer
+
+    def _features(self, picks: sparse.csr_array) -> np.ndarray:
+        """The mean and the scaled sum of the picked items' vectors, and a constant."""
+        picks = picks.sign()
+        counts, sums = picks.sum(axis=1).clip(min=1)[:, None], picks @ self.arrays["items"]
+        return np.hstack([sums / counts, sums / counts**0.5, np.ones_like(counts)])
+
+    def estimate(self, picks: sparse.csr_array) -> np.ndarray:
+        return (self._features(picks) @ self.arrays["regression"]).astype(np.float32)
+
+    def regress(self, picks: sparse.csr_array) -> None:
+        trained = np.flatnonzero(np.diff(picks.indptr))
+        features, users = self._features(picks[trained]).astype(float), self.arrays["users"][trained]
+        gram = features.T @ features
+        ridge = np.diag([*(1e-3 * gram.diagonal()[:-1] + 1e-12), 0])
+        self.arrays["regression"] = np.linalg.solve(gram + ridge, features.T @ users)
+
+
+FORMS = {form.__name__: form for form in (Links, Vectors)}
+
+
+@torch.no_grad()
+def of(model: Any, train: Any) -> Links | Vectors | None:
+    """None for a model that has no such form."""
+    if isinstance(model, EASE | SLIMElastic | ItemKNN) and getattr(model, "method", "item") == "item":
+        table, linked = model.w if isinstance(model, ItemKNN) else model.item_similarity, Links()
+        linked.arrays["links"] = (sparse.csr_array if sparse.issparse(table) else np.asarray)(
+            table, dtype="f4"
+        )
+        return linked
+    if isinstance(model, Pop):
+        tables = torch.ones(train.user_num, 1), model.item_cnt / model.item_cnt.max().clamp(min=1)
+    elif isinstance(model, BPR):
+        tables = model.user_embedding.weight, model.item_embedding.weight
+    elif hasattr(model, "restore_user_e"):
+        # The graph models keep their propagated vectors when they rank.
+        model.restore_user_e = None
+        model.eval().full_sort_predict(Interaction({model.USER_ID: torch.tensor([0], device=model.device)}))
+        items = model.restore_item_e if hasattr(model, "restore_item_e") else model.restore_entity_e
+        tables = model.restore_user_e, items[: train.item_num]
+    else:
+        return None
+    vectors = Vectors()
+    vectors.arrays["users"], vectors.arrays["items"] = (
+        table.detach().float().cpu().numpy() for table in tables
+    )
+    vectors.regress(sparse.csr_array(train.inter_matrix("csr"), dtype=np.float32))
+    return vectors

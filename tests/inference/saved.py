@@ -1,0 +1,95 @@
+"""Small saved models of every kind, and data with a signal to find."""
+
+import numpy as np
+import pandas as pd
+from support import START, made_up_items, planted_ratings, with_reviews, write_dataset
+
+from recbole_ext import load
+from recbole_ext.configuration.given import config_for
+from recbole_ext.training.run import Run
+
+OURS = ["TAMMF", "ITFR", "AM_LST", "HARMF", "NMACDR"]
+RANKERS = ["Pop", "ItemKNN", "EASE", "BPR", "LightGCN", "MultiVAE", "SASRec", "GRU4Rec", "BERT4Rec"]
+SEQUENTIAL = ("ITFR", "SASRec", "GRU4Rec", "BERT4Rec", "FadedRidge", "TiSASRec", "FPMC", "FDSA", "NARM")
+GENRES = ("space", "love", "crime")
+
+
+def trained(name, out="out", **settings):
+    usual = {"model": name, "dataset": "toy", "epochs": 1, "results_dir": out, "show_progress": False}
+    if name in SEQUENTIAL:
+        usual |= {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 8, "hidden_size": 16}
+    elif name in (*RANKERS, "SLIMElastic", "NeuMF", "NGCF", "CDAE"):
+        usual["protocol"] = "top-n"
+    elif name in ("NMACDR", "EMCDR", "CMF"):
+        usual |= {"source_dataset": "other", "embedding_size": 2}
+    run = Run.prepare(config_for(usual | settings))
+    run.fit(verbose=False)
+    run.evaluate()
+    run.save()
+    return load(out)
+
+
+def write_all():
+    """Data that every model can train on. Returns the rows."""
+    write_dataset(rows := with_reviews(planted_ratings()))
+    write_dataset(made_up_items(), suffix="item")
+    write_dataset(planted_ratings(seed=1, each=6), "other")
+    return rows
+
+
+def films(numbers):
+    """Film n is of the genre n % 3, which its plot tells too."""
+    random = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "item_id": [f"i{n}" for n in numbers],
+            "class": [GENRES[n % 3] for n in numbers],
+            "plot": [
+                " ".join(f"{GENRES[n % 3]}{word}" for word in random.choice(list("abcdef"), 4))
+                for n in numbers
+            ],
+        }
+    )
+
+
+def events_of(user, items, rating=5, day=2000):
+    times = START + 86_400 * day + 60 * np.arange(len(items))
+    return pd.DataFrame(
+        {"user_id": user, "item_id": [f"i{n}" for n in items], "rating": rating, "timestamp": times}
+    )
+
+
+def write_fans(users=90, count=60):
+    """User n watches only films of the genre n % 3."""
+    random = np.random.default_rng(0)
+    rows = pd.concat(
+        events_of(
+            f"u{n}", n % 3 + 3 * random.choice(count // 3, 10, replace=False), random.integers(3, 6, 10), n
+        )
+        for n in range(users)
+    )
+    write_dataset(rows)
+    write_dataset(films(range(count)), suffix="item")
+    return rows
+
+
+def genres_in(lists):
+    return (lists.item_id.str[1:].astype(int) % 3).tolist()
+
+
+# Settings under which each model learns the fans' genres.
+FOR_FANS = {
+    "ITFR": {"epochs": 4, "learning_rate": 0.01},
+    "AM_LST": {"epochs": 2},
+    "HARMF": {"text_field": "plot"},
+    "BPR": {
+        "epochs": 15,
+        "eval_step": 15,
+        "learning_rate": 0.05,
+        "embedding_size": 4,
+        "train_batch_size": 256,
+    },
+    "LightGCN": {"epochs": 15, "eval_step": 15, "learning_rate": 0.05, "embedding_size": 4},
+    "MultiVAE": {"epochs": 30, "eval_step": 30, "learning_rate": 0.01, "mlp_hidden_size": [32]},
+    "GRU4Rec": {"epochs": 12, "eval_step": 12, "learning_rate": 0.02, "train_batch_size": 256},
+}
