@@ -1,32 +1,61 @@
-"""Writes how long a saved model takes to load and to recommend."""
+"""Writes how long a saved model, or implicit's ALS, takes to load and to recommend."""
 
 import json
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import recbole_ext
 
-_SINGLE_CALLS = 30
+_SINGLE_CALLS, _LATER_CALLS = 30, 3
 
 
-def timed(call: Any, *arguments: Any, **options: Any) -> tuple[Any, float]:
+def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     start = perf_counter()
-    return call(*arguments, **options), perf_counter() - start
+    call(*arguments, **options)
+    return perf_counter() - start
 
 
-model, loading = timed(recbole_ext.load, "results/model")
-lists, everyone = timed(model.recommend, k=10)
-users = model.users[:: len(model.users) // _SINGLE_CALLS]
-history = pd.read_csv("history.csv")
-figures = {
-    "users": lists["user_id"].nunique(),
-    "loading": loading,
-    "everyone": everyone,
-    "one": median(timed(model.recommend, user)[1] for user in users),
-    "new": median(timed(model.recommend, history=history)[1] for _ in range(5)),
-}
-Path("figures.json").write_text(json.dumps(figures))
+def for_everyone(call: Callable[[], Any]) -> dict[str, float]:
+    return {"first": seconds(call), "later": median(seconds(call) for _ in range(_LATER_CALLS))}
+
+
+def of_als() -> dict[str, float]:
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    rows = pd.read_csv("dataset/ml-1m/ml-1m.inter", sep="\t")
+    pairs = tuple(pd.factorize(rows.iloc[:, column])[0] for column in (0, 1))
+    picks = sparse.csr_matrix((np.ones(len(rows), np.float32), pairs))
+    model, users = (
+        AlternatingLeastSquares(factors=64, iterations=2, random_state=0),
+        np.arange(picks.shape[0]),
+    )
+    model.fit(picks, show_progress=False)
+    one = median(seconds(model.recommend, user, picks[user]) for user in range(_SINGLE_CALLS))
+    return for_everyone(lambda: model.recommend(users, picks)) | {"one": one}
+
+
+def of_saved(folder: str, count: int | None) -> dict[str, float]:
+    load, start = recbole_ext.load, perf_counter()
+    model, loading = load(folder), perf_counter() - start
+    if count:
+        return {"first": seconds(model.recommend, model.users[:count])}
+    users, history = model.users[:: len(model.users) // _SINGLE_CALLS], pd.read_csv("history.csv")
+    return for_everyone(model.recommend) | {
+        "loading": loading,
+        "one": median(seconds(model.recommend, user) for user in users),
+        "new": median(seconds(model.recommend, history=history) for _ in range(5)),
+    }
+
+
+if __name__ == "__main__":
+    name, *count = sys.argv[1:]
+    figures = of_als() if name == "ALS" else of_saved(name, int(count[0]) if count else None)
+    Path("figures.json").write_text(json.dumps(figures))

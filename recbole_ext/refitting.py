@@ -76,7 +76,8 @@ def refit(
         raise SettingError(log.warnings[-1])
     for warning in log.warnings:
         getLogger().warning(warning)
-    facts = {"split_fingerprint": split_fingerprint(parts), "valid": None, "test": None, "note": NOTE}
+    facts: dict[str, Any] = {"split_fingerprint": split_fingerprint(parts)}
+    facts |= {"valid": None, "test": None, "note": NOTE}
     facts |= {"epochs_run": trained.epochs_run(), "best_epoch": about["best_epoch"]}
     facts |= {"train_seconds": round(trained.train_seconds, 3)}
     earlier = summary.get("test") or summary.get("refit", {}).get("test_of_the_run")
@@ -169,7 +170,7 @@ def _trained(config: Config, previous: Any) -> tuple[Run, list[Any]]:
     init_seed(config["seed"], config["reproducibility"])
     model = config.model_class(config, parts[0]).to(config["device"])
     if previous:
-        start_from(*previous, model, parts[0])
+        start_from(previous[0], previous[1], earlier, model, parts[0])
     run = Run(get_trainer(config["MODEL_TYPE"], config["model"])(config, model), batches)
 
     def counted(train_epoch: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

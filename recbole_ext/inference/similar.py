@@ -1,5 +1,7 @@
 """The items that are most like an item."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -17,8 +19,9 @@ class Likeness:
     """Cosines in the space that the model has for its items."""
 
     def __init__(self, scorer: Scorer) -> None:
-        space, self._items = scorer.item_space(), scorer.items
-        self._rows = unit_rows(space) if sparse.issparse(space) else normalize(space.float())
+        space: Any = scorer.item_space()
+        self._items = scorer.items
+        self._rows: Any = unit_rows(space) if sparse.issparse(space) else normalize(space.float())
         self._columns = self._rows.T.tocsr() if sparse.issparse(space) else self._rows.T
 
     def nearest(self, queries: Tensor, k: int, allowed: Tensor) -> pd.DataFrame:

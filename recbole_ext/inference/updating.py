@@ -25,7 +25,8 @@ from recbole_ext.training.saved_model import WEIGHTS
 def updated(
     scorer: Scorer, contents: Contents, events: Any, items: Any, users: Any
 ) -> tuple[Contents, Scorer]:
-    manifest, tensors = contents.manifest | {"format_version": FORMAT_VERSION}, dict(contents.tensors)
+    manifest, tensors = dict(contents.manifest), dict(contents.tensors)
+    manifest["format_version"] = FORMAT_VERSION
     facts, weights, refused = dict(manifest["data"]), dict[str, Tensor](), list[str]()
     if items is not None:
         changes = item_changes(scorer, facts, items)

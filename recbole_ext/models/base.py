@@ -46,6 +46,10 @@ class Model(AbstractRecommender):
         """What it has read from files. A saved model gives this back as `dataset.model_facts`."""
         return {}
 
+    def served_weights(self) -> dict[str, Tensor]:
+        """What a saved model has beside the `state_dict`, and is given back in it."""
+        return {}
+
     def chosen_settings(self) -> dict[str, Any]:
         """The settings that it chose on the validation rows. A refit, which has none, is given these."""
         return {}

@@ -80,7 +80,7 @@ def create_app(current: CurrentModel, token: str | None) -> FastAPI:
         else:
             count = len(model.users if body.users is None else listed_ids(body.users))
         _check_size(count, body.k)
-        return _rows(model.recommend(**dict(body) | {"history": history}))
+        return _rows(model.recommend(**body.model_dump(exclude={"history"}), history=history))
 
     @app.post("/similar", **route)
     def similar(body: bodies.Similar) -> Response:

@@ -3,6 +3,7 @@
 import re
 from hmac import compare_digest
 from ipaddress import ip_address
+from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
@@ -30,7 +31,7 @@ class Guard:
             return await self._app(scope, receive, send)
         if refusal := self._refusal(scope["path"], Headers(scope=scope)):
             return await refusal(scope, receive, send)
-        body, message = bytearray(), {"more_body": True}
+        body, message = bytearray(), dict[str, Any](more_body=True)
         while message.get("more_body"):
             if (message := dict(await receive()))["type"] == "http.disconnect":
                 return None

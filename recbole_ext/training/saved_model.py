@@ -16,7 +16,7 @@ from recbole_ext.errors import DataError, RecboleExtError, SettingError
 from recbole_ext.json_values import jsonable
 from recbole_ext.lists.history import HistoryLists
 from recbole_ext.models import condensed, properties, registry
-from recbole_ext.models.base import Model, freeze
+from recbole_ext.models.base import Model, freeze, frozen
 from recbole_ext.models.recbole_serving import RecBoleScorer, scorer_for
 from recbole_ext.training import model_folder
 from recbole_ext.training.model_folder import FORMAT_VERSION, Contents, failing_as
@@ -64,6 +64,9 @@ def _contents(model: Any, config: Config, parts: list[Any], about: dict[str, Any
     is_foreign = is_own or not (short or isinstance(model, Model))
     facts, tensors = snapshot(parts, is_foreign or bool(getattr(model, "field_names", None)))
     tensors |= weights_of(short or model)
+    if isinstance(model, Model):
+        with frozen(model.eval()):
+            tensors |= {WEIGHTS + name: tensor for name, tensor in model.served_weights().items()}
     if short:
         # A refit may start from these.
         tensors |= {TRAINED + name: weight for name, weight in model.named_parameters()}

@@ -16,6 +16,9 @@ from recbole_ext.training.saved_model import TRAINED
 from recbole.config import Config
 from recbole.utils import ModelType
 
+# Of the users or the items: the earlier numbers of those kept, how many there were, and how many there are.
+_Side = tuple[Tensor, set[int], int]
+
 
 def can_start_warm(config: Config) -> bool:
     """The others solve their weights, or the vectors that their weights read, from nothing."""
@@ -28,7 +31,7 @@ def can_start_warm(config: Config) -> bool:
 def start_from(contents: Contents, previous: Any, earlier: StoredDataset, model: Any, train: Any) -> None:
     """`train` numbers first those ids that `earlier` had too, in the order that they had there."""
     weights = tensors_under(TRAINED, contents.tensors) or dict(previous.named_parameters())
-    sides = []
+    sides: list[_Side] = []
     for field in (train.uid_field, train.iid_field):
         then, now = (pd.Index(each.field2id_token[field][1:], dtype=object) for each in (earlier, train))
         kept = torch.tensor([0, *(1 + then.get_indexer(now[now.isin(then)]))])
@@ -46,7 +49,7 @@ def start_from(contents: Contents, previous: Any, earlier: StoredDataset, model:
         )
 
 
-def _carried(old: Tensor | None, new: Tensor, sides: list[tuple[Tensor, set[int], int]]) -> bool:
+def _carried(old: Tensor | None, new: Tensor, sides: list[_Side]) -> bool:
     """An axis is of users or of items if it had their number, and has it now, or one more for a mask."""
     if old is None or old.dim() != new.dim():
         return False

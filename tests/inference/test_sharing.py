@@ -112,3 +112,11 @@ def test_an_order_that_is_no_dot_product_is_not_exported(name):
     with pytest.raises(SettingError, match="no vectors whose dot products give its order"):
         trained(name).export("vectors")
     assert not Path("vectors").exists()
+
+
+def test_am_lsts_kept_states_give_what_reading_the_histories_gives():
+    write_all()
+    model = trained("AM_LST").update(pd.concat([events_of("new", [1, 2]), events_of("u1", [3])]))
+    lists, latest = model.recommend(), model._model.branches.latest
+    assert latest.arrays.pop("states").any()
+    pd.testing.assert_frame_equal(model.recommend(), lists, atol=1e-5)

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.errors import DataError
 from recbole_ext.layers.als import rating_of
+from recbole_ext.lists.solved import Solved
 from recbole_ext.models.am_lst.fusion_rows import FusionRows, held_out_share
 from recbole_ext.models.am_lst.history_gru import Events, log_gap
 from recbole_ext.models.am_lst.short_term import ShortTerm
@@ -22,7 +23,7 @@ from recbole.data.interaction import Interaction
 
 CONTEXT_SIZE = 3
 
-_MISFIT_EVENTS = 64
+_MISFIT_EVENTS, _USERS_AT_ONCE = 64, 8192
 _LONG_AGO = -1e10
 
 # The long-term score and the short-term score.
@@ -102,6 +103,8 @@ class Branches(nn.Module):
         self._length_field, self._seconds_per_tick = dataset.item_list_length_field, dataset.seconds_per_tick
         self.register_buffer("starts", dataset.starts, persistent=False)
         self.events = self._events([dataset.events[field] for field in fields], held.firsts)
+        # A saved model keeps `latest_states`, and so reads no history again for a list.
+        self.latest = Solved()
 
     def tables(self) -> tuple[Tensor, Tensor]:
         """The factorisation's rows [bias, vector] of users and of items. No other loss trains them."""
@@ -127,8 +130,10 @@ class Branches(nn.Module):
             torch.empty_like(keys).scatter(0, row, part) for part in (users, ends, lengths)
         )
         user_table, item_table = self.tables()
-        read = lengths.clamp(min=0, max=short_term.settings.longest_history)
-        states = short_term.reader.final_states(events, item_table, ends - read, read)
+        if self.latest.is_solved and EVENT in rows and ends.equal(self.starts[users + 1]):
+            states = torch.from_numpy(self.latest.arrays["states"])[users]
+        else:
+            states = self._states(events, ends, lengths)
         return Interests(
             user_table[users],
             None if short_term.taste is None else short_term.taste(states),
@@ -141,6 +146,17 @@ class Branches(nn.Module):
             item_table,
             short_term.item_vectors(None),
         ).rows(row)
+
+    def _states(self, events: Events, ends: Tensor, lengths: Tensor) -> Tensor:
+        read = lengths.clamp(min=0, max=self.short_term.settings.longest_history)
+        return self.short_term.reader.final_states(events, self.tables()[1], ends - read, read)
+
+    @torch.no_grad()
+    def latest_states(self, users: Tensor) -> Tensor:
+        """The GRU's state after each user's whole history."""
+        parts = users.to(self.starts.device).split(_USERS_AT_ONCE)
+        spans_of = ((self.starts[some], self.starts[some + 1]) for some in parts)
+        return torch.cat([self._states(self.events, ends, ends - firsts) for firsts, ends in spans_of]).cpu()
 
     def _events(self, columns: list[Tensor], firsts: Tensor) -> Events:
         items, ratings, times = columns

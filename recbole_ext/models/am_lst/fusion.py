@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
+
+_CELLS = 8192
 
 
 class FixedFusion(nn.Module):
@@ -65,6 +68,21 @@ def _relu_sum(values: Tensor, slopes: Tensor, offsets: Tensor, weights: Tensor) 
     # Left of all knots the falling units are on. At its knot, a unit switches.
     switches = torch.where(falling, -units, units)[:, order]
     pieces = (units * falling).sum(dim=1, keepdim=True) + pad(switches.cumsum(dim=1), (1, 0))
-    piece = torch.bucketize(values.detach().contiguous(), knots).flatten()
+    piece = _pieces_of(values.detach().contiguous().flatten(), knots)
     slope, offset = (row.index_select(0, piece).view_as(values) for row in pieces)
-    return slope * values + offset
+    return torch.addcmul(offset, slope, values)
+
+
+def _pieces_of(values: Tensor, knots: Tensor) -> Tensor:
+    """`torch.bucketize`. On a CPU, most of many values are looked up in a grid, which is faster."""
+    if len(values) < 8 * _CELLS or values.device.type != "cpu":
+        return torch.bucketize(values, knots)
+    lowest, highest = values.aminmax()
+    if not 0 < (width := float(highest - lowest) / _CELLS) < torch.inf:
+        return torch.bucketize(values, knots)
+    edges = torch.bucketize(lowest + width * torch.arange(-1, _CELLS + 3), knots, out_int32=True)
+    # A cell is unsure if it or a neighbour holds a knot, since rounding may miss a cell by one.
+    of_cells = edges[1:-2].masked_fill(edges[:-3] != edges[3:], -1)
+    pieces = of_cells.index_select(0, (values - lowest).div_(width).int())
+    unsure = torch.from_numpy(np.flatnonzero(pieces.numpy() < 0))
+    return pieces.index_copy_(0, unsure, torch.bucketize(values[unsure], knots, out_int32=True))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
+from torch.nn.functional import mse_loss, pad
 
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.data.loaders.rating import RatingTrainLoader
@@ -31,6 +31,7 @@ from recbole.model.abstract_recommender import SequentialRecommender
 _FUSION_STEPS = 16
 _RATINGS_A_STEP = 8192
 _SCORES_A_STEP, _FEWEST_RANKINGS = 2**17, 16
+_SCORES_FUSED = 2**18
 _CHOSEN = "chosen"
 
 
@@ -104,9 +105,14 @@ class AM_LST(RatingBase, SequentialRecommender):
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         interests = self.branches(interaction)
-        return self.to_scale(
-            self.fusions[-1](interests.of_all_items(self.links), interests.context().unsqueeze(1))
-        )
+        # A few rows at a time stay in the processor's cache.
+        step = max(1, _SCORES_FUSED // self.n_items) if self.device.type == "cpu" else len(interaction)
+        parts = (*interests.of_all_items(self.links), interests.context().unsqueeze(1))
+        blocks = zip(*(part.split(step) for part in parts), strict=True)
+        return torch.cat([self.to_scale(self.fusions[-1](scores, context)) for *scores, context in blocks])
+
+    def served_weights(self) -> dict[str, Tensor]:
+        return {"branches.latest.states": self.branches.latest_states(torch.arange(self.n_users))}
 
     def _rating_inputs(self, rows: Interaction, interests: Interests | None = None) -> tuple[Scores, Tensor]:
         interests = interests or self.branches(rows)
@@ -128,6 +134,12 @@ class AM_LST(RatingBase, SequentialRecommender):
 
     def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
         self.branches.long_term.solve_users(users, histories)
+        if self.branches.latest.is_solved:
+            self.branches.latest.arrays["states"][users.numpy()] = self.branches.latest_states(users).numpy()
+
+    def with_users(self, count: int) -> dict[str, Tensor]:
+        latest = self.branches.latest.state_dict(prefix="branches.latest.")
+        return {name: pad(states, (0, 0, 0, count)) for name, states in latest.items()}
 
     @staticmethod
     def share_of(batch: Interaction, rank: int, count: int) -> Interaction:

@@ -71,6 +71,7 @@ def read_attributes(
 
 def with_cells(attribute: Attribute, cells: list[str], separator: str) -> Attribute:
     """With further items, whose cells are spelt as in an atomic file."""
+    values: list[list]
     if attribute.kind == "text":
         values = [words_of(cell) for cell in cells]
     else:

@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from recbole_ext import DataError
 from recbole_ext.data.datasets.history import EVENT
-from recbole_ext.models.am_lst.fusion import AttentionFusion
+from recbole_ext.models.am_lst.fusion import AttentionFusion, _pieces_of
 from recbole_ext.models.am_lst.lane_loader import LANE, STEPS
 
 from recbole.data.interaction import Interaction
@@ -341,3 +341,11 @@ def test_the_long_term_ranks_by_what_was_watched_whatever_its_rating():
     )
     assert linked["ndcg@10"] > 0.35 > 0.2 > plain["ndcg@10"]
     assert linked["rmse"] == plain["rmse"]
+
+
+@pytest.mark.parametrize("spread", [0.0, 1e-3, 1.0, 1e4])
+def test_the_grid_finds_the_pieces_that_a_search_finds(spread):
+    torch.manual_seed(0)
+    knots = torch.cat([torch.randn(60), torch.tensor([0.0, 0.0, 3e38, -3e38])]).sort().values
+    values = torch.cat([spread * torch.randn(100_000), knots[1:-1] * (spread == 1)])
+    assert _pieces_of(values, knots).tolist() == torch.bucketize(values, knots).tolist()

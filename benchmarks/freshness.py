@@ -1,0 +1,93 @@
+"""The next period's NDCG@10 on ML-1M for a stale model, after `update`, and after `refit`."""
+
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import parser_with_data, print_header, print_row, stage
+from pipeline import prepare
+
+import recbole_ext
+
+# ITFR has a short window and few epochs, so that this takes minutes. That favours `refit` in time.
+_MODELS: dict[str, dict[str, Any]] = {
+    "TAMMF": {"protocol": "rating-temporal", "metrics": ["RMSE"]},
+    "ITFR": {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 50, "epochs": 1, "eval_step": 0},
+}
+_EPOCHS = {"TAMMF": None, "ITFR": 4}
+_FILE = Path("dataset/ml-1m/ml-1m.inter")
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+
+def ndcg_of(lists: pd.DataFrame, wanted: pd.DataFrame) -> pd.Series:
+    """NDCG@10 for each user of `wanted`."""
+    hits = lists.assign(place=lists.groupby("user_id").cumcount()).query("place < 10").merge(wanted)
+    gains, counts = pd.Series(_DISCOUNTS[hits.place], hits.user_id), wanted.user_id.value_counts()
+    ideal = _DISCOUNTS.cumsum()[counts.clip(upper=10) - 1]
+    return gains.groupby(level=0).sum().reindex(counts.index, fill_value=0) / ideal
+
+
+def ndcg_by_user(model: Any, past: pd.DataFrame, wanted: pd.DataFrame) -> pd.Series:
+    """Every model's lists are cleared of all earlier events, also of those that it does not know."""
+    lists = model.recommend(wanted.user_id.unique(), 2500, unknown="popular")[["user_id", "item_id"]]
+    marked = lists.merge(past[["user_id", "item_id"]], how="left", indicator=True)
+    return ndcg_of(lists[(marked["_merge"] == "left_only").to_numpy()], wanted)
+
+
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
+    start = perf_counter()
+    return call(), perf_counter() - start
+
+
+def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
+    first, second = rows.timestamp.quantile([0.8, 0.9])
+    old, past = rows[rows.timestamp < first], rows[rows.timestamp < second]
+    wanted = rows[(rows.timestamp >= second) & rows.user_id.isin(past.user_id)]
+    old.to_csv(_FILE, sep="\t", index=False, header=header)
+    run = prepare(name, "ml-1m", results_dir=f"{name}/run", **_MODELS[name])
+    run.fit(verbose=False)
+    run.evaluate()
+    run.save()
+    stale = recbole_ext.refit(f"{name}/run", f"{name}/stale", epochs=_EPOCHS[name])
+    past.to_csv(_FILE, sep="\t", index=False, header=header)
+
+    def update() -> Any:
+        fresh = recbole_ext.load(f"{name}/stale").update(past[past.timestamp >= first])
+        fresh.save(f"{name}/updated")
+        return fresh
+
+    warm_epochs = _EPOCHS[name] and 1
+    models = {
+        "stale": (stale, 0.0),
+        "update": timed(update),
+        "warm refit": timed(
+            lambda: recbole_ext.refit(f"{name}/stale", "new", warm_start=True, epochs=warm_epochs)
+        ),
+        "refit": timed(lambda: recbole_ext.refit(f"{name}/stale", "new", epochs=_EPOCHS[name])),
+    }
+    scores = pd.DataFrame({how: ndcg_by_user(model, past, wanted) for how, (model, _) in models.items()})
+    means, of_known = scores.mean(), scores[scores.index.isin(old.user_id)].mean()
+    for how, (_, seconds) in models.items():
+        share = (means[how] - means["stale"]) / (means["refit"] - means["stale"])
+        times = f"{seconds:.1f}", f"{seconds / models['refit'][1]:.3f}"
+        print_row(name, how, f"{means[how]:.4f}", f"{of_known[how]:.4f}", f"{share:z.2f}", *times)
+
+
+if __name__ == "__main__":
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--models", nargs="+", choices=_MODELS, default=list(_MODELS))
+    options = parser.parse_args()
+    data = options.data.absolute()
+    figures = "NDCG@10", "Of users that the stale model knows", "Share of refit's gain", "Seconds"
+    print_header("Model", "Kept fresh by", *figures, "Against refit")
+    with TemporaryDirectory() as work, chdir(work):
+        stage(data, "ml-1m", Path())
+        events = pd.read_csv(_FILE, sep="\t", dtype={0: str, 1: str})
+        typed, events.columns = list(events.columns), ["user_id", "item_id", "rating", "timestamp"]
+        for model in options.models:
+            compare(model, events, typed)
