@@ -92,7 +92,8 @@ def of_parts(run: Run) -> dict[str, float]:
     """Each part of ITFR's mix alone, and its share, from the same checkpoint."""
     model, scores = run.trainer.model, {}
     learnt = model.shares.tolist()
-    for number, name in enumerate(["time branch", "attribute branch", *model.links]):
+    networks = ["time branch", "attribute branch"] if model.settings.branch_losses else ["joint network"]
+    for number, name in enumerate([*networks, *model.links]):
         model.shares.zero_()[number] = 1
         scores[f"ndcg@10, {name} alone"] = run.trainer.evaluate(run.test, load_best_model=False)["ndcg@10"]
         scores[f"share, {name}"] = learnt[number]

@@ -26,6 +26,7 @@ class Paper(NamedTuple):
 
 
 _SAMPLED, _NDCG = "ndcg@10, 100 negatives", "ndcg@10"
+_BEATS_LFM = "It predicts ratings better than LFM (our question)"
 _DOMAINS = ("nmacdr-baby-toys", "nmacdr-book-music", "nmacdr-music-book")
 
 PAPERS = [
@@ -55,7 +56,7 @@ PAPERS = [
     ),
     Paper(
         "ITFR",
-        "It beats SASRec on Beauty, but never the better of its own two branches.",
+        "With our mix of its parts, it scores above SASRec and above each of its branches.",
         [
             *(
                 Claim(f"It beats {rival} (the paper: {size}%)", experiment, "ITFR", rival, metric, size)
@@ -66,30 +67,56 @@ PAPERS = [
                     ("itfr-ml-100k", _NDCG),
                 )
             ),
+            *(
+                Claim(f"It beats {rival} (our question)", f"itfr-{data}", "ITFR", rival, _NDCG)
+                for rival, data in (("FadedRidge", "beauty"), ("FadedRidge", "ml-100k"), ("Pop", "ml-100k"))
+            ),
             Claim("It beats all three on ML-1M, by 1.5% to 2%", None, "Not run: it takes hours on a CPU"),
             Claim("The same in the published forms", None, "Not run: it takes hours on a CPU"),
         ],
-        "The sizes are the paper's for Beauty. All four models have our additions, the same loss and a like "
-        "budget. Joining the branches never beat the better one alone: attributes on sparse Beauty, and "
-        "time on dense ML-100K. Try `IAFR` and `TiSASRec` beside it.",
+        "The sizes are the paper's for Beauty. All four models have the same loss and training aids. ITFR "
+        "also has our mix of its branches with links between items, which the paper does not have, so its "
+        "lead is no evidence for the paper's way of joining the branches. The ranking of the models is "
+        "much the same under [`by-date`](#by-date-beauty), where the scores are about a third as high: ITFR "
+        "stays first, but `FadedRidge` passes SASRec. No model ranks new items well among all items there. "
+        "Recent popularity is worse than popularity, because the items that were in fashion at the end of "
+        "the training rows had faded by the test period.",
     ),
     Paper(
         "AM_LST",
         "It predicts ratings a little better than LFM. A fixed mix does as well as its attention.",
         [
             *(
-                Claim(text, f"am_lst-{data}", f"AM_LST{form}", f"{rival}{form}", metric, difference=by)
-                for text, rival, metric, by in (
-                    ("Attention beats a fixed mix, by 0.08", "RA_LST", "rmse", 0.08),
-                    ("Attention beats a fixed mix, by 0.02", "RA_LST", _NDCG, 0.02),
-                    ("It predicts ratings better than LFM (our question)", "LFM", "rmse", 0),
+                Claim(text, f"am_lst-{data}", f"AM_LST, {form}", f"RA_LST, {form}", metric, difference=by)
+                for text, metric, by in (
+                    ("Attention beats a fixed mix, by 0.08", "rmse", 0.08),
+                    ("Attention beats a fixed mix, by 0.02", _NDCG, 0.02),
                 )
+                for data, form in (
+                    ("ml-1m", "no links"),
+                    ("ml-1m", "paper, 20 epochs"),
+                    ("ml-100k", "no links"),
+                    ("ml-100k", "paper"),
+                )
+            ),
+            *(
+                Claim(_BEATS_LFM, f"am_lst-{data}", f"AM_LST{form}", f"LFM{form}")
                 for data, form in (
                     ("ml-1m", ""),
                     ("ml-1m", ", paper, 20 epochs"),
                     ("ml-100k", ""),
                     ("ml-100k", ", paper"),
                 )
+            ),
+            *(
+                Claim(
+                    "It ranks better than the ridge (our question)",
+                    f"am_lst-{data}",
+                    "AM_LST",
+                    "FadedRidge",
+                    _NDCG,
+                )
+                for data in ("ml-1m", "ml-100k")
             ),
             Claim(
                 "It ranks better than a GRU (our question)",
@@ -101,7 +128,7 @@ PAPERS = [
             Claim("It ranks better than a GRU (our question)", "am_lst-ml-100k", "AM_LST", "GRU4Rec", _NDCG),
             Claim("The same on Netflix", None, "We lack the data"),
         ],
-        "The published forms rank by their predicted ratings, and so both are far below `Pop`. GRU4Rec "
+        "Most of the default's ranking comes from our links between items. The published forms rank by their predicted ratings, and so both are far below `Pop`. GRU4Rec "
         "has no ratings to fit. The runs that are marked 20 epochs reached that limit, so more might improve "
         "them. In a check during development, which no script repeats, the best gate that we could fit "
         "gained only about 0.002 in validation RMSE over a fixed mix.",

@@ -28,6 +28,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no neighbours": {"n_neighbours": 0},
     "no attention": {"encoder": "mean"},
     "no links": {"item_links": False},
+    "joint": {"branch_losses": False, "attribute_layers": None},
     "recent": {"recent_share": 0.1},
     "LSH": {"neighbour_search": "lsh"},
     "fields": {
@@ -110,7 +111,9 @@ EXPERIMENTS = {
         "ML-100K", {"dataset": "ml-100k", "protocol": "next-item"}, _rows(THREE, _SEQUENTIAL)
     ),
     "itfr-ml-1m": Experiment(
-        "ML-1M", {"dataset": "ml-1m", "protocol": "next-item"}, _rows(ONE, "ITFR; FadedRidge; Pop")
+        "ML-1M",
+        {"dataset": "ml-1m", "protocol": "next-item"},
+        _rows(ONE, "ITFR; ITFR, joint; FadedRidge; Pop"),
     ),
     "by-date-beauty": Experiment(
         "Beauty",

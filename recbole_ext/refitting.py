@@ -12,6 +12,7 @@ from tqdm import tqdm
 from recbole_ext.data.datasets.every_row import unsplit_dataset
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.data.files.atomic import folder_of
+from recbole_ext.data.item_table import with_updated_columns
 from recbole_ext.errors import DataError, SettingError
 from recbole_ext.experiments.workspace import undisturbed, workspace
 from recbole_ext.files import make_writable, settle
@@ -25,7 +26,6 @@ from recbole.config import Config
 from recbole.data.utils import create_samplers, get_dataloader
 from recbole.utils import EvaluatorType, InputType, ModelType, get_trainer, init_seed
 
-NOTE = "It was trained on every row, so it has no test score of its own."
 _ENUMS = {"MODEL_TYPE": ModelType, "MODEL_INPUT_TYPE": InputType, "eval_type": EvaluatorType}
 _OF_ONE_RUN = ("resume", "results_dir", "save_dataset", "save_dataloaders", "log_wandb")
 _WARM_SHARE = 0.25
@@ -74,10 +74,12 @@ def refit(
         contents = saved_model.contents_of(trained.model, config, parts, **about)
     if contents is None:
         raise SettingError(log.warnings[-1])
+    if saved:
+        contents.manifest["data"] = with_updated_columns(contents.manifest["data"], saved[0].manifest["data"])
     for warning in log.warnings:
         getLogger().warning(warning)
     facts: dict[str, Any] = {"split_fingerprint": split_fingerprint(parts)}
-    facts |= {"valid": None, "test": None, "note": NOTE}
+    facts |= {"valid": None, "test": None, "note": results.REFIT_NOTE}
     facts |= {"epochs_run": trained.epochs_run(), "best_epoch": about["best_epoch"]}
     facts |= {"train_seconds": round(trained.train_seconds, 3)}
     earlier = summary.get("test") or summary.get("refit", {}).get("test_of_the_run")
@@ -112,8 +114,7 @@ def _read_run(folder: Path) -> tuple[dict[str, Any], Any]:
 
 def _check_destination(folder: Path) -> None:
     settle(folder)
-    summary = folder / results.SUMMARY
-    is_taken = summary.is_file() and NOTE.encode() not in summary.read_bytes()
+    is_taken = results.is_tested(folder)
     if is_taken or (folder / model_folder.MANIFEST).is_file():
         held = "a tested run, whose scores would be lost" if is_taken else "a saved model of another kind"
         raise SettingError(f"{folder} holds {held}. Choose another out.")

@@ -60,13 +60,16 @@ def _write(table: pd.DataFrame, path: Path) -> None:
 def read_table(
     path: Path | None, encoding: str | None, read: Callable[[Path, FileOptions], Table] = read_items
 ) -> pd.DataFrame | None:
-    if path is None:
-        return None
-    table = read(path.expanduser(), FileOptions.read({"encoding": encoding}))
+    return (
+        None if path is None else as_frame(read(path.expanduser(), FileOptions.read({"encoding": encoding})))
+    )
+
+
+def as_frame(table: Table) -> pd.DataFrame:
     bad = BadRows(table, None)
     rows = dict(table.rows(table.columns, bad.add))
     if bad.count:
-        raise SettingError(f"Correct these rows of {path}:{bad.listing()}")
+        raise SettingError(f"Correct these rows of {table.name}:{bad.listing()}")
     return pd.DataFrame(
         list(rows.values()), [str(place).removeprefix("row ") for place in rows], table.columns, object
     )

@@ -43,11 +43,21 @@ class Ids:
             hint = " pandas reads the id NA so, unless it has keep_default_na=False." * (
                 str(problem) == "is blank"
             )
-            raise DataError(f"The id of a {self._kind} {problem}.{hint}") from None
+            raise DataError(f"The id of one {self._kind} {problem}.{hint}") from None
         numbers = 1 + self._index.get_indexer(pd.Index(ids, dtype=object))
         for place in np.flatnonzero(numbers == 0):
             numbers[place] = self._respelt(values[place], ids[place])
         return ids, torch.from_numpy(numbers)
+
+    def check_new(self, values: Iterable[Any]) -> None:
+        """A number may have lost the zeros in front of it, and would then become a second id."""
+        for number in (value for value in values if not isinstance(value, str)):
+            for padded in (known for known in self._index if re.fullmatch(r"0\d+", known)):
+                raise DataError(
+                    f"The new {self._kind} {number} is given as a number, but the model has ids like "
+                    f"{padded!r}. Read the ids as text, with dtype=str in pandas."
+                )
+            return
 
     def _respelt(self, value: Any, text: str) -> int:
         """101 and 101.0 are one id. The number 7 also finds 007, since pandas reads that so."""

@@ -49,3 +49,22 @@ def _spelt(cell: str | float) -> str:
 def titles_in(table: ItemTable) -> list[str] | None:
     titles = (table[field] for field in title_fields(table))
     return next((column["cells"] for column in titles if column["type"].startswith("token")), None)
+
+
+def with_updated_columns(facts: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """A refit's facts, with the columns that only `update` gave. Where the item file has one, it counts."""
+    table, places = dict(facts["item_table"]), pd.Index(earlier["items"][1:]).get_indexer(facts["items"][1:])
+    carried = [field for field in earlier["updated_columns"] if field not in table]
+    for field in earlier["updated_columns"]:
+        column = earlier["item_table"][field]
+        cells = ["", *(column["cells"][1 + place] if place >= 0 else "" for place in places)]
+        if field in carried:
+            table[field] = Column(type=column["type"], cells=cells)
+        elif lost := sum(
+            then not in ("", now) for then, now in zip(cells, table[field]["cells"], strict=True)
+        ):
+            getLogger().warning(
+                f"The column {field} was changed by update, and now has the item file's values, which differ "
+                f"in {lost:,} of the items. If those are older, give update the table again."
+            )
+    return facts | {"item_table": table, "titles": titles_in(table), "updated_columns": carried}

@@ -48,6 +48,7 @@ def _type_of(field: str, values: pd.Series) -> str:
 def _cells(values: pd.Series, field: str, like: Column, separator: str, kind: str) -> list[str]:
     numbers = Numbers(f"The column {values.name!r} of {kind}s", None)
     labels = {label for cell in like["cells"] for label in cell.split(separator)}
+    padded = {label.lstrip("0"): label for label in labels if label.isdigit() and label.strip("0")}
     is_text = bool(text_fields([field])) or any(len(cell) > 200 for cell in like["cells"])
 
     def number(text: str) -> str:
@@ -60,6 +61,9 @@ def _cells(values: pd.Series, field: str, like: Column, separator: str, kind: st
         if like["type"].startswith("float"):
             parts = text.replace("|", " ").split() if like["type"] == "float_seq" else [text]
             return separator.join(number(part) for part in parts if not is_missing(part))
+        if not isinstance(value, str) and text not in labels:
+            # pandas reads the label 08 as the number 8.
+            text = padded.get(text, text)
         if like["type"] == "token" or is_text:
             return text
         found = labels_in(value)

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from recbole_ext.data.ids import Ids, listed_ids, some_of
 from recbole_ext.data.item_table import ItemTable
-from recbole_ext.errors import DataError, SettingError, suggest
+from recbole_ext.errors import SettingError, suggest
 from recbole_ext.sources.columns import column_key
 from recbole_ext.sources.table import BadValue
 from recbole_ext.sources.values import as_number, as_text
 
-_RANGE = re.compile(r"([\[(])\s*(-?[\d.]+|-?inf)\s*,\s*(-?[\d.]+|inf)\s*([\])])")
+_RANGE = re.compile(r"([\[(])\s*([\d.e+-]+|-inf)\s*,\s*([\d.e+-]+|\+?inf)\s*([\])])")
+_LABELS_SEARCHED = 2000
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -41,13 +42,10 @@ class Filters:
     def _known(self, values: Any, argument: str) -> Tensor:
         ids, numbers = self._items.look_up(listed_ids(values))
         if ids and not numbers.any():
-            problem = (
+            getLogger().warning(
                 f"The model knows none of the ids in {argument}: {some_of(ids)}. "
                 f"It knows ids like {self._items.raw[1]!r}."
             )
-            if argument == "items":
-                raise DataError(problem)
-            getLogger().warning(problem)
         return numbers
 
     def _field(self, column: Any) -> str:
@@ -73,9 +71,14 @@ class Filters:
             elif interval := _interval(text):
                 for each in (each for each in index if isinstance(each, float) and each in interval):
                     mask[index[each]] = True
-            elif not isinstance(key, float):
-                hint = suggest(key, [each for each in index if isinstance(each, str)][:2000])
-                getLogger().warning(f"No item has {text!r} in {field}. {hint}".strip())
+            elif labels := [each for each in index if isinstance(each, str) and each][:_LABELS_SEARCHED]:
+                getLogger().warning(f"No item has {text!r} in {field}. {suggest(key, labels)}".strip())
+            elif isinstance(key, float):
+                getLogger().warning(f"No item has {text} in {field}. A range is written as text: '[10,20)'.")
+            else:
+                raise SettingError(
+                    f"{field} holds numbers, but where gives {text!r}. Give one, or a range like [10,20)."
+                )
         return mask
 
     def _index(self, field: str) -> dict[str | float, np.ndarray]:

@@ -44,13 +44,12 @@ def columns_of(frame: Any, dataset: StoredDataset, needed: list[str]) -> dict[st
         if (name := next((name for name in names if name in places), None)) is not None:
             columns[field] = frame.iloc[:, places[name]]
         elif field in needed:
-            raise DataError(
-                f"The column {field} is missing. There are: {', '.join(map(str, frame.columns))}."
-            )
+            present = ", ".join(map(str, frame.columns)) or "none"
+            raise DataError(f"The column {field} is missing. There are: {present}. Add it, or rename one.")
     if {"date", "time"} <= places.keys() and column_key(columns["timestamp"].name) == "date":
         columns["timestamp"] = (
             columns["timestamp"].astype(str) + " " + frame.iloc[:, places["time"]].astype(str)
-        )
+        ).rename(columns["timestamp"].name)
     return columns
 
 
@@ -97,7 +96,7 @@ def ticks_of(times: pd.Series, dataset: StoredDataset) -> Tensor:
         return torch.tensor(_each(times, reader.seconds), dtype=torch.float64) / tick
     except DataError as error:
         cause = re.split(r"\. (?:Pass|Correct|Use)|, but must", str(error))[0]
-        raise DataError(f"{cause}. Write times like 2021-03-14 09:26.") from None
+        raise DataError(f"{cause.rstrip('.')}. Write times like 2021-03-14 09:26.") from None
 
 
 def history_of(

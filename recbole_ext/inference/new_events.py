@@ -1,5 +1,6 @@
 """The part of an update that concerns events, and the users who are new."""
 
+from logging import getLogger
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.stored import PART, TRAIN, VALID, StoredDataset
-from recbole_ext.data.ids import Ids
+from recbole_ext.data.ids import Ids, some_of
 from recbole_ext.data.rows import take
 from recbole_ext.inference.inputs import ORDER, columns_of, history_of, row_fields_of
 from recbole_ext.models.rating_model import RatingBase
@@ -40,6 +41,13 @@ def new_events(scorer: Scorer, items: Ids, frame: Any) -> NewEvents:
         items.look_up(columns["item_id"]),
     )
     is_new, has_item = users.numpy() == 0, of_items.numpy() > 0
+    scorer.users.check_new(columns["user_id"][is_new])
+    if data.has_times and "timestamp" not in columns and len(frame.columns) > len(columns):
+        unread = [str(name) for name in frame.columns if name not in [each.name for each in columns.values()]]
+        getLogger().warning(
+            f"The events have no timestamp, so they count as the latest, in their order. If "
+            f"{some_of(unread)} holds their times, name it timestamp."
+        )
     kept = has_item & (~is_new | scorer.takes_new_users)
     names = np.array([without_point(user_ids[row]) for row in np.flatnonzero(is_new & kept)], dtype=object)
     numbers, newcomers = pd.factorize(names)
@@ -70,11 +78,15 @@ def _is_unknown(rows: Interaction, data: StoredDataset, is_timed: bool, is_rated
     rivals = take(data.events, torch.from_numpy(pd.Index(pairs[0].numpy()).isin(pairs[1].numpy())))
     old, new = (pd.DataFrame({field: each[field].numpy() for field in fields}) for each in (rivals, rows))
     is_known = pd.concat([old, new]).duplicated().to_numpy()[len(old) :]
-    if is_timed and not data.config["protocol"]:
-        # RecBole's own data set has rounded the times of the run.
+    if is_timed and _has_rounded_times(data):
         rounded = new.astype({data.time_field: "float32"})
         is_known = is_known | pd.MultiIndex.from_frame(rounded).isin(pd.MultiIndex.from_frame(old))
     return torch.from_numpy(~is_known)
+
+
+def _has_rounded_times(data: StoredDataset) -> bool:
+    """RecBole's own data set keeps them in 32 bits."""
+    return not (data.config["protocol"] or data.config["all_positions"])
 
 
 def joined_events(scorer: Scorer, rows: Interaction | None) -> Interaction:
@@ -89,6 +101,9 @@ def joined_events(scorer: Scorer, rows: Interaction | None) -> Interaction:
         )
     columns[PART] = columns[PART].clamp(max=VALID)
     keys = [columns[data.time_field].numpy()] if data.has_times else []
+    if _has_rounded_times(data):
+        # Or a new event could come before an earlier one that was rounded up.
+        keys = [times.astype("float32") for times in keys]
     if isinstance(scorer.model, RatingBase):
         # These models find their training rows at the start of a history, in the order that they had.
         is_later = (columns[PART] != TRAIN).numpy()

@@ -29,6 +29,7 @@ def item_changes(scorer: Scorer, facts: dict[str, Any], frame: Any) -> ItemChang
         table = {"title": Column(type="token_seq", cells=facts["titles"])}
     column, given = read_rows(frame, "item", data.iid_field, table, data.config["seq_separator"])
     ids, numbers = scorer.items.look_up(column)
+    scorer.items.check_new(column[numbers.numpy() == 0])
     # As in a conversion, an item's first row counts.
     firsts: dict[int | str, int] = {}
     for row, (text, number) in enumerate(zip(ids, numbers.tolist(), strict=True)):
@@ -57,6 +58,7 @@ def item_changes(scorer: Scorer, facts: dict[str, Any], frame: Any) -> ItemChang
         "items": [*facts["items"], *taken],
         "item_table": table,
         "titles": titles_in(table),
+        "updated_columns": sorted({*facts["updated_columns"], *given}),
         "added_items": sorted({*facts["added_items"], *added, *described}),
     }
     refused = [name for name in new if name not in taken]
@@ -69,6 +71,6 @@ def _merged(table: ItemTable, given: ItemTable, row_of: dict[int, int], count: i
         cells = table[field]["cells"] if field in table else []
         cells = cells + [""] * (count - len(cells))
         for item, row in row_of.items() if field in given else ():
-            cells[item] = given[field]["cells"][row]
+            cells[item] = given[field]["cells"][row] or cells[item]
         merged[field] = Column(type=column["type"], cells=cells)
     return merged

@@ -29,7 +29,7 @@ from recbole_ext.run_settings import excludes_seen
 from recbole_ext.sources.values import as_text
 from recbole_ext.training import model_folder, saved_model
 from recbole_ext.training.model_folder import Contents
-from recbole_ext.training.results import SUMMARY
+from recbole_ext.training.results import SUMMARY, is_tested
 
 from recbole.data.interaction import Interaction
 
@@ -193,6 +193,10 @@ class Recommender:
         if (folder / SUMMARY).is_file():
             raise SettingError(
                 f"{folder} holds a run's results, which are not this model's. Choose another folder."
+            )
+        if self._contents.manifest["origin"] != "run" and is_tested(folder.parent) and folder.name == "model":
+            getLogger().warning(
+                f"The test scores in {folder.parent} are not those of the model now in {folder}."
             )
         with filling(folder, model_folder.FILES) as draft:
             model_folder.write(draft, saved_model.apart(self._contents))

@@ -113,4 +113,7 @@ def _warn_of_refused(scorer: Scorer, described: list[str], new: NewEvents | None
         sentences.append(f"This {name} model cannot score new users: {some_of(new.refused_users)}.")
     if sentences:
         rows = f", with their events ({new.refused_rows:,})" if new and new.refused_rows else ""
-        getLogger().warning(f"{' '.join(sentences)} They are left out{rows}. A refit takes them in.")
+        getLogger().warning(
+            f"{' '.join(sentences)} They are left out{rows}. "
+            "A refit takes in those that have events in the data."
+        )

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 MOST_BYTES = 2**20
 MOST_USERS, MOST_K, MOST_ROWS, MOST_LISTED = 1000, 1000, 10_000, 100_000
 
-Id = StrictStr | StrictInt | StrictFloat
+Id = StrictStr | StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)]
 Frame = Annotated[
     list[dict[str, Id | StrictBool | None]], Field(max_length=MOST_ROWS, description="A table, row by row.")
 ]

@@ -107,7 +107,7 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
         manifest["data"]["tests_next_item"] = protocol.startswith("next")
     if manifest["format_version"] < 3:
         manifest |= {"form": None, "origin": "run", "best_epoch": None}
-        manifest["data"] |= {"item_table": None, "added_items": []}
+        manifest["data"] |= {"item_table": None, "added_items": [], "updated_columns": []}
         manifest["data"]["trained_users"] = len(manifest["data"]["users"])
     return manifest
 

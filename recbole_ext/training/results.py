@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 
 REPEAT, KINDS_OF_TARGET = "repeat", {False: "first time", True: "repeat"}
 SUMMARY, TABLES = "results.json", ("predictions.tsv", "ranks.tsv")
+REFIT_NOTE = "It was trained on every row, so it has no test score of its own."
 _RANKS_AT_ONCE = 256
 
 
@@ -100,6 +101,11 @@ def write_summary(folder: Path, config: Config, **facts: Any) -> None:
         },
     }
     (folder / SUMMARY).write_text(json.dumps(jsonable(summary), indent=2) + "\n", encoding="utf-8")
+
+
+def is_tested(folder: Path) -> bool:
+    """Whether the folder holds a run's results, and not a refit's."""
+    return (folder / SUMMARY).is_file() and REFIT_NOTE.encode() not in (folder / SUMMARY).read_bytes()
 
 
 def rank_of_targets(scores: torch.Tensor, rows: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -55,7 +55,7 @@ def test_where_reads_values_as_the_users_table_has_them(shop, caplog):
         ({"brand": "007"}, range(1, 30, 2)),
         ({"brand": 7}, []),
         ({"inStock": "FALSE"}, range(12, 30)),
-        ({"price": ["[2.5,4.5)", 9.5]}, [2, 3, 9]),
+        ({"price": ["[2.5,45e-1)", 9.5]}, [2, 3, 9]),
         ({"genre": []}, []),
         ({"genre": "Dramma"}, []),
     ]:
@@ -65,13 +65,15 @@ def test_where_reads_values_as_the_users_table_has_them(shop, caplog):
         ({"where": {"colour": "red"}}, "no column 'colour'.*It has: genre, brand, price, in_stock"),
         ({"where": "genre=Drama"}, "must map columns to values"),
         ({"where": {"price": "[5,2]"}}, "lower bound first"),
-        ({"items": [1, 2]}, "knows none of the ids in items"),
+        ({"where": {"price": "<12"}}, "holds numbers, but where gives '<12'"),
         ({"items": CATALOGUE}, "Give one id, a list or a column"),
         ({"unknown": "zero"}, "'error' or 'skip' or 'popular'"),
     ]:
         with pytest.raises((DataError, SettingError), match=message):
             shop.recommend("u1", **options)
     assert shop.recommend("u1", items=[]).empty
+    assert shop.recommend("u1", items=[1, 2]).empty
+    assert "knows none of the ids in items" in caplog.text
 
 
 def test_a_column_can_filter_without_being_a_feature(shop):

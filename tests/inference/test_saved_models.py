@@ -267,3 +267,12 @@ def test_a_stored_model_of_the_second_format_answers_as_it_did(name):
         assert answer.item_id.tolist() == stored["item_id"]
         for column in ("score", "relevance"):
             assert answer[column].tolist() == pytest.approx(stored[column], rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ITFR", "AM_LST", "EASE", "BPR", "GRU4Rec", "MultiVAE"])
+def test_a_stored_model_of_the_third_format_answers_as_it_did(name):
+    folder = STORED.with_name("models-v3")
+    stored = json.loads((folder / "answers.json").read_text())[name]
+    answer = load(folder / name).recommend(["u1", "new"], 3, where={"class": ["love", "crime"]})
+    assert answer.item_id.tolist() == stored["item_id"]
+    assert answer.score.tolist() == pytest.approx(stored["score"], rel=1e-3, abs=1e-4)

@@ -180,3 +180,50 @@ def test_the_command_reads_tables_as_people_save_them(capsys):
     assert "New users: 1. New items: 1." in capsys.readouterr().out
     assert genres_in(load("out").recommend("new", 3)) == [1] * 3
     assert len(list(Path("out/model").iterdir())) == 2
+
+
+def test_the_command_takes_the_flags_of_a_conversion_and_counts_the_events(capsys):
+    rows = write_fans()
+    trained("EASE")
+    pd.concat([rows[:3], events_of("u0", [1])]).eval("timestamp = timestamp * 1000").to_csv(
+        "ms.csv", index=False
+    )
+    Path("own.csv").write_text("buyer,sku,ordered_on\nu0,i1,03/09/2030 10:00\nu0,i1,04/09/2030 10:00\n")
+    own = "--events=own.csv", "--user_column=buyer", "--time_column=ordered_on"
+    for flags, said in [
+        (["--events=ms.csv"], "New events: 1 of 4."),
+        (own, "--date_order"),
+        ([*own, "--date_order=dmy"], "New events: 2 of 2."),
+    ]:
+        main(["update", "out", *flags, "--out=fresh"])
+        assert said in "".join(capsys.readouterr())
+
+
+def test_times_under_an_unknown_name_get_a_warning(caplog):
+    write_fans()
+    trained("EASE").update(events_of("u0", [1]).rename(columns={"timestamp": "ordered_on"}))
+    assert "If 'ordered_on' holds their times" in caplog.text
+
+
+def test_a_new_event_comes_after_one_whose_time_recbole_rounded_up():
+    rows = write_fans()
+    model = trained("GRU4Rec", protocol="none", load_col={"inter": ["user_id", "item_id", "timestamp"]})
+    last = rows.groupby("user_id").tail(1)
+    new = last.assign(item_id=np.where(last.item_id == "i0", "i1", "i0"))
+    soon, late = (model.update(new.assign(timestamp=last.timestamp + seconds)) for seconds in (1, 500))
+    assert soon.recommend().equals(late.recommend())
+
+
+def test_blank_cells_and_lost_zeros_do_no_harm():
+    rows = write_fans()
+    write_dataset(rows.assign(user_id=rows.user_id.str[1:].str.zfill(4)))
+    write_dataset(films(range(60)).assign(size=["08", "10"] * 30), suffix="item")
+    model = trained("EASE")
+    fresh = model.update(
+        items=pd.DataFrame([{"item_id": "i0", "class": "sale"}, {"item_id": "i1", "size": 8}])
+    )
+    found = fresh.recommend("0000", 99, items=["i0", "i1", "i3"], where={"size": "08"}, exclude_seen=False)
+    assert set(found.item_id) == {"i0", "i1"}
+    assert model.update(events_of(7, [1])).users == model.users
+    with pytest.raises(DataError, match="Read the ids as text"):
+        model.update(events_of(777, [1]))

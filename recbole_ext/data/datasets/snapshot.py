@@ -22,7 +22,7 @@ def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], d
     """What JSON can hold of the three parts, and the rest. `with_fields` keeps the further fields too."""
     train, events = parts[TRAIN], _events_by_user(parts)
     facts, tensors = _snapshot_of(train, events, "events")
-    facts |= {"added_items": [], "trained_users": len(facts["users"])}
+    facts |= {"added_items": [], "updated_columns": [], "trained_users": len(facts["users"])}
     facts["seconds_per_tick"] = getattr(train, "seconds_per_tick", 1.0)
     facts["tests_next_item"] = isinstance(train, SequentialDataset) and not isinstance(train, RatingDataset)
     facts["tests_new_items"] = isinstance(train, RatingDataset) and train.protocol.holds_out_items

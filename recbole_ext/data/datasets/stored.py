@@ -1,7 +1,7 @@
 """The data of a saved model, as a data set that the model can be built from again."""
 
 from functools import cached_property
-from logging import getLogger
+from logging import CRITICAL, getLogger
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +21,9 @@ from recbole.utils import FeatureSource, FeatureType
 # Which part of the split an event is in. Events that are only history count as VALID.
 PART = "part_of_split"
 TRAIN, VALID, TEST = range(3)
+# What RecBole has to say of the data, it said during the run.
+_SILENT = getLogger(__name__)
+_SILENT.setLevel(CRITICAL)
 
 
 def stored_names(config: Config) -> dict[str, str]:
@@ -59,7 +62,7 @@ class StoredDataset(HistoryDataset):
     def __init__(
         self, config: Config, facts: dict[str, Any], tensors: dict[str, Tensor], prefix: str
     ) -> None:
-        self.config, self.logger, self.titles = config, getLogger(), facts["titles"]
+        self.config, self.logger, self.titles = config, _SILENT, facts["titles"]
         self._get_field_from_config()
         ids = {self.uid_field: facts.get("users", []), self.iid_field: facts["items"]}
         self.field2type = dict.fromkeys(ids, FeatureType.TOKEN)
