@@ -128,7 +128,8 @@ PAPERS = [
             Claim("It ranks better than a GRU (our question)", "am_lst-ml-100k", "AM_LST", "GRU4Rec", _NDCG),
             Claim("The same on Netflix", None, "We lack the data"),
         ],
-        "Most of the default's ranking comes from our links between items. The published forms rank by their predicted ratings, and so both are far below `Pop`. GRU4Rec "
+        "Most of the default's ranking comes from our links between items. "
+        "The published forms rank by their predicted ratings, and so both are far below `Pop`. GRU4Rec "
         "has no ratings to fit. The runs that are marked 20 epochs reached that limit, so more might improve "
         "them. In a check during development, which no script repeats, the best gate that we could fit "
         "gained only about 0.002 in validation RMSE over a fixed mix.",

@@ -28,7 +28,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no neighbours": {"n_neighbours": 0},
     "no attention": {"encoder": "mean"},
     "no links": {"item_links": False},
-    "joint": {"branch_losses": False, "attribute_layers": None},
+    "branches apart": {"branch_losses": True, "attribute_layers": 1},
     "recent": {"recent_share": 0.1},
     "LSH": {"neighbour_search": "lsh"},
     "fields": {
@@ -113,7 +113,7 @@ EXPERIMENTS = {
     "itfr-ml-1m": Experiment(
         "ML-1M",
         {"dataset": "ml-1m", "protocol": "next-item"},
-        _rows(ONE, "ITFR; ITFR, joint; FadedRidge; Pop"),
+        _rows(ONE, "ITFR; ITFR, branches apart; FadedRidge; Pop"),
     ),
     "by-date-beauty": Experiment(
         "Beauty",

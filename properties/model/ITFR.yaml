@@ -19,8 +19,8 @@ distance_bias: True             # A learnt attention bias for each distance betw
 word_embeddings: True           # A text also counts as the mean of learnt embeddings of its words.
 attribute_scores: True          # A candidate's vector is its embedding plus its attributes' vectors.
 new_items: auto                 # Items with no training row are scored by attributes alone. auto: under by-date.
-attribute_layers: 1             # Blocks of the attribute branch. ~: n_layers.
-branch_losses: True             # Each branch has its own item vectors and loss, and their scores are mixed.
+attribute_layers: auto          # Blocks of the attribute branch. ~: n_layers. auto: 1, unless the data are plentiful.
+branch_losses: auto             # Each branch has its own item vectors and loss. auto: unless the data are plentiful.
 item_links: True                # FadedRidge's score joins the mix.
 attribute_links: True           # So does a candidate's likeness in attributes to the latest items.
 

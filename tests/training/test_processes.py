@@ -105,7 +105,7 @@ def test_nproc_gives_what_one_process_gives(toy):
 def test_recboles_own_sharing_works_on_cpus_and_writes_no_partial_table(toy):
     flags = ["run", "--model=BPR", "--dataset=toy", "--epochs=2", "--nproc=2", "--ip=127.0.0.1"]
     assert main([*flags, "--results_dir=two", f"--port={free_port()}"]) == 0
-    assert [path.name for path in Path("two").iterdir()] == ["results.json"]
+    assert sorted(path.name for path in Path("two").iterdir()) == ["model", "results.json"]
     assert 0 < json.loads(Path("two/results.json").read_text())["test"]["ndcg@10"] < 1
     assert len(list(Path("saved").iterdir())) == 1
 

@@ -87,7 +87,9 @@ def test_a_folder_holds_one_run(toy):
     run_with_results("Bias")
     assert sorted(path.name for path in Path("out").iterdir()) == ["model", "predictions.tsv", "results.json"]
     run_with_results("BPR", epochs=1)
-    assert sorted(path.name for path in Path("out").iterdir()) == ["ranks.tsv", "results.json"]
+    assert sorted(path.name for path in Path("out").iterdir()) == ["model", "ranks.tsv", "results.json"]
+    assert len(list(Path("out/model").iterdir())) == 2
+    assert json.loads(Path("out/model/model.json").read_text())["config"]["model"] == "BPR"
 
 
 def test_evaluating_a_reloaded_model_leaves_its_results_alone(toy):

@@ -33,6 +33,7 @@ from recbole.config import Config
 from recbole.data.interaction import Interaction
 
 _NEXT, _ALIKE = "item links", "attribute links"
+_MANY_ROWS, _MANY_ROWS_AN_ITEM = 500_000, 100
 _FIRST_SHARES = {_NEXT: 0.8, _ALIKE: 0.3}
 
 
@@ -54,8 +55,8 @@ class ITFRSettings(WindowSettings):
     word_embeddings: bool
     attribute_scores: bool
     new_items: bool | Literal["auto"]
-    attribute_layers: PositiveInt | None
-    branch_losses: bool
+    attribute_layers: PositiveInt | Literal["auto"] | None
+    branch_losses: bool | Literal["auto"]
     item_links: bool
     attribute_links: bool
 
@@ -84,6 +85,7 @@ class ITFR(WindowModel):
     shares: Tensor
 
     def __init__(self, config: Config, dataset: HistoryDataset) -> None:
+        _choose_network(config, dataset)
         super().__init__(config, dataset)
         settings, width = self.settings, self.settings.hidden_size
         shared: dict[str, Any] = {
@@ -340,6 +342,18 @@ class ITFR(WindowModel):
         # Validation reports a run that has diverged.
         if values.isfinite().all():
             self.shares.copy_(torch.from_numpy(held.trial.likeliest(values, self._first_shares)))
+
+
+def _choose_network(config: Config, dataset: HistoryDataset) -> None:
+    """Two small networks overfit less, but with much data one joint network learns more.
+
+    The choice goes into the config, so that a checkpoint and a refit keep it.
+    """
+    if "auto" in (config["branch_losses"], config["attribute_layers"]):
+        items = torch.as_tensor(dataset.inter_feat[dataset.iid_field])
+        is_plenty = len(items) >= max(_MANY_ROWS, _MANY_ROWS_AN_ITEM * len(items.unique()))
+        for key, chosen in (("branch_losses", not is_plenty), ("attribute_layers", None if is_plenty else 1)):
+            config[key] = chosen if config[key] == "auto" else config[key]
 
 
 class TiSASRec(ITFR):

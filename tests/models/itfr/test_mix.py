@@ -91,3 +91,17 @@ def test_a_saved_model_explains_its_links():
     assert explanation.tables["parts of the score"].score.sum() == pytest.approx(explanation.score, abs=1e-4)
     reasons = explanation.tables["past items that put it in the list"]
     assert reasons.iloc[0][["item_id", "by"]].tolist() == ["i9", "attribute links"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "an_item", "is_joint"), [(400, 10, True), (600, 10, False), (400, 20, False)]
+)
+def test_plentiful_data_get_one_joint_network(toy, items, monkeypatch, rows, an_item, is_joint):
+    monkeypatch.setattr("recbole_ext.models.itfr.model._MANY_ROWS", rows)
+    monkeypatch.setattr("recbole_ext.models.itfr.model._MANY_ROWS_AN_ITEM", an_item)
+    run = prepare("ITFR")
+    assert (run.model.second_embedding is None, len(run.model.attribute_branch.blocks)) == (
+        is_joint,
+        1 + is_joint,
+    )
+    assert run.config["branch_losses"] is not is_joint
