@@ -22,7 +22,7 @@ class Likeness:
         space: Any = scorer.item_space()
         self._items = scorer.items
         self._rows: Any = unit_rows(space) if sparse.issparse(space) else normalize(space.float())
-        self._columns = self._rows.T.tocsr() if sparse.issparse(space) else self._rows.T
+        self._columns = sparse.csr_array(self._rows.T) if sparse.issparse(space) else self._rows.T
 
     def nearest(self, queries: Tensor, k: int, allowed: Tensor) -> pd.DataFrame:
         parts = [(queries[:0], queries[:0], queries[:0], torch.zeros(0))]
