@@ -16,27 +16,27 @@ import recbole_ext
 
 # ITFR has a short window and few epochs, so that this takes minutes. That favours `refit` in time.
 _MODELS: dict[str, dict[str, Any]] = {
-    "TAMMF": {"protocol": "rating-temporal", "metrics": ["RMSE"]},
+    "TAMMF": {"protocol": "by-date", "metrics": ["RMSE"]},
     "ITFR": {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 50, "epochs": 1, "eval_step": 0},
 }
 _EPOCHS = {"TAMMF": None, "ITFR": 4}
 _FILE = Path("dataset/ml-1m/ml-1m.inter")
+_PAIR = ["user_id", "item_id"]
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 
 def ndcg_of(lists: pd.DataFrame, wanted: pd.DataFrame) -> pd.Series:
     """NDCG@10 for each user of `wanted`."""
-    hits = lists.assign(place=lists.groupby("user_id").cumcount()).query("place < 10").merge(wanted)
+    hits = lists.assign(place=lists.groupby("user_id").cumcount()).merge(wanted)
     gains, counts = pd.Series(_DISCOUNTS[hits.place], hits.user_id), wanted.user_id.value_counts()
     ideal = _DISCOUNTS.cumsum()[counts.clip(upper=10) - 1]
     return gains.groupby(level=0).sum().reindex(counts.index, fill_value=0) / ideal
 
 
-def ndcg_by_user(model: Any, past: pd.DataFrame, wanted: pd.DataFrame) -> pd.Series:
-    """Every model's lists are cleared of all earlier events, also of those that it does not know."""
-    lists = model.recommend(wanted.user_id.unique(), 2500, unknown="popular")[["user_id", "item_id"]]
-    marked = lists.merge(past[["user_id", "item_id"]], how="left", indicator=True)
-    return ndcg_of(lists[(marked["_merge"] == "left_only").to_numpy()], wanted)
+def unseen(lists: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
+    """Every model's top 10 are cleared of all earlier events, also of those that it does not know."""
+    marked = lists[_PAIR].merge(past[_PAIR], how="left", indicator=True)
+    return marked.loc[marked["_merge"] == "left_only", _PAIR].groupby("user_id").head(10)
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -47,7 +47,7 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
     first, second = rows.timestamp.quantile([0.8, 0.9])
     old, past = rows[rows.timestamp < first], rows[rows.timestamp < second]
-    wanted = rows[(rows.timestamp >= second) & rows.user_id.isin(past.user_id)]
+    later = rows[(rows.timestamp >= second) & rows.user_id.isin(past.user_id)]
     old.to_csv(_FILE, sep="\t", index=False, header=header)
     run = prepare(name, "ml-1m", results_dir=f"{name}/run", **_MODELS[name])
     run.fit(verbose=False)
@@ -70,12 +70,21 @@ def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
         ),
         "refit": timed(lambda: recbole_ext.refit(f"{name}/stale", "new", epochs=_EPOCHS[name])),
     }
-    scores = pd.DataFrame({how: ndcg_by_user(model, past, wanted) for how, (model, _) in models.items()})
-    means, of_known = scores.mean(), scores[scores.index.isin(old.user_id)].mean()
-    for how, (_, seconds) in models.items():
-        share = (means[how] - means["stale"]) / (means["refit"] - means["stale"])
-        times = f"{seconds:.1f}", f"{seconds / models['refit'][1]:.3f}"
-        print_row(name, how, f"{means[how]:.4f}", f"{of_known[how]:.4f}", f"{share:z.2f}", *times)
+    users = later[["user_id"]].drop_duplicates()
+    lists = {
+        how: model.recommend(users.user_id, 2500, unknown="popular") for how, (model, _) in models.items()
+    }
+    lists["popular"] = users.merge(past.item_id.value_counts().reset_index(), how="cross")
+    lists = {how: unseen(each, past) for how, each in lists.items()}
+    # The next period is as long as the one that `update` was given.
+    periods = later[later.timestamp < 2 * second - first], later
+    scores = [pd.DataFrame({how: ndcg_of(each, rows) for how, each in lists.items()}) for rows in periods]
+    for how in lists:
+        cells, seconds = [], models.get(how, (None, 0))[1]
+        for by_user in scores:
+            gains = by_user.sub(by_user.stale, axis=0)
+            cells += [f"{by_user[how].mean():.4f}", f"{gains[how].mean():+.4f} ± {gains[how].sem():.4f}"]
+        print_row(name, how, *cells, f"{seconds:.1f}", f"{seconds / models['refit'][1]:.3f}")
 
 
 if __name__ == "__main__":
@@ -83,8 +92,8 @@ if __name__ == "__main__":
     parser.add_argument("--models", nargs="+", choices=_MODELS, default=list(_MODELS))
     options = parser.parse_args()
     data = options.data.absolute()
-    figures = "NDCG@10", "Of users that the stale model knows", "Share of refit's gain", "Seconds"
-    print_header("Model", "Kept fresh by", *figures, "Against refit")
+    figures = "Next period", "Gain", "All later rows", "Gain"
+    print_header("Model", "Lists", *figures, "Seconds", "Against refit")
     with TemporaryDirectory() as work, chdir(work):
         stage(data, "ml-1m", Path())
         events = pd.read_csv(_FILE, sep="\t", dtype={0: str, 1: str})

@@ -13,7 +13,7 @@ from recbole_ext.lists.blend import best_of, constant, product, walk
 from recbole_ext.lists.content import Content, solve_content
 from recbole_ext.lists.events import Events, spans
 from recbole_ext.lists.history import SPAN, Memory, Shape, faded, weighed
-from recbole_ext.lists.holdout import SHARE, Holdout, held_events, holdout
+from recbole_ext.lists.holdout import SHARE, Holdout, held_by_date, held_events, holdout
 
 # An event counts e to the power of this, times its standardised rating.
 _LIKING_SLOPES = (0.1, 0.25, 0.5)
@@ -42,6 +42,8 @@ class Task(NamedTuple):
     # Whether a list may hold the user's own items, and whether only the very next event is to be found.
     has_repeats: bool = False
     is_of_next_item: bool = False
+    # Whether all users are cut at one moment.
+    by_date: bool = False
 
 
 class _Choices(NamedTuple):
@@ -147,11 +149,13 @@ def solve_and_rehearse(
         content = solve_content(events, task.features, task.wanted, random)
 
     keeps_rehearsal, rehearsed = held is not None, None
+    if held is None and task.by_date:
+        held = held_by_date(events)
     if held is None:
         held = held_events(events, task.by_time, random, 0 if task.is_of_next_item else SHARE)
     choices, blend = _Choices(), _Blend({"popularity": 1e-3, "ridge": 1.0})
-    if (held & task.wanted).any():
-        targets = events.take(held & task.wanted)
+    targets = events.take(held & task.wanted & np.isin(events.users, events.users[~held]))
+    if len(targets.users):
         rehearsal = holdout(events.take(~held), targets, is_known, random, task.has_repeats)
         signals = _Signals(events.take(~held), task.wanted[~held], task, content)
         choices = _choose(signals, rehearsal, task)

@@ -11,6 +11,7 @@ from recbole_ext.lists.events import Events
 SHARE = 0.12
 # A few settings need no more users than this.
 MOST_USERS = 2000
+_FEWEST_RETURNING = 50
 
 
 class Holdout(NamedTuple):
@@ -37,6 +38,15 @@ def held_events(
         later = np.empty_like(events.users)
         later[np.lexsort((random.random(len(later)), events.users))] = events.later_events()
     return is_chosen & (later < (share * counts[events.users]).clip(min=1).astype(int))
+
+
+def held_by_date(events: Events) -> np.ndarray | None:
+    """The latest events of all, or None if too few of their users have an earlier one.
+
+    A user's own latest events mostly go on with a visit. After a date, users come back for another.
+    """
+    held = events.seconds >= np.quantile(events.seconds, 1 - SHARE)
+    return held if len(np.intersect1d(events.users[held], events.users[~held])) >= _FEWEST_RETURNING else None
 
 
 def holdout(

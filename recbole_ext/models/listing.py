@@ -38,6 +38,7 @@ class Listing(RatingBase):
         if self.lists is None:
             return
         self._list_seed, self._by_time = config["seed"], dataset.is_split_by_time
+        self._by_date = self._by_time and dataset.has_times and config["eval_args"]["group_by"] != "user"
         self._times = (dataset.time_field, dataset.seconds_per_tick) if dataset.has_times else None
         self._liking = self.standardisation(dataset.inter_feat, True)
         self._least_wanted, self._has_repeats = config["relevant_rating"], not excludes_seen(config)
@@ -67,6 +68,7 @@ class Listing(RatingBase):
             self.lists.memory,
             features,
             self._has_repeats,
+            by_date=self._by_date,
         )
         self.lists.arrays = solve_lists(self._trained, task)
 

@@ -18,7 +18,7 @@ from support import (
 from recbole_ext import DataError, SettingError, check_model, load
 from recbole_ext.cli import main
 from recbole_ext.data.text.tokens import tokenise
-from recbole_ext.lists import links
+from recbole_ext.lists import fitting, links
 from recbole_ext.models.tammf.forgetting import ForgettingCurve
 
 from recbole.utils.case_study import full_sort_scores
@@ -75,6 +75,18 @@ def test_forgetting_finds_the_latest_interest(gap):
         > 0.5
         > ndcg("TAMMF", protocol="rating-temporal", time_decay=False)
     )
+
+
+def test_under_a_cut_by_date_the_lists_are_for_those_who_come_back(monkeypatch):
+    """A first visit stays in one genre. Half of the users come back for one of the hits."""
+    first, random = in_genres(1500, genres=30), np.random.default_rng(0)
+    first["timestamp"] = 1e9 + 600 * pd.factorize(first.user_id)[0] + np.arange(len(first)) % 8
+    back = first.drop_duplicates("user_id")[:1400:2]
+    back = back.assign(item_id=random.integers(1000, 1008, len(back)), timestamp=back.timestamp + 90_000)
+    write_dataset(pd.concat([first, back]))
+    found = ndcg("TAMMF", protocol="by-date")
+    monkeypatch.setattr(fitting, "held_by_date", lambda events: None)
+    assert found > 0.1 + ndcg("TAMMF", protocol="by-date")
 
 
 def test_the_curve_learns_to_be_steeper_where_interests_are_brief(monkeypatch):
