@@ -78,9 +78,11 @@ def run_python(arguments: list[str], work: Path, threads: int) -> Cost:
     return Cost(*map(float, finished.stdout.split()))
 
 
-def run_model(work: Path, threads: int, **settings: Any) -> tuple[dict[str, Any], Cost]:
+def run_model(
+    work: Path, threads: int, checkout: Path = FOLDER.parent, **settings: Any
+) -> tuple[dict[str, Any], Cost]:
     """Run `recbole-ext run`, and return its results.json."""
-    script = FOLDER.parent / "run_recbole_ext.py"
+    script = checkout / "run_recbole_ext.py"
     flags = [f"--{key}={value}" for key, value in settings.items()]
     cost = run_python([str(script), *flags, "--results_dir=results", "--show_progress=False"], work, threads)
     return json.loads((work / "results" / "results.json").read_text()), cost

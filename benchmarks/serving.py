@@ -51,9 +51,8 @@ def on_ml_1m(data: Path, work: Path, released: Path | None) -> None:
     folders = {name: saved(work, name, model=name, dataset="ml-1m", **_MODELS[name]) for name in _MODELS}
     as_released = patch.dict(os.environ, PYTHONPATH=str(released))
     for name in _EARLIER if released else ():
-        with as_released:
-            settings = {"model": name, "dataset": "ml-1m", **_MODELS[name]}
-            folders[f"{name}, earlier release"] = saved(work, f"{name}-earlier", **settings)
+        settings = {"model": name, "dataset": "ml-1m", "checkout": released, **_MODELS[name]}
+        folders[f"{name}, earlier release"] = saved(work, f"{name}-earlier", **settings)
     print_header(*_HEADER, "One user, ms", "Someone new, ms", "Peak GB")
     show("implicit's ALS", peer := timed(work, "ALS"), peer)
     for name, folder in folders.items():
