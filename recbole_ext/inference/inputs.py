@@ -1,6 +1,7 @@
 """From a caller's ids and frames to tensors."""
 
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,9 @@ def history_of(
     events = {dataset.uid_field: torch.zeros(count, dtype=torch.long)}
     events[dataset.iid_field] = items.numbers(columns["item_id"])
     if reads_ratings:
-        numbers = Numbers("The history", None)
+        read = cache(Numbers("The history", None).rating)
         try:
-            ratings = _each(columns["rating"], lambda value: numbers.rating(as_text(value)))
+            ratings = _each(columns["rating"], lambda value: read(as_text(value)))
         except DataError as error:
             raise DataError(re.sub(r"Pass --decimal.*", "Write them like 4.5.", str(error))) from None
         lowest, highest = (bound.item() for bound in dataset.events[dataset.rating_field].aminmax())

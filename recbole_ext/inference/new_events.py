@@ -63,7 +63,7 @@ def new_events(scorer: Scorer, items: Ids, frame: Any) -> NewEvents:
     order = order[_is_unknown(take(rows, order), data, is_timed, reads_ratings)]
     return NewEvents(
         take(rows, order),
-        [reviews[place] for place in order],
+        [reviews[place] for place in order.tolist()],
         list(newcomers),
         list(dict.fromkeys(user_ids[row] for row in np.flatnonzero(has_item & ~kept))),
         list(dict.fromkeys(item_ids[row] for row in np.flatnonzero(~has_item))),

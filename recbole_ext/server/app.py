@@ -25,8 +25,8 @@ from recbole_ext.training.own_code import register_from
 from recbole_ext.version import VERSION
 
 TOKEN, SETTINGS = "RECBOLE_EXT_TOKEN", "RECBOLE_EXT_SERVER"
-# Each thread may hold a block of scores and a copy of the users' tables.
-_THREADS = 4
+# With two, one long request holds up no other. More only contend for Python's lock.
+_THREADS = 2
 _ABOUT = (
     f"A body has at most {bodies.MOST_BYTES:,} bytes, {bodies.MOST_USERS:,} users or items to list for, and "
     f"{bodies.MOST_ROWS:,} rows in a table. k is at most {bodies.MOST_K:,}, and a reply has at most "
