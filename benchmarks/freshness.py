@@ -17,7 +17,7 @@ import recbole_ext
 # ITFR has a short window and few epochs, so that this takes minutes. That favours `refit` in time.
 _MODELS: dict[str, dict[str, Any]] = {
     "TAMMF": {"protocol": "by-date", "metrics": ["RMSE"]},
-    "ITFR": {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 50, "epochs": 1, "eval_step": 0},
+    "ITFR": {"protocol": "by-date", "MAX_ITEM_LIST_LENGTH": 50, "epochs": 1, "eval_step": 0},
 }
 _EPOCHS = {"TAMMF": None, "ITFR": 4}
 _FILE = Path("dataset/ml-1m/ml-1m.inter")
@@ -77,7 +77,8 @@ def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
     lists["popular"] = users.merge(past.item_id.value_counts().reset_index(), how="cross")
     lists = {how: unseen(each, past) for how, each in lists.items()}
     # The next period is as long as the one that `update` was given.
-    periods = later[later.timestamp < 2 * second - first], later
+    period = later[later.timestamp < 2 * second - first]
+    periods = period, later[later.timestamp == later.groupby("user_id").timestamp.transform("min")]
     scores = [pd.DataFrame({how: ndcg_of(each, rows) for how, each in lists.items()}) for rows in periods]
     for how in lists:
         cells, seconds = [], models.get(how, (None, 0))[1]
@@ -92,7 +93,7 @@ if __name__ == "__main__":
     parser.add_argument("--models", nargs="+", choices=_MODELS, default=list(_MODELS))
     options = parser.parse_args()
     data = options.data.absolute()
-    figures = "Next period", "Gain", "All later rows", "Gain"
+    figures = "Next period", "Gain", "Next event", "Gain"
     print_header("Model", "Lists", *figures, "Seconds", "Against refit")
     with TemporaryDirectory() as work, chdir(work):
         stage(data, "ml-1m", Path())
