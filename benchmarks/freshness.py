@@ -1,5 +1,6 @@
 """The next period's NDCG@10 on ML-1M for a stale model, after `update`, and after `refit`."""
 
+import sys
 from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
@@ -78,8 +79,9 @@ def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
     lists = {how: unseen(each, past) for how, each in lists.items()}
     # The next period is as long as the one that `update` was given.
     period = later[later.timestamp < 2 * second - first]
-    periods = period, later[later.timestamp == later.groupby("user_id").timestamp.transform("min")]
+    periods = period, period[period.user_id.isin(old.user_id)], period[~period.user_id.isin(old.user_id)]
     scores = [pd.DataFrame({how: ndcg_of(each, rows) for how, each in lists.items()}) for rows in periods]
+    print(f"{name}'s users: {', '.join(str(len(each)) for each in scores)}", file=sys.stderr)
     for how in lists:
         cells, seconds = [], models.get(how, (None, 0))[1]
         for by_user in scores:
@@ -93,7 +95,7 @@ if __name__ == "__main__":
     parser.add_argument("--models", nargs="+", choices=_MODELS, default=list(_MODELS))
     options = parser.parse_args()
     data = options.data.absolute()
-    figures = "Next period", "Gain", "Next event", "Gain"
+    figures = "Next period", "Gain", "Earlier users", "Gain", "New users", "Gain"
     print_header("Model", "Lists", *figures, "Seconds", "Against refit")
     with TemporaryDirectory() as work, chdir(work):
         stage(data, "ml-1m", Path())

@@ -1,10 +1,11 @@
 """Solves `HistoryLists`. Settings are chosen with some training rows held out, and then all rows are used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
 from torch import Tensor
 
@@ -19,7 +20,7 @@ from recbole_ext.lists.holdout import SHARE, Holdout, held_by_date, held_events,
 _LIKING_SLOPES = (0.1, 0.25, 0.5)
 # Neighbouring moments have nearly the same history, so on larger data only some are taken.
 _FEWEST_MOMENTS, _LONGEST_STRIDE = 40_000, 8
-_MOST_MOMENTS = 2**20
+_MOST_MOMENTS, _MOMENTS_AT_ONCE = 2**20, 2**15
 _FOLLOWING_SHARE, _MOST_FOLLOWING = 0.05, 10
 # The cost of a user grows with the square of the history.
 _LONGEST_HISTORY = 2000
@@ -95,8 +96,7 @@ class _Signals:
 
     def _following(self, curve: Shape) -> tuple[Ridge, Callable[[], sparse.csr_array]]:
         """From the faded history at many moments to the items that came next."""
-        events, memory, items = self._events, self._task.memory, self._task.shape[1]
-        assert memory is not None
+        events, items = self._events, self._task.shape[1]
         later, counts = events.later_events(), np.bincount(events.users)[events.users]
         moments = np.flatnonzero(later > 0)
         if self._task.is_of_next_item:
@@ -107,11 +107,6 @@ class _Signals:
                 :: min(len(moments) // _FEWEST_MOMENTS + 1, max(_LONGEST_STRIDE, len(moments) // 2**18))
             ]
         remembered = (counts - later)[moments].clip(max=SPAN)
-        row, past = spans(moments + 1 - remembered, remembered)
-        kept = memory.retention(
-            events.seconds[moments[row]] - events.seconds[past], moments[row] - past, curve
-        )
-        histories = links.unit_rows(events.take(past)._replace(users=row).matrix((len(moments), items), kept))
         most = 1 if self._task.is_of_next_item else _MOST_FOLLOWING
         ahead = np.minimum(later, (_FOLLOWING_SHARE * counts).clip(1, most).astype(int))[moments]
         row, coming = spans(moments + 1, ahead)
@@ -121,13 +116,31 @@ class _Signals:
             .matrix((len(moments), items), ahead[row] ** -0.5 * self._wanted[coming])
         )
 
-        def neighbours() -> sparse.csr_array:
-            before, after = (links.unit_rows(part.T.tocsr()) for part in (histories, following))
-            return links.strongest_of_product(before, after.T.tocsr(), links.NEIGHBOURS)
+        def histories() -> Iterator[tuple[slice, sparse.csr_array]]:
+            """In blocks, and anew for each use, since they are up to `SPAN` times the size of the events."""
+            for start in range(0, max(len(moments), 1), _MOMENTS_AT_ONCE):
+                some = slice(start, start + _MOMENTS_AT_ONCE)
+                yield some, self._faded_histories(moments[some], remembered[some], curve)
 
-        inputs = histories[:, self._covered]
-        square, moved = links.gram(inputs, inputs), links.gram(inputs, following[:, self._covered])
+        def neighbours() -> sparse.csr_array:
+            after = links.unit_rows(following.T.tocsr()).T.tocsr()
+            return links.neighbours_of_blocks(((block, after[some]) for some, block in histories()), items)
+
+        square, moved = (torch.zeros(len(self._covered), len(self._covered)) for _ in range(2))
+        for some, block in histories():
+            inputs = block[:, self._covered]
+            square += links.gram(inputs, inputs)
+            moved += links.gram(inputs, following[some][:, self._covered])
         return cache(lambda strength: self._as_links(links.inverse(square, strength) @ moved)), neighbours
+
+    def _faded_histories(self, moments: np.ndarray, remembered: np.ndarray, curve: Shape) -> sparse.csr_array:
+        events, memory, shape = self._events, self._task.memory, (len(moments), self._task.shape[1])
+        assert memory is not None
+        row, past = spans(moments + 1 - remembered, remembered)
+        kept = memory.retention(
+            events.seconds[moments[row]] - events.seconds[past], moments[row] - past, curve
+        )
+        return links.unit_rows(events.take(past)._replace(users=row).matrix(shape, kept))
 
     def _as_links(self, weights: Tensor) -> sparse.csr_array:
         return links.strongest_of_dense(weights, self._covered, self._covered, self._task.shape[1])

@@ -69,14 +69,33 @@ def strongest_of_dense(
 def strongest_of_product(left: sparse.csr_array, right: sparse.csr_array, count: int) -> sparse.csr_array:
     """The `count` largest entries in each row of left @ right, which is never whole in memory."""
     if max(left.shape[0], right.shape[1]) <= MOST_IN_A_RIDGE:
-        best = gram(left.T.tocsr(), right).topk(count := min(count, right.shape[1]), sorted=False)
-        entries = best.values.flatten().numpy(), best.indices.flatten().int().numpy()
-        starts = np.arange(left.shape[0] + 1, dtype=np.int32) * count
-        return strongest(sparse.csr_array((*entries, starts), (left.shape[0], right.shape[1])), count)
+        return _strongest_of_table(gram(left.T.tocsr(), right), count)
     costs = np.minimum(abs(left).sign() @ np.diff(right.indptr).astype(float), right.shape[1]).cumsum()
     ends = [*np.flatnonzero(np.diff(costs // _PRODUCTS_AT_ONCE)) + 1, left.shape[0]]
     parts = [strongest(left[start:end] @ right, count) for start, end in zip([0, *ends], ends, strict=False)]
     return sparse.vstack(parts, format="csr")
+
+
+def neighbours_of_blocks(
+    blocks: Iterable[tuple[sparse.csr_array, sparse.csr_array]], items: int
+) -> sparse.csr_array:
+    """The largest of left' right, with left's columns at unit length. Both come by blocks of rows."""
+    if items > MOST_IN_A_RIDGE:
+        left, right = (sparse.vstack(parts, "csr") for parts in zip(*blocks, strict=True))
+        left = left.T.tocsr()
+        return strongest_of_product(unit_rows(left), right, NEIGHBOURS)
+    total, squares = torch.zeros(items, items), np.zeros(items)
+    for left, right in blocks:
+        total += gram(left, right)
+        squares += left.multiply(left).sum(axis=0)
+    return scaled(_strongest_of_table(total, NEIGHBOURS), 1 / np.sqrt(squares).clip(min=1e-20))
+
+
+def _strongest_of_table(table: torch.Tensor, count: int) -> sparse.csr_array:
+    best = table.topk(count := min(count, table.shape[1]), sorted=False)
+    entries = best.values.flatten().numpy(), best.indices.flatten().int().numpy()
+    starts = np.arange(len(table) + 1, dtype=np.int32) * count
+    return strongest(sparse.csr_array((*entries, starts), tuple(table.shape)), count)
 
 
 def strongest(matrix: sparse.csr_array, count: int) -> sparse.csr_array:

@@ -63,3 +63,14 @@ def test_the_top_is_that_of_a_stable_sort(k):
     values, order = scores.nan_to_num(-torch.inf, 0, -torch.inf).sort(dim=1, descending=True, stable=True)
     row, rank = (values[:, :k] > -torch.inf).nonzero(as_tuple=True)
     torch.testing.assert_close(best_places(scores, k), (row, rank, order[row, rank]))
+
+
+@pytest.mark.parametrize("largest_dense", [5, 50])
+def test_neighbours_are_the_same_from_blocks_of_rows(monkeypatch, largest_dense):
+    monkeypatch.setattr(links, "MOST_IN_A_RIDGE", largest_dense)
+    monkeypatch.setattr(links, "NEIGHBOURS", 3)
+    left, right = (links.scaled(picks(seed=seed), np.random.default_rng(seed).random(40)) for seed in (0, 1))
+    blocks = ((left[start : start + 16], right[start : start + 16]) for start in range(0, 40, 16))
+    whole = (left.toarray() / np.linalg.norm(left.toarray(), axis=0)).T @ right.toarray()
+    strongest = whole * (whole >= np.sort(whole)[:, [-3]])
+    assert links.neighbours_of_blocks(blocks, 12).toarray() == pytest.approx(strongest, abs=1e-6)
