@@ -17,7 +17,6 @@ PEER = {"train_batch_size": 256, "hidden_dropout_prob": 0.3, "attn_dropout_prob"
 FAST: dict[str, dict[str, Any]] = {
     "SASRec on all positions, RecBole's loss": {**PEER, "model": "SASRec", "all_positions": True},
     "SASRec on all positions, ITFR's loss": {"model": "SASRec", **AS_ITFR},
-    "ITFR": {"model": "ITFR"},
 }
 
 

@@ -69,7 +69,9 @@ def test_the_top_is_that_of_a_stable_sort(k):
 def test_neighbours_are_the_same_from_blocks_of_rows(monkeypatch, largest_dense):
     monkeypatch.setattr(links, "MOST_IN_A_RIDGE", largest_dense)
     monkeypatch.setattr(links, "NEIGHBOURS", 3)
-    left, right = (links.scaled(picks(seed=seed), np.random.default_rng(seed).random(40)) for seed in (0, 1))
+    left, right = picks(), picks(seed=1)
+    for seed, part in enumerate((left, right), 2):
+        part.data *= np.random.default_rng(seed).random(part.nnz)
     blocks = ((left[start : start + 16], right[start : start + 16]) for start in range(0, 40, 16))
     whole = (left.toarray() / np.linalg.norm(left.toarray(), axis=0)).T @ right.toarray()
     strongest = whole * (whole >= np.sort(whole)[:, [-3]])
