@@ -12,7 +12,7 @@ import pandas as pd
 from common import FOLDER, parser_with_data, print_header, print_row, run_model, run_python, stage
 
 # What serving costs does not depend on how well a model is trained.
-_BRIEFLY = {"epochs": 1, "eval_step": 0}
+_BRIEFLY: dict[str, Any] = {"epochs": 1, "eval_step": 0}
 _MODELS: dict[str, dict[str, Any]] = {
     "TAMMF": {},
     "BiasedMF": {},
