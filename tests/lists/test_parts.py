@@ -6,9 +6,11 @@ import torch
 from scipy import sparse
 
 from recbole_ext.inference.top import best_places
-from recbole_ext.lists import links
+from recbole_ext.lists import fitting, links
 from recbole_ext.lists.blend import Trial, constant
 from recbole_ext.lists.content import _KernelRidge
+from recbole_ext.lists.events import Events
+from recbole_ext.models.item_links import Halving
 
 
 def picks(users=40, items=12, seed=0):
@@ -76,3 +78,15 @@ def test_neighbours_are_the_same_from_blocks_of_rows(monkeypatch, largest_dense)
     whole = (left.toarray() / np.linalg.norm(left.toarray(), axis=0)).T @ right.toarray()
     strongest = whole * (whole >= np.sort(whole)[:, [-3]])
     assert links.neighbours_of_blocks(blocks, 12).toarray() == pytest.approx(strongest, abs=1e-6)
+
+
+def test_the_faded_links_do_not_depend_on_the_size_of_the_blocks(monkeypatch):
+    users, items = np.arange(60).repeat(8), np.random.default_rng(0).integers(12, size=480)
+    events, wanted = Events(users, items, np.zeros(480), np.zeros(480)), np.ones(480, bool)
+    task, found = fitting.Task((60, 12), True, wanted, 0, Halving(3.0)), []
+    for size in (1000, 50):
+        monkeypatch.setattr(fitting, "_MOMENTS_AT_ONCE", size)
+        ridge, neighbours = fitting._Signals(events, wanted, task, None).following((3.0,))
+        found.append(np.stack([ridge(1.0).toarray(), neighbours().toarray()]))
+    assert found[0].any(axis=(1, 2)).all()
+    assert found[1] == pytest.approx(found[0], abs=1e-5)

@@ -144,3 +144,8 @@ def feature_counts(attribute: Attribute, training_items: np.ndarray) -> sparse.c
     bags = [sorted({column[value] for value in bag if value in column}) for bag in attribute.values]
     columns, starts = [number for bag in bags for number in bag], np.cumsum([0, *map(len, bags)])
     return sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), (len(bags), len(known) + 1))
+
+
+def label_counts(attributes: list[Attribute], trained: np.ndarray) -> list[sparse.csr_array]:
+    """The `feature_counts` of the attributes that are labels or words."""
+    return [feature_counts(each, trained) for each in attributes if each.kind != "number"]

@@ -1,7 +1,6 @@
 """ITFR, and the two baselines that are one of its branches each."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -15,12 +14,11 @@ from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.loaders.window import WindowLoader
 from recbole_ext.errors import DataError
 from recbole_ext.layers.dropout import rate_for
-from recbole_ext.lists.blend import Signal
 from recbole_ext.lists.content import lenders_for
 from recbole_ext.models.base import Stage
 from recbole_ext.models.item_links import Histories, ItemLinks
 from recbole_ext.models.itfr.attribute_attention import AttributeAttention, Categories, Numbers
-from recbole_ext.models.itfr.attributes import Attribute, digest_of, feature_counts, read_attributes
+from recbole_ext.models.itfr.attributes import Attribute, digest_of, label_counts, read_attributes
 from recbole_ext.models.itfr.causal_attention import Branch
 from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals
 from recbole_ext.models.itfr.mix_rows import MixRows
@@ -303,7 +301,7 @@ class ITFR(WindowModel):
         if self._lenders is None:
             trained = dataset.training_events()[self.ITEM_ID].unique().numpy()
             new = np.setdiff1d(np.arange(1, self.n_items), trained)
-            counts = [feature_counts(each, trained) for each in self.attributes if each.kind != "number"]
+            counts = label_counts(self.attributes, trained)
             with_new = [sparse.vstack([each, each[new]], "csr") for each in counts]
             self._lenders = new, lenders_for(with_new, trained, len(new)) if len(new) else None
         (new, shares), table = self._lenders, self.item_embedding.weight
@@ -320,7 +318,7 @@ class ITFR(WindowModel):
             curve = tuple(self.links[_NEXT].arrays["curve"])
         if _ALIKE in self.links:
             trained = dataset.training_events()[self.ITEM_ID].unique().numpy()
-            counts = [feature_counts(each, trained) for each in self.attributes if each.kind != "number"]
+            counts = label_counts(self.attributes, trained)
             self.links[_ALIKE].liken(dataset, counts, curve)
             rehearsed.append(self.links[_ALIKE])
         return held, rehearsed
@@ -329,19 +327,11 @@ class ITFR(WindowModel):
     def _learn_shares(self, held: MixRows, rehearsed: list[ItemLinks]) -> None:
         """From the parts as they will predict, on rows that none of them was trained on."""
         states = super().last_states(held.rows.to(self.shares.device)).chunk(self._heads, dim=1)
-        tables, histories = self.item_vectors(None).chunk(self._heads, dim=1), self.histories(held.rows)
-
-        def of_head(head: int, some: slice) -> np.ndarray:
-            return (states[head][some] @ tables[head].T).cpu().numpy()
-
-        def of_links(links: ItemLinks, some: slice) -> np.ndarray:
-            return links.as_logits(links.relevance(histories.take(some))).numpy()
-
-        signals: list[Signal] = [partial(of_head, head) for head in range(self._heads)]
-        values = held.trial.narrow(signals + [partial(of_links, links) for links in rehearsed])
+        heads = list(zip(states, self.item_vectors(None).chunk(self._heads, dim=1), strict=True))
+        shares = held.best_shares(heads, rehearsed, self.histories(held.rows), self._first_shares)
         # Validation reports a run that has diverged.
-        if values.isfinite().all():
-            self.shares.copy_(torch.from_numpy(held.trial.likeliest(values, self._first_shares)))
+        if shares is not None:
+            self.shares.copy_(shares)
 
 
 def _choose_network(config: Config, dataset: HistoryDataset) -> None:

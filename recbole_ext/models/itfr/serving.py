@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.lists.content import lenders_for, with_lent_rows
-from recbole_ext.models.itfr.attributes import Attribute, digest_of, feature_counts, with_cells
+from recbole_ext.models.itfr.attributes import Attribute, digest_of, label_counts, with_cells
 from recbole_ext.models.list_serving import largest
 from recbole_ext.models.serving import Cells, Weights, WindowScorer, outputs_of
 from recbole_ext.time_units import DAY
@@ -31,10 +31,9 @@ class ITFRScorer(WindowScorer):
         return any(attribute.kind != "number" for attribute in self.model.attributes)
 
     def lenders(self, cells: Cells) -> sparse.csr_array:
-        labels = [each for each in self._attributes_with(cells) if each.kind != "number"]
         trained = self.dataset.inter_feat[self.dataset.iid_field].unique().numpy()
-        new = len(labels[0].values) - self.dataset.item_num
-        return lenders_for([feature_counts(each, trained) for each in labels], trained, new)
+        counts = label_counts(self._attributes_with(cells), trained)
+        return lenders_for(counts, trained, counts[0].shape[0] - self.dataset.item_num)
 
     def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """An item has its own attributes, and its lenders' embeddings, topics and links."""
