@@ -7,7 +7,18 @@ _MOST_CHOICES_LISTED = 12
 
 
 class RecboleExtError(ValueError):
-    """Base class. It is a ValueError because RecBole raises those in the same places."""
+    """This is the base class of the plugin's errors.
+
+    It is a `ValueError`, because RecBole raises those in the same places.
+
+    Example:
+        ```python
+        try:
+            model.recommend("guest")
+        except recbole_ext.RecboleExtError as error:
+            print(error)
+        ```
+    """
 
 
 class SettingError(RecboleExtError):
@@ -15,11 +26,11 @@ class SettingError(RecboleExtError):
 
 
 class DataError(RecboleExtError):
-    """A data file is missing or cannot be used."""
+    """A file, a column or an id is missing, or the data cannot be used."""
 
 
 class TrainingError(RecboleExtError):
-    """Training diverged."""
+    """Training gave a NaN loss or score, or no model of a comparison could be run."""
 
 
 def suggest(name: object, choices: Iterable[str], list_all: bool = True) -> str:

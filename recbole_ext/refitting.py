@@ -39,13 +39,30 @@ def refit(
     epochs: int | None = None,
     data_path: str | Path | None = None,
 ) -> Recommender:
-    """Train the model of the folder `run` on every row of its data as they are now, and write it to `out`.
+    """Train a run's model again, on every row of the data files as they are now.
 
-    It has the run's settings, and as many `epochs` as validation chose. With `warm_start` it begins with the
-    run's weights, and takes a quarter of those epochs. `data_path` is for data that have moved. No row is
-    held out, so the model that is returned has no test score of its own.
+    The refit uses the run's settings. No row is held out, so the new model has no test score of its own.
 
+    Args:
+        run: A run's `results_dir`, a folder in a comparison's `runs/`, an earlier refit, or a saved model.
+        out: The folder to write. It may hold an earlier refit, but not a tested run.
+        warm_start: Whether to start from the run's weights, and train for a quarter of the epochs.
+        epochs: The number of epochs. The default is the number that validation chose in the run.
+        data_path: The folder that holds the data set, if the data have moved.
+
+    Returns:
+        The new model, which is also saved in the folder `model` inside `out`.
+
+    Raises:
+        DataError: There is no run in `run`, or its data cannot be found.
+        SettingError: `epochs` is not valid, `out` holds a tested run or is itself a saved model, or the
+            model is a class of your own that is not registered.
+        TrainingError: Training diverged.
+
+    Example:
+        ```python
         model = recbole_ext.refit("out", out="final")
+        ```
     """
     source, folder = Path(run).expanduser(), Path(out).expanduser()
     if epochs is not None and (isinstance(epochs, bool) or not isinstance(epochs, int) or epochs < 1):

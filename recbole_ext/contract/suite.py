@@ -10,13 +10,26 @@ from recbole.utils import get_model
 
 
 def check_model(model: type | str, **settings: Any) -> list[str]:
-    """Run the checks that the plugin's own models pass, on small made-up data, and return their names.
+    """Run the checks that the plugin's own models pass, on small made-up data.
 
-    `model` is a class, which is registered on the way, or a name. Further keywords are settings.
-    Raises AssertionError with a line for each promise that it breaks. Errors in its code pass through.
+    Errors in the model's own code are not caught.
 
+    Args:
+        model: A model class, which is registered on the way, or the name of a model.
+        **settings: Settings for the model, such as `hidden_size=8`.
+
+    Returns:
+        The names of the checks that were run and passed.
+
+    Raises:
+        AssertionError: Some checks failed. The message has a line for each of them.
+        SettingError: The class lacks a method, or a name or a setting is not valid.
+
+    Example:
+        ```python
         def test_mine():
             recbole_ext.check_model(Mine, hidden_size=8)
+        ```
     """
     name = model if isinstance(model, str) else registry.adopt(model)
     found = get_model(name)

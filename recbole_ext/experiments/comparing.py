@@ -55,15 +55,40 @@ def compare(
     scheduler: str | None = None,
     **settings: Any,
 ) -> Comparison:
-    """Train and test the models and the task's baseline on the same splits, and write the report in `out`.
+    """Train and test several models on the same splits, and write a report with significance tests.
 
-    A model is a name, a name with settings such as `TAMMF:paper`, or a class of your own. A dict gives the
-    models labels. `dataset` may be a list. `seeds` is a list, or a count from the setting `seed` on. With
-    `trials`, each model is tuned first. The main `family` of tests is the first model against the others,
-    or all pairs and metrics. `table_metrics` are those of the table for a paper. Further keywords are
-    settings for all models. Raises SettingError or DataError before any training.
+    The task's simple baseline is added to your models. Finished runs are kept in `out`, so the same call
+    runs only what is missing.
 
-        found = recbole_ext.compare({"Ours": Mine, "EASE": "EASE"}, ["ml-100k", "shop"], trials=10)
+    Args:
+        models: A list of models, or a dict from labels to models. A model is a name, a name with settings
+            such as `"TAMMF:paper"`, or a class of your own.
+        dataset: The name of a data set, or a list of names.
+        seeds: A list of seeds, or how many seeds to take, counted from the setting `seed`.
+        out: The folder for the report, the tables and the runs.
+        trials: The number of trials with which each model is tuned first. With 0, nothing is tuned.
+        family: The main family of tests. `"first"` tests the first model against each other model in the
+            main metric. `"all"` tests all pairs in all metrics.
+        table_metrics: The columns of the table for a paper, such as `["NDCG@10", "Recall@10"]`.
+        config_files: YAML files with settings for all models.
+        config_dict: Settings for all models.
+        jobs: The number of runs at the same time on this machine.
+        scheduler: The address of a Dask scheduler, to run on a cluster.
+        **settings: Further settings for all models, such as `protocol="top-n"`.
+
+    Returns:
+        The tables of the comparison. If a model fails, it is left out and named in `failures`.
+
+    Raises:
+        SettingError: A name or a setting is not valid. This is checked before any training.
+        DataError: A data set is missing or does not suit the protocol. This is checked before any training.
+        TrainingError: No model could be run.
+
+    Example:
+        ```python
+        found = recbole_ext.compare({"Ours": "BiasedMF", "PMF": "PMF"}, "ml-100k", seeds=3)
+        print(found.summary)
+        ```
     """
     options = {"dataset": dataset, "seeds": seeds, "trials": trials, "family": family}
     options |= {"table_metrics": table_metrics, "jobs": jobs, "scheduler": scheduler}

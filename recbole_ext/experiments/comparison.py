@@ -16,10 +16,22 @@ from recbole_ext.training import user_scores
 
 @dataclass(frozen=True)
 class Comparison:
-    """What `compare` found. Every table but `average_ranks` has a column `dataset`.
+    """The result of `compare` holds the scores and the tests as DataFrames.
 
-    The main family of tests sets the model `first` against each other one, in `metric`. `failures` has a
-    message for each model that is left out. `dataset` has the names in `datasets`, joined by commas.
+    Every table except `average_ranks` has a column `dataset`.
+
+    Attributes:
+        summary: The mean and the standard deviation of each metric, with a row for each model.
+        differences: The tests, with a row for each metric and pair of models.
+        runs: The scores, split fingerprint and folder of each run.
+        average_ranks: Each model's rank in the main metric, averaged over the data sets.
+        by_activity: The scores of the test users, in quarters by their number of training rows.
+        by_popularity: The scores of the test rows, in quarters by their item's number of training rows.
+        by_repeat: The ranking scores for repeats and for first times, if there are repeats.
+        tuned: The settings that tuning chose for each model.
+        curves: The validation score of each run after each epoch.
+        notes: Remarks on how to read the results.
+        failures: The error message of each model that was left out.
     """
 
     dataset: str

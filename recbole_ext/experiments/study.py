@@ -32,7 +32,16 @@ _RANDOM_TRIALS, _PROPOSALS = 6, 20
 
 @dataclass(frozen=True)
 class Tuning:
-    """`settings` are the best trial's, and empty if none beat the defaults. Scores are on validation rows."""
+    """The result of `tune` holds the best settings and all trials.
+
+    Attributes:
+        config_file: The path of `best.yaml`, which has the fixed and the tuned settings.
+        settings: The settings of the best trial. It is empty if no trial beat the defaults.
+        metric: The name of the metric that was optimised.
+        score: The best trial's score on the validation rows.
+        trials: A table with a row for each trial.
+        notes: Remarks and warnings about the search.
+    """
 
     config_file: Path
     settings: dict[str, Any]

@@ -35,9 +35,34 @@ def tune(
     config_dict: dict[str, Any] | None = None,
     **settings: Any,
 ) -> Tuning:
-    """Go on until the study has `trials` finished trials, and write the best settings to `out`/best.yaml.
+    """Search for a model's best settings on the validation rows, and write them to `best.yaml` in `out`.
 
-    The first trial has the defaults. No test row is scored. Further keywords are fixed settings.
+    The first trial has the model's defaults. No test row is scored. The same call resumes a stopped search.
+
+    Args:
+        model: A name, a name with settings such as `"TAMMF:paper"`, or a class of your own.
+        dataset: The name of the data set.
+        trials: The search ends when the study has this many finished trials, earlier ones included.
+        out: The folder for `best.yaml`, `trials.csv` and the study.
+        space: The search space, as a dict or a YAML file. A list holds choices, and a dict with `low` and
+            `high` holds a range. The default is the model's own space.
+        storage: A file or an Optuna database URL, through which several searches share one study.
+        config_files: YAML files with fixed settings.
+        config_dict: Fixed settings.
+        **settings: Further fixed settings, such as `protocol="top-n"`.
+
+    Returns:
+        The best settings, their validation score, and a table of all trials.
+
+    Raises:
+        SettingError: A name, a setting or the search space is not valid.
+        DataError: The data set is missing or cannot be used.
+
+    Example:
+        ```python
+        best = recbole_ext.tune("PMF", "ml-100k", trials=3, space={"embedding_size": [8, 16, 32]})
+        print(best.settings, best.score)
+        ```
     """
     options, folder = _Options.read({"trials": trials}), Path(out).expanduser()
     (entry,) = entries_for([model], config_files, {"dataset": dataset, **(config_dict or {}), **settings})

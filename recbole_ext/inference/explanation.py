@@ -16,7 +16,19 @@ from recbole_ext.pages.tables import as_csv, as_latex, as_text, latex, shown
 
 @dataclass(frozen=True)
 class Explanation:
-    """`score` is what `predict` gives. Each of `tables` has one or more columns of weights."""
+    """The result of `explain` shows how a model scored one user and one item.
+
+    Print it to see its tables as text.
+
+    Attributes:
+        model: The name of the model.
+        user_id: The id of the user.
+        item_id: The id of the item.
+        title: The title of the item, if it has one.
+        score: The model's score for the pair, as in `predict`.
+        tables: The tables by name. Each has one or more columns of weights.
+        notes: Sentences that help to read the tables.
+    """
 
     model: str
     user_id: str
@@ -32,6 +44,11 @@ class Explanation:
         return "\n\n".join(["\n".join([self._heading, *self.notes]), *tables])
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the explanation to plain values that can be written as JSON.
+
+        Returns:
+            The attributes by name. Each table is a list with one dict for each row.
+        """
         facts = {key: value for key, value in vars(self).items() if not key.startswith("_")}
         return facts | {
             "tables": {
@@ -40,6 +57,11 @@ class Explanation:
         }
 
     def to_html(self) -> str:
+        """Render the explanation as a web page.
+
+        Returns:
+            The HTML of the whole page.
+        """
         tables = []
         for name, table in self._shown.items():
             rows = table.to_dict("records")
@@ -62,7 +84,19 @@ class Explanation:
         )
 
     def save(self, path: str | Path) -> None:
-        """As a page, JSON, CSV or LaTeX, by the ending of the name."""
+        """Write the explanation to a file.
+
+        Args:
+            path: The file. Its ending chooses the format: `.html`, `.json`, `.csv` or `.tex`.
+
+        Raises:
+            SettingError: The file name has another ending.
+
+        Example:
+            ```python
+            model.explain(196, 50).save("why.html")
+            ```
+        """
         writers = {
             ".html": self.to_html,
             ".json": lambda: json.dumps(self.to_dict(), indent=2) + "\n",

@@ -37,12 +37,33 @@ _UNTESTED = {"refit": "refitted on every row", "update": "updated"}
 
 
 def load(path: str | Path) -> "Recommender":
-    """Open a saved model: the folder `model` in a run's `results_dir`, or a folder that `save` wrote."""
+    """Open a saved model on the CPU, without the data that it was trained on.
+
+    Args:
+        path: The folder `model` in a run's `results_dir`, or a folder that `save` wrote.
+
+    Returns:
+        The model, ready to predict and to recommend.
+
+    Raises:
+        DataError: The folder holds no model, or the model is damaged, edited or from a newer version.
+        SettingError: The model is a class of your own, and you have not registered that class.
+
+    Example:
+        ```python
+        model = recbole_ext.load("out/model")
+        print(model.recommend(196, k=5))
+        ```
+    """
     return Recommender(Path(path).expanduser())
 
 
 class Recommender:
-    """It never changes, so any number of threads may ask it at once. It can be pickled."""
+    """A saved model that predicts, recommends and explains with your own user and item ids.
+
+    You get one from `load`, `refit` or `update`. It never changes, so any number of threads may use it at
+    once. It can be pickled.
+    """
 
     def __init__(self, folder: Path) -> None:
         contents, model, data = saved_model.restore(folder)
@@ -79,16 +100,34 @@ class Recommender:
 
     @property
     def users(self) -> list[str]:
+        """The ids of the users that the model knows, as text."""
         return self._scorer.users.raw[1:].tolist()
 
     @property
     def items(self) -> list[str]:
+        """The ids of the items that the model knows, as text."""
         return self._scorer.items.raw[1:].tolist()
 
     def predict(self, frame: pd.DataFrame) -> pd.Series:
-        """A rating, or else a ranking score, for each row's `user_id`, `item_id` and optional `timestamp`.
+        """Predict the rating of each pair of a user and an item.
 
-        A pair of the run's test part is scored as it was in the test, and so never from its own rating.
+        A pair from the run's test part is scored as it was in the test, so its own rating is never read.
+        Any other pair is scored after the user's latest event, or at its `timestamp` if it has one.
+
+        Args:
+            frame: A table with the columns `user_id` and `item_id`, and optionally `timestamp`.
+
+        Returns:
+            Ratings clipped to the rating scale, with the index of `frame`. A model that only ranks gives
+                its scores instead.
+
+        Raises:
+            DataError: A column is missing, a user or an item is unknown, or a time cannot be read.
+
+        Example:
+            ```python
+            model.predict(pd.DataFrame({"user_id": [196, 22], "item_id": [50, 1]}))
+            ```
         """
         predictions = torch.empty(len(frame) if isinstance(frame, pd.DataFrame) else 0)
         for places, rows in self._pairs.rows_for(frame):
@@ -109,15 +148,37 @@ class Recommender:
         where: dict[str, Any] | None = None,
         unknown: str = "error",
     ) -> pd.DataFrame:
-        """The best `k` items for each of `users`, for all users, or for the newcomers in `history`.
+        """List the best `k` items for known users, or for new users whose history you give.
 
-        They are ordered by the column `relevance`, or with `by="rating"` by the column `score`.
-        A user's own items are left out, unless the run or this call has `exclude_seen=False`.
-        With `as_tested`, the events of the run's test part are unknown.
+        Args:
+            users: One user id, or several. The default is all users.
+            k: The number of items for each user. A list is shorter if fewer items pass the filters.
+            history: The events of someone new, in place of `users`. It needs `item_id`, and `rating` if
+                the model predicts ratings. `timestamp`, `review` and `user_id` are optional.
+            exclude_seen: Whether to leave out each user's own items. The default is the run's setting.
+            as_tested: Whether to ignore the events of the run's test part, as the test did.
+            by: `"relevance"` orders by the column `relevance`, and `"rating"` by the column `score`.
+            items: The ids of the only items that may be listed.
+            exclude: The ids of items that must not be listed.
+            where: The values that an item must have in columns of the item table, as in
+                `{"genre": ["Drama"], "price": "[0,20)"}`. One matching value in each column is enough.
+            unknown: What an unknown user gets. `"error"` raises an error, `"skip"` gives no rows, and
+                `"popular"` gives the items with the most events.
 
-        A list holds only ids of `items`, none of `exclude`, and only items that have one of the values that
-        `where` gives for each column, as in `{"genre": ["Drama"], "price": "[0,20)"}`. An unknown user is a
-        DataError. With `unknown="skip"` they get no list, and with `"popular"` the items with most events.
+        Returns:
+            A table with `user_id`, `rank`, `item_id`, `score` and `relevance`. It also has `title` if the
+                items have titles, and `fallback` with `unknown="popular"`. A model of format 1 gives no
+                `relevance`.
+
+        Raises:
+            DataError: `history` cannot be read. Or, with `unknown="error"`, a user or an item of
+                `history` is unknown.
+            SettingError: An argument is not valid, or does not suit the other arguments or this model.
+
+        Example:
+            ```python
+            model.recommend([196, 22], k=5, where={"class": "Drama"}, unknown="popular")
+            ```
         """
         _check_k(k)
         _check_choice("by", by, ("relevance", "rating"))
@@ -153,10 +214,27 @@ class Recommender:
         where: dict[str, Any] | None = None,
         unknown: str = "error",
     ) -> pd.DataFrame:
-        """The `k` items most like each of `items`, as `query_id`, `rank`, `item_id` and a cosine, `score`.
+        """List the `k` items that are most similar to each given item.
 
-        `exclude` and `where` are those of `recommend`. An unknown item is a DataError, unless
-        `unknown="skip"`.
+        Args:
+            items: One item id, or several.
+            k: The number of similar items for each given item.
+            exclude: The ids of items that must not be listed.
+            where: The values that a listed item must have, as in `recommend`.
+            unknown: `"error"` raises an error for an unknown item, and `"skip"` gives it no rows.
+
+        Returns:
+            A table with `query_id`, `rank`, `item_id` and `score`, which is a cosine. It also has `title`
+                if the items have titles.
+
+        Raises:
+            DataError: One of `items` is unknown, and `unknown` is `"error"`.
+            SettingError: `k`, `where` or `unknown` is not valid.
+
+        Example:
+            ```python
+            model.similar_items(50, k=3, where={"class": "Comedy"})
+            ```
         """
         _check_k(k)
         _check_choice("unknown", unknown, ("error", "skip"))
@@ -175,11 +253,28 @@ class Recommender:
         items: pd.DataFrame | None = None,
         users: pd.DataFrame | None = None,
     ) -> "Recommender":
-        """A new model that also knows these events and these rows of the item table. This one is unchanged.
+        """Make a new model that also knows further events, users and items, without training.
 
-        Nothing is trained. `events` has `user_id`, `item_id`, and `rating` and `timestamp` as the data had
-        them. Events that the model already has change nothing. `users` gives the fields of new users. What
-        the model cannot score is left out, with a warning.
+        If the model cannot score a new user or item, that user or item is left out with a warning.
+
+        Args:
+            events: A table with `user_id` and `item_id`, and `rating` if the model predicts ratings.
+                `timestamp` and `review` are optional. Events that the model already has change nothing.
+            items: A table with `item_id`, and any columns of the item table or new ones.
+            users: A table with `user_id` and the fields of new users, for a model that reads such fields.
+
+        Returns:
+            The new model. The model that you called is unchanged.
+
+        Raises:
+            DataError: A table lacks a column, or has a value that cannot be read.
+            SettingError: You gave neither `events` nor `items`.
+
+        Example:
+            ```python
+            events = pd.DataFrame({"user_id": ["anna"], "item_id": [50], "rating": [5]})
+            model.update(events=events).recommend("anna")
+            ```
         """
         if events is None and items is None:
             raise SettingError("update was given nothing to add. Give events, items or both.")
@@ -188,7 +283,22 @@ class Recommender:
         return fresh
 
     def save(self, path: str | Path) -> None:
-        """Write the folder that `load` opens. Whoever reads it meanwhile gets the old model or the new."""
+        """Write the model to a folder that `load` can open.
+
+        A model that is already in the folder is replaced as a whole. A `load` at the same moment gets
+        either the old model or the new one.
+
+        Args:
+            path: The folder to write.
+
+        Raises:
+            SettingError: The folder holds a run's `results.json`.
+
+        Example:
+            ```python
+            model.update(events=events).save("tomorrow")
+            ```
+        """
         folder = Path(path).expanduser()
         if (folder / SUMMARY).is_file():
             raise SettingError(
@@ -202,14 +312,42 @@ class Recommender:
             model_folder.write(draft, saved_model.apart(self._contents))
 
     def export(self, out: str | Path) -> None:
-        """Write `users.parquet` and `items.parquet`, whose vectors' dot products give `recommend`'s order.
+        """Write the users' and the items' vectors, for a search index.
 
-        Raises SettingError for a model that has no such vectors.
+        The dot product of a user's vector and an item's vector is the relevance that `recommend` gives.
+
+        Args:
+            out: The folder for `users.parquet` and `items.parquet`. Both files have `id` and `vector`.
+
+        Raises:
+            SettingError: The model has no vectors whose dot products give its order.
+
+        Example:
+            ```python
+            recbole_ext.load("bpr/model").export("vectors")
+            ```
         """
         export.export(self._scorer, self._lister.catalogue, Path(out).expanduser())
 
     def explain(self, user: Any, item: Any) -> Explanation:
-        """What puts the item in the user's list, and the attention weights behind `predict` for the pair."""
+        """Show the attention weights behind a prediction, and what puts the item in the user's list.
+
+        Args:
+            user: The id of a known user.
+            item: The id of a known item.
+
+        Returns:
+            The explanation. You can print it, or save it as a page.
+
+        Raises:
+            DataError: The user or the item is unknown.
+            SettingError: The model has nothing to explain its scores with.
+
+        Example:
+            ```python
+            model.explain(196, 50).save("why.html")
+            ```
+        """
         data = self._data
         with self._twins.borrowed() as scorer:
             ((_, row),) = self._pairs.rows_for(pd.DataFrame({"user_id": [user], "item_id": [item]}))

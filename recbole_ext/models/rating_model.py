@@ -55,7 +55,17 @@ class RatingBase(Model):
         return (ratings.mean().item(), ratings.std(correction=0).item() or 1.0) if wanted else (0.0, 1.0)
 
     def fold_in(self, history: History) -> None:
-        """Make user 0, whom no row has, stand for a new user with this history."""
+        """Set the weights of user 0, whom no row has, so that they stand for a new user.
+
+        Define this method if `recommend(history=...)` and `update` are to take new users.
+
+        Args:
+            history: The new user's events. `history.items` has item numbers, and `history.ratings` has
+                their ratings.
+
+        Raises:
+            SettingError: The subclass does not define this method.
+        """
         raise SettingError(
             f"{type(self).__name__} cannot score a new user. Name known users, or give it the method fold_in."
         )
@@ -100,11 +110,35 @@ class RatingBase(Model):
 
 
 class RatingModel(RatingBase, ContextRecommender):
-    """The base of a context-aware model that predicts ratings.
+    """Extend this class to write a context-aware model that predicts ratings.
 
-    A subclass defines `calculate_loss` and `predict`, on the ratings' own scale. It has `n_users`, `n_items`,
-    and the field names `USER_ID`, `ITEM_ID` and `RATING`. RecBole's `concat_embed_input_fields` gives the
-    embeddings of the further fields that `load_col` names.
+    A subclass defines `calculate_loss(interaction)` and `predict(interaction)`. `predict` returns one rating
+    for each row, on the ratings' own scale. RecBole's `concat_embed_input_fields` gives the embeddings of the
+    further fields that `load_col` names.
+
+    Attributes:
+        defaults (dict): Optional settings, as in a property file.
+        search_space (dict): The optional space that `tune` searches.
+        n_users (int): Users are numbered below this number.
+        n_items (int): Items are numbered below this number.
+        USER_ID (str): The name of a batch's field of user numbers.
+        ITEM_ID (str): The name of a batch's field of item numbers.
+        RATING (str): The name of a batch's field of ratings.
+
+    Example:
+        ```python
+        class ItemMean(recbole_ext.RatingModel):
+            def __init__(self, config, dataset):
+                super().__init__(config, dataset)
+                mean = dataset.inter_feat[self.RATING].mean().item()
+                self.means = torch.nn.Parameter(torch.full((self.n_items,), mean))
+
+            def predict(self, interaction):
+                return self.means[interaction[self.ITEM_ID]]
+
+            def calculate_loss(self, interaction):
+                return (self.predict(interaction) - interaction[self.RATING]).square().mean()
+        ```
     """
 
     def __init__(self, config: Config, dataset: RatingDataset) -> None:

@@ -35,14 +35,24 @@ ModelClass = TypeVar("ModelClass", bound=type)
 
 
 def register_model(model: ModelClass) -> ModelClass:
-    """Make the name of a model class usable wherever "ITFR" is, and return the class.
+    """Register a model class, so that its name works wherever a name such as `"ITFR"` does.
 
-    The class extends `WindowModel`, `RatingModel`, or any model or base class of RecBole's. Defining it
-    again in the same file or notebook replaces it. Raises SettingError if it lacks a method, or if its name
-    is taken.
+    If you define the class again in the same file or notebook, the new class replaces the old one.
 
-        @recbole_ext.register_model
-        class Mine(recbole_ext.WindowModel): ...
+    Args:
+        model: A class that extends `WindowModel`, `RatingModel`, or any model or base class of RecBole's.
+
+    Returns:
+        The same class, so you can use this function as a decorator.
+
+    Raises:
+        SettingError: The class lacks a method, or its name is taken.
+
+    Example:
+        ```python
+        recbole_ext.register_model(Mine)
+        model = recbole_ext.load("out/model")  # a saved model of the class Mine
+        ```
     """
     other = OWN_MODELS.get(getattr(model, "__name__", ""))
     if other and other.__module__ != model.__module__:

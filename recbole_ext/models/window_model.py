@@ -36,10 +36,29 @@ class WindowSettings(Settings):
 
 
 class WindowModel(Model, SequentialRecommender):
-    """The base of a next-item model that trains on every position of a history at once.
+    """Extend this class to write a next-item model that trains on every position of a history at once.
 
-    A subclass makes an `item_embedding` for its `n_items` items and defines `encode`. An item's score is its
-    vector times the last state. The losses, the batches and the serving come with this class.
+    A subclass makes an `item_embedding` and defines `encode`. An item's score is its vector times the last
+    state. The losses, the batches and the serving come with this class.
+
+    Attributes:
+        defaults (dict): Optional settings, as in a property file.
+        search_space (dict): The optional space that `tune` searches.
+        n_items (int): The number of rows that `item_embedding` needs. Row 0 is for padding.
+        seconds_per_tick (float): Multiply the `times` of `encode` by this to get seconds.
+
+    Example:
+        ```python
+        class Mine(recbole_ext.WindowModel):
+            defaults = {"hidden_size": 64}
+
+            def __init__(self, config, dataset):
+                super().__init__(config, dataset)
+                self.item_embedding = torch.nn.Embedding(self.n_items, config["hidden_size"])
+
+            def encode(self, items, times):
+                return self.item_embedding(items)
+        ```
     """
 
     settings_class: ClassVar[Any] = WindowSettings
@@ -73,10 +92,17 @@ class WindowModel(Model, SequentialRecommender):
         return False
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
-        """Return the state after each position, as [window, position, width].
+        """Compute the state after each position of each window. A subclass must define this method.
 
-        `items` and `times` are [window, position], oldest first and padded with 0 on the right. A state may
-        depend only on its own and earlier positions.
+        A state may depend only on its own and earlier positions.
+
+        Args:
+            items: Item numbers of the shape `[window, position]`, oldest first and padded with 0 on the
+                right.
+            times: The times of those events, in the same shape and in the unit of the data.
+
+        Returns:
+            The states, of the shape `[window, position, width]`.
         """
         raise NotImplementedError
 
@@ -90,7 +116,17 @@ class WindowModel(Model, SequentialRecommender):
         return states
 
     def item_vectors(self, items: Tensor | None) -> Tensor:
-        """What states are multiplied by. None asks for all items."""
+        """Give the vectors that the states are multiplied by. By default they are rows of `item_embedding`.
+
+        Args:
+            items: Item numbers, or None for all items.
+
+        Returns:
+            One vector for each item, as wide as a state.
+
+        Raises:
+            SettingError: The subclass has no `item_embedding`, and does not override this method.
+        """
         if not hasattr(self, "item_embedding"):
             raise SettingError(
                 f"{type(self).__name__} has no item_embedding. Make one in __init__, or define item_vectors."

@@ -20,11 +20,26 @@ _PARTS = ("train", "valid", "test")
 
 
 class Protocol(HeldOut):
-    """A split of your own. A subclass has a `name` and defines `split`.
+    """Extend this class to split the data in your own way.
 
-    Rating models report RMSE and MAE under it, and every model ranks the items that a user has not seen.
-    Set `by_time` if each user's parts follow each other in time, so that sequential models can run too.
-    `defaults` holds settings, like a property file.
+    A subclass sets `name` and defines `split`. Under it, rating models report RMSE and MAE, and every model
+    can rank the items that a user has not seen.
+
+    Attributes:
+        name (str): The value of the setting `protocol` that chooses this split.
+        by_time (bool): Set it to True if each user's parts follow each other in time. Sequential models can
+            then run too.
+        defaults: Settings, as in a property file.
+
+    Example:
+        ```python
+        class RandomHalves(recbole_ext.Protocol):
+            name = "random-halves"
+
+            def split(self, rows, config):
+                random = np.random.default_rng(config["seed"])
+                return random.choice(["train", "valid", "test"], len(rows), p=[0.5, 0.25, 0.25])
+        ```
     """
 
     defaults: ClassVar[dict[str, Any]] = {}
@@ -32,10 +47,14 @@ class Protocol(HeldOut):
     has_own_split = True
 
     def split(self, rows: pd.DataFrame, config: Config) -> Sequence[str | None]:
-        """Return "train", "valid" or "test" for each row, or None to leave the row out.
+        """Assign each row to a part of the split. A subclass must define this method.
 
-        `rows` has the interactions in the order of their file, with its field names and ids.
-        Draw anything random from `config["seed"]`.
+        Args:
+            rows: The interactions in the order of their file, with its field names and ids.
+            config: The run's settings. Draw anything random from `config["seed"]`.
+
+        Returns:
+            `"train"`, `"valid"` or `"test"` for each row, or None to leave the row out.
         """
         raise NotImplementedError
 

@@ -25,10 +25,24 @@ ProtocolClass = TypeVar("ProtocolClass", bound=type[Protocol])
 
 
 def register_protocol(protocol: ProtocolClass) -> ProtocolClass:
-    """Make the `name` of a subclass of `Protocol` usable as the setting `protocol`, and return the class.
+    """Register a protocol class, so that its `name` works as the setting `protocol`.
 
-    Defining it again in the same file or notebook replaces it. Raises SettingError if it lacks `name` or
-    `split`, or if its name is taken.
+    If you define the class again in the same file or notebook, the new class replaces the old one.
+
+    Args:
+        protocol: A class that extends `Protocol`.
+
+    Returns:
+        The same class, so you can use this function as a decorator.
+
+    Raises:
+        SettingError: The class lacks `name` or `split`, or its name is taken.
+
+    Example:
+        ```python
+        recbole_ext.register_protocol(RandomHalves)
+        recbole_ext.compare(["BiasedMF", "PMF"], "ml-100k", protocol="random-halves")
+        ```
     """
     other = OWN_PROTOCOLS.get(str(getattr(protocol, "name", None)))
     if other and other.__module__ != protocol.__module__:

@@ -48,9 +48,30 @@ def from_dataframe(
     users: pd.DataFrame | None = None,
     **options: Any,
 ) -> Conversion:
-    """Write the interactions in `frame`, and any `items` and `users`, as the data set `name` in `out`.
+    """Convert a DataFrame of interactions to a data set that RecBole can read.
 
-    The options are those of `recbole-ext convert table`. Print the result to see what was found.
+    Args:
+        frame: The interactions. They need a user and an item column, and may have ratings, times and
+            reviews. Columns are found by their usual names.
+        name: The name of the new data set.
+        out: The folder in which the data set's own folder is made. Give it to a run as `data_path`.
+        items: A table of the items' attributes.
+        users: A table of the users' attributes.
+        **options: The options of `recbole-ext convert table`, such as `user_column="customer"` or
+            `overwrite=True`. Options on how a file is read, such as `encoding`, are not taken.
+
+    Returns:
+        A summary of the data set. Print it to see what was found.
+
+    Raises:
+        DataError: A column is missing, a row cannot be read, or the data set exists already.
+        SettingError: An option is unknown or not valid, or `name` cannot name a folder.
+
+    Example:
+        ```python
+        frame = pd.DataFrame({"user_id": ["a", "a", "b"], "item_id": [1, 2, 1], "rating": [5, 3, 4]})
+        print(recbole_ext.from_dataframe(frame, "shop"))
+        ```
     """
     item_table = None if items is None else read_frame(items, "`items`")
     user_table = None if users is None else read_frame(users, "`users`")

@@ -11,7 +11,20 @@ _MANY_REPEATS = 0.05
 
 @dataclass(frozen=True)
 class Conversion:
-    """`repeats` counts the rows whose user and item came together before. Times are seconds since 1970."""
+    """The result of `from_dataframe` describes the data set that was written.
+
+    Attributes:
+        folder: The folder of the data set.
+        rows: The number of interactions.
+        users: The number of users.
+        items: The number of items in the interactions.
+        rating_scale: The lowest and the highest rating, if there are ratings.
+        time_span: The first and the last time, if there are times. Dates are in seconds since 1970.
+        repeats: The number of rows whose user and item came together in an earlier row.
+        skipped: The number of bad rows that were left out.
+        models: The models that suit the data.
+        notes: Remarks and warnings, such as the columns that were not read.
+    """
 
     folder: Path
     rows: int
