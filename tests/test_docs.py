@@ -5,7 +5,8 @@ import re
 import pytest
 from support import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+README = REPOSITORY / "README.md"
+PAGES = [README, *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 
 @pytest.fixture
@@ -19,17 +20,30 @@ def anchors_of(page):
     return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
 
 
-def test_every_link_and_script_exists():
+def test_every_link_outside_the_manual_exists():
+    """`mkdocs build --strict` checks the links of the pages in docs/."""
+    broken = []
+    for page in (README, REPOSITORY / "CONTRIBUTING.md"):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.is_file() or (anchor and anchor not in anchors_of(target)):
+                broken.append((page.name, path, anchor))
+    assert not broken
+
+
+def test_every_script_exists():
     broken = []
     for page in PAGES:
         text = page.read_text()
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors_of(target)):
-                broken.append((page.name, path, anchor))
-        scripts = re.findall(r"python (\S+\.py)", text)
+        on_the_page = re.findall(r'```python title="(.+)"', text)
+        scripts = set(re.findall(r"(?<!`{3})python (\S+\.py)", text)).difference(on_the_page)
         broken += [(page.name, script) for script in scripts if not (REPOSITORY / script).exists()]
     assert not broken
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = re.findall(r"pip install .*pytest.*", README.read_text())
+    assert f"\n{command} || exit\n" in (REPOSITORY / ".ci/run").read_text()
 
 
 def test_the_results_page_is_what_the_result_files_give(results_page):
@@ -37,7 +51,8 @@ def test_the_results_page_is_what_the_result_files_give(results_page):
 
 
 def test_the_readme_repeats_only_current_scores():
-    scores = set(re.findall(r"\b\d\.\d{4}\b", PAGES[0].read_text()))
+    prose = re.sub(r"```.*?```", "", README.read_text(), flags=re.DOTALL)
+    scores = set(re.findall(r"\b\d\.\d{4}\b", prose))
     assert scores
     assert scores <= set(re.findall(r"\d\.\d{4}", (REPOSITORY / "docs/results.md").read_text()))
 

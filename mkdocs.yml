@@ -1,0 +1,95 @@
+site_name: recbole-ext
+site_description: Published recommenders, comparisons and serving for RecBole
+copyright: Copyright (c) 2026 The recbole-ext authors. MIT licence.
+# Links then name files, so the built manual can be read from a folder, with no server.
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: google
+            show_source: false
+
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences:
+      custom_fences:
+        - name: mermaid
+          class: mermaid
+          format: !!python/name:pymdownx.superfences.fence_code_format
+  - toc:
+      permalink: true
+      # GitHub's slugs, because the pages are read there too.
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
+
+# With --strict, each of these warnings fails the build.
+validation:
+  nav:
+    omitted_files: warn
+    not_found: warn
+    absolute_links: warn
+  links:
+    not_found: warn
+    anchors: warn
+    absolute_links: warn
+    unrecognized_links: warn
+
+nav:
+  - Home: index.md
+  - Getting started:
+      - For researchers: tutorials/researcher.md
+      - For engineers: tutorials/engineer.md
+      - Choosing a protocol and a model: choosing.md
+  - Guides:
+      - Usage: usage.md
+      - Data: data.md
+      - Protocols: protocols.md
+      - Your own model: own-models.md
+      - Comparing: experiments.md
+      - Tuning: tuning.md
+      - Reproducing the papers: reproduce.md
+      - Saved models: saved-models.md
+      - In production: production.md
+      - Scaling: scaling.md
+  - Models:
+      - TAMMF: models/tammf.md
+      - ITFR: models/itfr.md
+      - AM_LST: models/am_lst.md
+      - HARMF: models/harmf.md
+      - NMACDR: models/nmacdr.md
+      - Baselines: models/baselines.md
+      - Lists from rating models: lists.md
+      - Training on all positions: all-positions.md
+  - Measurements:
+      - Results: results.md
+      - Accuracy: benchmarks/accuracy.md
+      - False verdicts: benchmarks/false-verdicts.md
+      - Speed: benchmarks/speed.md
+      - GPU: benchmarks/gpu.md
+      - Growth: benchmarks/growth.md
+      - Serving: benchmarks/serving.md
+      - Conversion: benchmarks/data.md
+      - Start-up: benchmarks/start-up.md
+  - Reference:
+      - API: api.md
+      - Architecture: architecture.md
+      - Contributing: contributing.md
+      - Citing: citing.md
