@@ -4,3 +4,6 @@ source_domain:
   dataset: amazon-sports
 target_domain:
   dataset: amazon-clothing
+
+models:
+  NMACDR, paper: {history_length: 20}

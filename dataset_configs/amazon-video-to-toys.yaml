@@ -4,3 +4,6 @@ source_domain:
   dataset: amazon-instant-video
 target_domain:
   dataset: amazon-toys
+
+models:
+  NMACDR, paper: {history_length: 60}   # The paper's best in RMSE. In MAE it is 30.

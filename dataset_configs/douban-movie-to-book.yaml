@@ -4,3 +4,6 @@ source_domain:
   dataset: douban-movie
 target_domain:
   dataset: douban-book
+
+models:
+  NMACDR, paper: {history_length: 60}

@@ -6,3 +6,4 @@ models:
     text_field: plot
   ConvMF: *plots
   DRMF: *plots
+  TARMF: *plots

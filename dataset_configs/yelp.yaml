@@ -2,4 +2,7 @@
 time_unit: s
 
 models:
-  HARMF, paper: {dropout_prob: 0.5}
+  HARMF, paper: &published {dropout_prob: 0.5}
+  DRMF, paper: *published
+  TARMF, paper: *published
+  ConvMF, paper: *published

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import yaml
 
-Kind = Literal["model", "protocol", "dataset", "search"]
+Kind = Literal["model", "protocol", "dataset", "search", "paper"]
 
 
 @cache

@@ -12,6 +12,7 @@ attention: True                 # False mixes the scores with the same weights f
 attention_size: 64              # Width of the vector x_k that a score is embedded as.
 warm_up_epochs: 0               # So long, only the branches train.
 fusion_epochs: 8                # So long after that, users' latest training rows fit the fusion. Then they join the branches.
+fusion_ranking_weight: 0.0      # Without separate_read_outs: weight of a ranking loss beside the fusion's squared error.
 
 # Additions
 longest_history: 4096           # The GRU trains on stretches of so many events, and predicts from the last so many.
@@ -25,6 +26,7 @@ mask_seen: auto                 # Leave a history's latest earlier items out of 
 hidden_dropout_prob: auto       # auto: from 0.5 at 10 training rows an item down to 0.1 at 550.
 
 legacy_defaults:
+  fusion_ranking_weight: 0.0
   longest_history: ~
   item_links: False
 
@@ -34,7 +36,10 @@ presets:
     attention_size: 64
 
     # Left open by the paper
-    warm_up_epochs: 4           # With no mean, LFM starts so far off that the attention would leave it for good.
+    warm_up_epochs: 6           # With no mean, LFM starts so far off that the attention would leave it for good.
+    fusion_ranking_weight: 0.3
+    hidden_dropout_prob: 0.3
+    stopping_step: 8            # Longer than the warm-up.
 
     # Additions
     longest_history: ~
@@ -44,7 +49,6 @@ presets:
     attention_context: False
     horizon: 0.0
     mask_seen: False
-    hidden_dropout_prob: 0.0
 
 search_space:
   learning_rate: {low: 0.001, high: 0.02, log: True}

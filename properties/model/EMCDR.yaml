@@ -3,6 +3,7 @@ protocol: cold-user
 embedding_size: 10              # In both domains. At most 64.
 source_lambdas: auto            # L2 of [user biases, item biases, user vectors, item vectors]. auto: by cross-validation.
 target_lambdas: auto
+shrink_to_mean: False           # Without standardise: L2 pulls vectors towards those that give the mean rating, not zero.
 hidden_size: 20                 # Width of the mapping.
 
 # Additions, as in NMACDR.yaml
@@ -15,6 +16,9 @@ averaging_epochs: 1.0
 learning_rate: 0.001
 weight_decay: 0.0001
 
+legacy_defaults:
+  shrink_to_mean: False
+
 presets:
   paper:
     embedding_size: 10
@@ -22,7 +26,9 @@ presets:
     weight_decay: 0.0
 
     # Left open by the paper
-    stopping_step: 10           # At this rate, validation scores jump from epoch to epoch.
+    shrink_to_mean: True
+    epochs: 300
+    stopping_step: 20           # At this rate, validation scores jump from epoch to epoch.
 
     # Additions
     standardise: False

@@ -2,7 +2,7 @@
 text_field: review              # A field of the interactions, or else of the item file.
 max_words: 64                   # A review's first words count. An item's text is cut into passages of this length.
 max_reviews: 12                 # A user's or an item's latest reviews count, or the first passages of its text.
-word_vectors: ~                 # A GloVe or word2vec file, or a gensim-data name. ~ trains Word2Vec on the text.
+word_vectors: ~                 # glove, a GloVe or word2vec file, or a gensim-data name. ~ trains Word2Vec on the text.
 word_size: 50                   # For Word2Vec. With word_vectors, the size is theirs.
 
 # The paper's parts
@@ -13,6 +13,7 @@ lambda_u: auto                  # How firmly a user's vector is held to its text
 lambda_v: auto                  # The same for items.
 init_std: 0.1                   # Standard deviation of the first vectors.
 als_sweeps: 4                   # Solves of each side after an epoch's gradient steps.
+encoder_passes: 1               # Passes of each encoder over its users or items in an epoch. 0 leaves them untrained.
 
 # Ablations
 text_sides: both                # both, user or item.
@@ -39,6 +40,7 @@ epochs: 50
 stopping_step: 3
 
 legacy_defaults:
+  encoder_passes: 1
   list_readout: False
   use_fields: False
   decode_html: False

@@ -4,6 +4,7 @@ protocol: cold-user
 embedding_size: 10              # d, in both domains. At most 64.
 source_lambdas: auto            # L2 of [user biases, item biases, user vectors, item vectors]. auto: by cross-validation.
 target_lambdas: auto
+shrink_to_mean: False           # Without standardise: L2 pulls vectors towards those that give the mean rating, not zero.
 n_neighbours: 10                # k. 0 is the ablation without neighbours.
 neighbour_search: auto          # lsh or exact. auto: exact for small data, and lsh where that is faster.
 history_length: 30              # m. A longer history keeps its latest items.
@@ -12,6 +13,7 @@ encoder: multi_head             # mean is the ablation without multi-head attent
 n_heads: 2
 inner_size: 32                  # Width of the encoder's feed-forward network.
 hidden_size: 50                 # Width of the meta network.
+bridge_layers: 1                # 2 adds a layer that all users share. That needs linear_start: False.
 
 # Additions
 standardise: True               # Fit each domain's ratings less their mean, over their standard deviation.
@@ -31,6 +33,9 @@ weight_decay: 0.003
 train_batch_size: auto          # Ratings in a step, on average. auto: 32 steps an epoch.
 
 legacy_defaults:
+  history_length: 30            # The preset gained values for single data sets.
+  shrink_to_mean: False
+  bridge_layers: 1
   list_readout: False
   list_neighbours: 200
 
@@ -41,9 +46,12 @@ presets:
     weight_decay: 0.0
     hidden_size: 50
     neighbour_search: lsh
+    bridge_layers: 2
 
     # Left open by the paper
-    stopping_step: 10           # At this rate, validation scores jump from epoch to epoch.
+    shrink_to_mean: True
+    epochs: 300
+    stopping_step: 20           # At this rate, validation scores jump from epoch to epoch.
 
     # Additions
     standardise: False

@@ -12,6 +12,7 @@ decay_weight: 0.5               # lambda in (1 - lambda + lambda f) q_j.
 curve_k: 1.84                   # k and c in f(t) = k / (log10(t)^c + k).
 curve_c: 1.25
 replay: periodic                # periodic, random or none.
+replay_use: mix                 # mix: into the vectors. average: and predict with the pool's mean. distil: into the targets.
 replay_interval: 5              # Epochs between replays; under random, on average.
 replay_pool_size: 5             # Snapshots kept. One is taken between epochs.
 replay_weight: 0.1              # The snapshot's share in the mix.
@@ -28,6 +29,7 @@ use_fields: True                # Read the user, item and row fields that load_c
 field_l2: 100.0                 # L2 penalty on their biases and vectors.
 
 legacy_defaults:
+  replay_use: mix
   list_readout: False
   use_fields: False
   field_l2: 100.0

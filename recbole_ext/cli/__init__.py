@@ -17,9 +17,10 @@ from recbole_ext.version import VERSION
 _COMMANDS = {
     "run": "train and test a model",
     "convert": "turn a table or a published data set into atomic files",
-    "fetch": "download a data set and convert it",
+    "fetch": "download a data set and convert it, or download word vectors",
     "compare": "train several models on the same splits, and test their differences",
     "tune": "search a model's settings on the validation rows",
+    "reproduce": "run a paper's comparison, and judge its claims",
     "recommend": "list a saved model's best items",
     "similar": "list the items that are most like an item",
     "update": "add events and items to a saved model, with no training",

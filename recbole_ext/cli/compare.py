@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from recbole_ext.cli.arguments import add_data_and_files, parse_settings
 from recbole_ext.errors import TrainingError
@@ -15,7 +16,6 @@ def configure(parser: ArgumentParser) -> None:
         help="such as TAMMF:label=Ours,TAMMF:time_decay=False,FM; the first is tested against the rest",
     )
     add_data_and_files(parser, several=True)
-    parser.add_argument("--seeds", default="3", help="how many, or a list such as 1,2,3; default: 3")
     parser.add_argument("--trials", type=int, default=0, help="tune each model first, with this many trials")
     parser.add_argument(
         "--family",
@@ -25,21 +25,29 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--table_metrics", help="those of the table for a paper, such as NDCG@10,Recall@10")
     parser.add_argument("--out", type=Path, default="comparison", help="default: comparison")
+    add_running(parser)
+    parser.set_defaults(handle=handle)
+
+
+def add_running(parser: ArgumentParser) -> None:
+    parser.add_argument("--seeds", default="3", help="how many, or a list such as 1,2,3; default: 3")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once on this machine")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, whose workers do the runs")
-    parser.set_defaults(
-        handle=handle, on_interrupt="Finished runs and trials are kept. Give the same command to go on."
-    )
+    parser.set_defaults(on_interrupt="Finished runs and trials are kept. Give the same command to go on.")
+
+
+def options_in(arguments: Namespace) -> dict[str, Any]:
+    seeds = arguments.seeds.strip("[],").split(",") if "," in arguments.seeds else arguments.seeds
+    return vars(arguments) | {"seeds": seeds, "dataset": ",".join(arguments.dataset or ())}
 
 
 def handle(arguments: Namespace, extras: list[str]) -> None:
     from recbole_ext.experiments.comparing import report_on
     from recbole_ext.experiments.report.files import as_terminal_text
 
-    seeds = arguments.seeds.strip("[],").split(",") if "," in arguments.seeds else arguments.seeds
     report = report_on(
         arguments.models,
-        vars(arguments) | {"seeds": seeds, "dataset": ",".join(arguments.dataset or ())},
+        options_in(arguments),
         arguments.config_files.split(),
         parse_settings(extras),
         arguments.out,

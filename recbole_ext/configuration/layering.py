@@ -56,6 +56,7 @@ def find_model_and_dataset(config: Config, model: Any, dataset: Any) -> tuple[An
     dataset = config.external_config_dict.get("dataset") if dataset is None else dataset
     if pair := _shipped_pair(config, str(dataset)):
         config.user_files.insert(0, (f"dataset_configs/{dataset}.yaml", pair))
+        config.name_of_pair = str(dataset)
         dataset = None
     dataset = domains.name_of_target(dataset, _user_settings(config))
     for key, value in (("model", model), ("dataset", dataset)):
@@ -114,6 +115,7 @@ def layer_settings(config: Config) -> Draft:
             properties.own_defaults(model),
             shipped.read("dataset", config.dataset, section),
         )
+        name_of_data = getattr(config, "name_of_pair", config.dataset)
         defaults = shipped.merge(
             config.internal_config_dict,
             own_defaults,
@@ -121,7 +123,7 @@ def layer_settings(config: Config) -> Draft:
             {key: value for key, value in for_the_data.items() if key not in declared},
             of_files,
             preset,
-            shipped.section("dataset", config.dataset, f"{section}, {user.get('preset')}"),
+            shipped.section("dataset", name_of_data, f"{section}, {user.get('preset')}"),
             _as_in_checkpoint(user.get("resume"), model),
         )
         settings = shipped.merge(defaults, user)

@@ -27,12 +27,13 @@ def _listed(names: Any) -> Any:
 
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Seeds = Annotated[int, Field(ge=1, le=100)] | Annotated[list[Seed], Field(min_length=1)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class _Options(Settings):
     dataset: Names
-    seeds: Annotated[int, Field(ge=1, le=100)] | Annotated[list[Seed], Field(min_length=1)]
+    seeds: Seeds
     trials: NonNegativeInt
     family: Literal["first", "all"]
     table_metrics: Names

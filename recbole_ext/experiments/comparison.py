@@ -77,8 +77,7 @@ def summarise(plan: Plan, family: str) -> Comparison:
                 values.setdefault(metric, {})[row.label] = of_users
                 about = {"model": row.label, "metric": metric, "dataset": dataset}
                 parts += [about | part for part in own]
-        splits = runs.loc[runs["dataset"] == dataset, "split_fingerprint"].nunique()
-        paired = splits > 1 or protocol_named(plan.protocol).negatives > 0
+        paired = is_paired([run for row in rows if row.dataset == dataset for run in row.runs], plan.protocol)
         tests.append(significance.differences(values, paired, is_main).assign(dataset=dataset))
     curves = [
         (row.label, run.results["seed"], run.details["valid_metric"], *point, row.dataset)
@@ -109,6 +108,13 @@ def summarise(plan: Plan, family: str) -> Comparison:
         by_repeat=_slices(parts, "target", "rows"),
         average_ranks=_average_ranks(summary, main),
         tuned=pd.DataFrame(tuned, columns=["model", "trials", "settings", "dataset"]),
+    )
+
+
+def is_paired(runs: list[KeptRun], protocol: str) -> bool:
+    """Whether the seed draws what is tested, so that two models are compared seed by seed."""
+    return (
+        len({run.results["split_fingerprint"] for run in runs}) > 1 or protocol_named(protocol).negatives > 0
     )
 
 

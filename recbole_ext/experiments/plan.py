@@ -9,6 +9,7 @@ from recbole_ext.errors import DataError, SettingError, TrainingError, suggest
 from recbole_ext.experiments.entries import Entry, Models, entries_for, with_baselines
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.runs import message_of
+from recbole_ext.experiments.spaces import Space
 from recbole_ext.experiments.study import Tuning
 from recbole_ext.experiments.workspace import workspace
 from recbole_ext.protocols.metrics import computed_metrics
@@ -23,11 +24,16 @@ class UnsuitableData(DataError, TrainingError):
 
 @dataclass
 class Row:
-    """One model on one data set. The fields after `entry` are filled in as the work is done."""
+    """One model on one data set. `seeds` replace the plan's, and every point of `space` is tried first.
+
+    The other fields are filled in as the work is done.
+    """
 
     dataset: str
     entry: Entry
     error: str | None = None
+    seeds: list[int] | None = None
+    space: Space | None = None
     tuning: Tuning | None = None
     runs: list[KeptRun] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -72,14 +78,21 @@ def plan_for(
     config_files: Sequence[str | Path],
     settings: dict[str, Any],
 ) -> Plan:
-    named = [entries_for(models, config_files, settings | {"dataset": dataset}) for dataset in datasets]
+    return plan_of(
+        {name: entries_for(models, config_files, settings | {"dataset": name}) for name in datasets}, seeds
+    )
+
+
+def plan_of(by_dataset: dict[str | None, list[Entry]], seeds: int | list[int]) -> Plan:
+    """A data set of None is the one that its entries name."""
+    named = list(by_dataset.values())
     protocols = list(dict.fromkeys(entries[0].settings["protocol"] for entries in named))
     if len(protocols) > 1:
         raise SettingError(
             f"All data sets need one protocol, not {' and '.join(protocols)}. Name it with --protocol."
         )
     rows, configs = [], []
-    for dataset, entries in zip(datasets, named, strict=True):
+    for dataset, entries in by_dataset.items():
         own, name = [Row("", entry) for entry in with_baselines(entries)], dataset
         for row in own:
             try:

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from contextlib import closing
 from itertools import chain, zip_longest
+from math import prod
 from pathlib import Path
 
 from recbole_ext.errors import TrainingError
@@ -53,14 +54,17 @@ class Schedule:
         left = self._progress.left
         self._progress.say(
             f"Trials and runs to do: {left}."
-            if self._trials
+            if self._trials or self._searches
             else f"Runs to do: {left} of {len(self._rows_of_run)}."
         )
 
     def _join_search(self, row: Row) -> bool:
+        entry = row.entry.with_settings(seed=self._plan.seeds[0])
+        if row.space:
+            self._search(row, entry, row.space, prod(map(len, row.space.values())))
+            return True
         if not self._trials:
             return False
-        entry = row.entry.with_settings(seed=self._plan.seeds[0])
         config = entry.config()
         if spaces.tunes_its_own_lists(config):
             row.notes.append("Not tuned, because its lists choose their own settings.")
@@ -79,12 +83,15 @@ class Schedule:
             if not any(doubt in other.notes for other in self._plan.rows):
                 self._progress.say(f"warning: {doubt}")
             row.notes.append(doubt)
-        name = re.sub(r"[^\w-]", "_", f"{config['model']}-{row.dataset}-{study_key(entry, space)}")
+        self._search(row, entry, space, self._trials)
+        return True
+
+    def _search(self, row: Row, entry: Entry, space: spaces.Space, trials: int) -> None:
+        name = re.sub(r"[^\w-]", "_", f"{entry.config()['model']}-{row.dataset}-{study_key(entry, space)}")
         if (folder := self._out / "tuning" / name) not in self._searches:
             make_writable(folder, "--out")
-            self._searches[folder] = Study(entry, space, self._trials, folder, exact=True), []
+            self._searches[folder] = Study(entry, space, trials, folder, exact=True), []
         self._searches[folder][1].append(row)
-        return True
 
     def _go_on_searching(self, folder: Path) -> None:
         study, rows = self._searches[folder]
@@ -125,7 +132,7 @@ class Schedule:
 
     def _missing_runs(self, row: Row) -> list[Task]:
         missing = []
-        for seed in self._plan.seeds:
+        for seed in row.seeds or self._plan.seeds:
             task = self._task(row, row.entry.with_settings(seed=seed), f"seed {seed}")
             row.runs.append(run := KeptRun(folder := task.folder(self._out)))
             if folder not in self._rows_of_run and (damaged := KeptRun(folder).damaged_file()):

@@ -1,7 +1,8 @@
 """Matrix factorisation: three baselines, the first task of TAMMF, and the long-term branch of AM_LST."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -73,6 +74,9 @@ class BiasedMF(LeanRatingModel):
     def targets(self, rows: Interaction) -> Tensor:
         return (rows[self.RATING] - self.mean) / self.deviation
 
+    def training_targets(self, rows: Interaction) -> Tensor:
+        return self.targets(rows)
+
     def look_up(self, tables: Pair, rows: Interaction) -> tuple[Tensor, Pair]:
         """Each row's summed biases, and its user's and its item's vector."""
         user, item = (table.index_select(0, ids) for table, ids in zip(tables, self.ids(rows), strict=True))
@@ -121,7 +125,7 @@ class BiasedMF(LeanRatingModel):
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         tables = self.tables()
-        errors = self(tables, interaction) - self.targets(interaction)
+        errors = self(tables, interaction) - self.training_targets(interaction)
         rmse = (distributed.global_mean(errors.square().mean(dim=1), len(interaction)) + _TINY).sqrt().mean()
         if self.prior is not None:
             self.prior.observe(errors.mean(dim=0))
@@ -152,16 +156,45 @@ class PMF(BiasedMF):
 
 class LFMSettings(FactorisationSettings):
     reg_weight: NonNegativeFloat
+    sgd_rate: PositiveFloat | None
 
 
 class LFM(BiasedMF):
     """The latent factor model: AM_LST's long-term branch alone.
 
-    Each rating adds  reg_weight / 2 * (|p_u|^2 + |q_i|^2)  to its squared error.
+    Each rating adds  reg_weight / 2 * (|p_u|^2 + |q_i|^2)  to its squared error. With `sgd_rate`, a step
+    follows the summed gradients of a batch's ratings, and the run's optimiser leaves the factors alone.
     """
 
     settings_class = LFMSettings
     settings: LFMSettings
+
+    def calculate_loss(self, interaction: Interaction) -> Tensor:
+        if self.settings.sgd_rate is None:
+            return super().calculate_loss(interaction)
+        tables = self.tables()
+        errors = self(tables, interaction)[0] - self.targets(interaction)
+        squares = sum(vectors.square().sum(dim=1) for vectors in self.look_up(tables, interaction)[1])
+        loss = (errors.square() + self.settings.reg_weight / 2 * squares).mean()
+        if self.prior is not None:
+            self.prior.observe(errors)
+        return loss + super().penalty(tables) / self.graph.row_count
+
+    @contextmanager
+    def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+        with super().training_epoch(epoch, steps, optimizer), ExitStack() as hooks:
+            if self.settings.sgd_rate is not None:
+                descend = partial(self._descend, self.settings.sgd_rate * self.graph.row_count / steps)
+                hooks.enter_context(optimizer.register_step_pre_hook(descend))
+            yield
+
+    @torch.no_grad()
+    def _descend(self, rate: float, *_: object) -> None:
+        for name, parameter in self.named_parameters():
+            # What many rows share would get the sum of all their steps, and diverge.
+            if name.endswith(".own") and parameter.grad is not None:
+                parameter.add_(parameter.grad, alpha=-rate)
+                parameter.grad = None
 
     def penalty(self, tables: Pair) -> Tensor:
         penalty = super().penalty(tables)

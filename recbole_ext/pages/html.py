@@ -29,6 +29,12 @@ def render(template: str, **content: Any) -> str:
 
 def picture(draw: Callable[[Any], None], height: float) -> str:
     """The address, for an img tag, of what `draw` puts on Matplotlib's axes."""
+    drawn = svg(lambda figure: draw(figure.subplots()), height)
+    return "data:image/svg+xml;base64," + base64.b64encode(drawn.encode()).decode()
+
+
+def svg(draw: Callable[[Any], None], height: float) -> str:
+    """What `draw` puts on a Matplotlib figure."""
     # Matplotlib takes a second to import, which only pages should pay.
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -37,6 +43,6 @@ def picture(draw: Callable[[Any], None], height: float) -> str:
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure((7.5, height), layout="constrained")
-        draw(figure.subplots())
+        draw(figure)
         figure.savefig(file, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    return file.getvalue().decode()

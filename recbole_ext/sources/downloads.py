@@ -1,4 +1,4 @@
-"""Where the papers' data sets are published, and fetching them."""
+"""Where the papers' data sets and word vectors are published, and fetching them."""
 
 from pathlib import Path
 from time import sleep
@@ -64,7 +64,15 @@ KNOWN_HASHES = {
     "ml-100k.zip": "md5:0e33842e24a9c977be4e0107933c0723",
     "ml-1m.zip": "md5:c4d9eecfca2ab87c1945afe126590906",
     "ml-10m.zip": "md5:ce571fd55effeba0271552578f2648bd",
+    # From gensim-data's list.
+    "glove-wiki-gigaword-100.gz": "md5:40ec481866001177b8cd4cb0df92924f",
 }
+GLOVE = "glove"
+GLOVE_CREDIT = (
+    "GloVe is by Pennington, Socher and Manning: 100 numbers a word, from Wikipedia 2014 and Gigaword 5."
+)
+_GLOVE_FOLDER = "https://github.com/RaRe-Technologies/gensim-data/releases/download/glove-wiki-gigaword-100"
+_GLOVE_FILE = "glove-wiki-gigaword-100.gz"
 _SECONDS_BEFORE_RETRIES = (1, 2, 4)
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _DOUBAN = "https://www.kaggle.com/datasets/fengzhujoey/douban-datasetratingreviewside-information"
@@ -87,12 +95,13 @@ def fetch(name: str, out: Path, cache: Path | None, mirror: str | None, options:
             f"unpack it into a FOLDER, and run: recbole-ext convert {arguments} --name={name}"
         )
     if name not in DOWNLOADS:
-        hint = suggest(name, [*DOWNLOADS, *BEHIND_TERMS]) or "`recbole-ext fetch --help` lists them."
+        hint = suggest(name, [*DOWNLOADS, *BEHIND_TERMS, GLOVE]) or "`recbole-ext fetch --help` lists them."
         raise SettingError(f"There is no download named {name!r}. {hint}")
     check_destination(name, out, options.overwrite)
     download = DOWNLOADS[name]
     folder = (mirror or download.folder).rstrip("/")
-    paths = [_retrieve(f"{folder}/{file}", cache) for file in download.files]
+    remedy = "Try again, give --mirror, or get the file yourself and use `recbole-ext convert`."
+    paths = [_retrieve(f"{folder}/{file}", cache, remedy) for file in download.files]
     try:
         source = READERS[download.format](paths[0], paths[1] if paths[1:] else None, options)
         source.interactions.notes.append(download.credit)
@@ -103,14 +112,21 @@ def fetch(name: str, out: Path, cache: Path | None, mirror: str | None, options:
         raise DataError(f"{error}\nTo download anew, delete {' and '.join(map(str, paths))}.") from None
 
 
-def _retrieve(address: str, cache: Path | None) -> Path:
+def glove_file(cache: Path | None = None, mirror: str | None = None) -> Path:
+    """The file of GloVe's vectors, which is downloaded unless the cache has it."""
+    remedy = "Run `recbole-ext fetch glove`, perhaps with --mirror, or give word_vectors a file of your own."
+    # A fixed name lets a run find what came from a mirror.
+    return _retrieve(f"{(mirror or _GLOVE_FOLDER).rstrip('/')}/{_GLOVE_FILE}", cache, remedy, _GLOVE_FILE)
+
+
+def _retrieve(address: str, cache: Path | None, remedy: str, name: str | None = None) -> Path:
     # Its log would urge users to pin the hash of whatever has arrived.
     pooch.get_logger().setLevel("WARNING")
     folder = cache.expanduser() if cache else pooch.os_cache("recbole-ext")
     known, waits = KNOWN_HASHES.get(address.rpartition("/")[2]), list(_SECONDS_BEFORE_RETRIES)
     while True:
         try:
-            return Path(pooch.retrieve(address, known, path=folder, progressbar=True))
+            return Path(pooch.retrieve(address, known, name, folder, progressbar=True))
         except (OSError, ValueError) as error:
             if waits and _may_pass(error):
                 sleep(waits.pop(0))
@@ -118,10 +134,7 @@ def _retrieve(address: str, cache: Path | None) -> Path:
             cause = str(error)[:200]
             if "hash" in cause and not isinstance(error, requests.RequestException):
                 cause = f"it is not the publisher's file, whose hash is {known}"
-            raise DataError(
-                f"Cannot download {address} ({cause}). Try again, give --mirror, "
-                "or get the file yourself and use `recbole-ext convert`."
-            ) from None
+            raise DataError(f"Cannot download {address} ({cause}). {remedy}") from None
 
 
 def _may_pass(error: Exception) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from recbole_ext.data.text.gensim_log import quiet_gensim
 from recbole_ext.data.text.tokens import fold
 from recbole_ext.errors import DataError
+from recbole_ext.sources.downloads import GLOVE, glove_file
 
 _GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)-[a-z0-9-]+")
 _MARKED_KEYS = {"conceptnet-": "/c/en/word", "word2vec-ruscorpora": "word_NOUN"}
@@ -79,6 +80,8 @@ def _pretrained(source: str, wanted: set[str]) -> Entries:
     from gensim.models import KeyedVectors
 
     path = Path(source).expanduser().absolute()
+    if source.lower() == GLOVE and not path.is_file():
+        path = glove_file()
     if path.is_file():
         try:
             if not path.name.lower().endswith((".bin", ".bin.gz")):
@@ -100,7 +103,7 @@ def _pretrained(source: str, wanted: set[str]) -> Entries:
     else:
         raise DataError(
             f"word_vectors is {source!r}, but there is no file {path}. "
-            "Give a file, or a gensim-data name such as glove-wiki-gigaword-100."
+            "Give a file, glove, or a gensim-data name such as glove-wiki-gigaword-100."
         )
     if not np.isfinite(vectors.vectors).all():
         raise DataError(f"{source} holds numbers that are not finite. {_FORMATS}")

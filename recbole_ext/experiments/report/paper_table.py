@@ -154,6 +154,8 @@ def _caption(report: Report, has_ranks: bool) -> str:
     if len(found.tuned):
         sentences.append(
             f"Each tuned model had a budget of {counted(report.trials, 'trial')} on validation data."
+            if report.trials
+            else f"Tuned on validation data: {listed(list(found.tuned['model'].unique()))}."
         )
     if found.failures:
         sentences.append(f"Left out after a failure: {listed(list(found.failures))}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, pad
 
@@ -33,6 +33,8 @@ _RATINGS_A_STEP = 8192
 _SCORES_A_STEP, _FEWEST_RANKINGS = 2**17, 16
 _SCORES_FUSED = 2**18
 _CHOSEN = "chosen"
+# Ratings lie too close together to be logits as they are.
+_SHARPNESS = 4.0
 
 
 class AM_LSTSettings(LFMSettings, ShortTermSettings):
@@ -42,6 +44,7 @@ class AM_LSTSettings(LFMSettings, ShortTermSettings):
     item_links: bool
     warm_up_epochs: NonNegativeInt
     fusion_epochs: PositiveInt
+    fusion_ranking_weight: NonNegativeFloat
 
 
 class AM_LST(RatingBase, SequentialRecommender):
@@ -71,7 +74,9 @@ class AM_LST(RatingBase, SequentialRecommender):
         self._rehearsal: list[ItemLinks] = []
         # The first fusion gives ratings, and the last one ranks.
         of_ranking = (0.0, 1.0) if self.links is None else (1.0, 0.6)
-        first_weights = [(0.5, 0.5), of_ranking] if settings.separate_read_outs else [(1.0, 0.0)]
+        # Were the GRU left out at first, validation by RMSE would prefer an epoch of the warm-up.
+        of_both = (1.0, 0.25) if settings.fusion_ranking_weight else (1.0, 0.0)
+        first_weights = [(0.5, 0.5), of_ranking] if settings.separate_read_outs else [of_both]
         self.fusions: Any = nn.ModuleList(
             AttentionFusion(weights, settings.attention_size, CONTEXT_SIZE * settings.attention_context)
             if settings.attention
@@ -178,7 +183,10 @@ class AM_LST(RatingBase, SequentialRecommender):
             with torch.no_grad():
                 ends = Interaction({self.USER_ID: held.users, EVENT: held.ends[held.users]})
                 everyone = branches(ends.to(self.device))
-            for number, stage in enumerate((self._rating_stage, self._ranking_stage)[: len(self.fusions)]):
+            stages = [self._rating_stage, self._ranking_stage][: len(self.fusions)]
+            if len(stages) == 1 and self.settings.fusion_ranking_weight:
+                stages = [self._joint_stage]
+            for number, stage in enumerate(stages):
                 with self._averaged(1 + number, optimizer, _FUSION_STEPS):
                     yield stage(dataset, everyone)
 
@@ -203,17 +211,29 @@ class AM_LST(RatingBase, SequentialRecommender):
         return _samples(len(rows), _RATINGS_A_STEP), loss
 
     @torch.no_grad()
-    def _ranking_stage(self, dataset: HistoryDataset, everyone: Interests) -> Stage:
+    def _ranking_stage(self, dataset: HistoryDataset, everyone: Interests, sharpness: float = 1.0) -> Stage:
         held = self.fusion_rows
 
         def loss(batch: Interaction) -> Tensor:
             with torch.no_grad():
                 interests = everyone.rows(batch[_CHOSEN])
                 scores = interests.of_all_items(*self._rehearsal)
-            fused = self.fusions[1](scores, interests.context().unsqueeze(1))
-            return held.ranking_loss(dataset, batch[_CHOSEN].cpu(), fused)
+            fused = self.fusions[-1](scores, interests.context().unsqueeze(1))
+            return held.ranking_loss(dataset, batch[_CHOSEN].cpu(), sharpness * fused)
 
         return _samples(len(held.users), max(_SCORES_A_STEP // self.n_items, _FEWEST_RANKINGS)), loss
+
+    def _joint_stage(self, dataset: HistoryDataset, everyone: Interests) -> Stage:
+        """One score is both a rating and a place in a ranking, so its fusion is fitted to both."""
+        of_ratings, rating_loss = self._rating_stage(dataset, everyone)
+        batches, ranking_loss = self._ranking_stage(dataset, everyone, _SHARPNESS)
+        samples = iter(of_ratings)
+
+        def loss(batch: Interaction) -> Tensor:
+            ratings = next(samples).to(self.device)
+            return rating_loss(ratings) + self.settings.fusion_ranking_weight * ranking_loss(batch)
+
+        return batches, loss
 
 
 def _samples(count: int, size: int) -> list[Interaction]:

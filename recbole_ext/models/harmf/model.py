@@ -1,4 +1,4 @@
-"""HARMF, from Tian and Wu's paper on dual-regularised rating prediction, and its two baselines."""
+"""HARMF, from Tian and Wu's paper on dual-regularised rating prediction, and two baselines."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -66,6 +66,15 @@ class HARMF(Listing, LeanRatingModel):
             self.logger.warning(
                 f"train_batch_size is {settings.train_batch_size}, but here it counts users or items with "
                 "all their text, and not ratings. Leave it out, or a step may take gigabytes."
+            )
+        if (
+            config["preset"] == "paper"
+            and not settings.word_vectors
+            and not isinstance(dataset, StoredDataset)
+        ):
+            self.logger.warning(
+                "The paper reads words as GloVe vectors, but this run trains Word2Vec on your text. "
+                "For the published form, pass --word_vectors=glove."
             )
         self.mean, self.deviation = self.standardisation(rows, settings.standardise)
         targets = (rows[self.RATING] - self.mean) / self.deviation
@@ -204,17 +213,31 @@ class HARMF(Listing, LeanRatingModel):
     def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
         if not self.weights.any():
             self._start()
-        passes = [self._batches(side) for side in self.sides]
+        passes = [
+            [batch for _ in range(self.settings.encoder_passes) for batch in self._batches(side)]
+            for side in self.sides
+        ]
         span = self.settings.averaging_epochs * sum(map(len, passes))
         with averaged(list(self.encoders.parameters()), self.live_weights, optimizer, span):
             for entities in passes:
                 yield entities, self.calculate_loss
         self.eval()
         means = [self.prior_means(side) for side in SIDES]
+        self._log_fit(means)
         if self.field_priors is not None:
             means = self.field_priors.refit(self.ratings, self.tables, means, self.weights)
         self.ratings.sweep(self.tables, means, self.weights, self.settings.als_sweeps)
         self._refit_users(means[ITEM])
+
+    def _log_fit(self, means: list[Tensor]) -> None:
+        """An encoder that has learnt nothing explains 0%."""
+        for side in self.sides:
+            rated, first = self.ratings.counts(side) > 0, 0 if self.settings.biases else 1
+            table, mean = self.tables[side][rated, first:], means[side][rated, first:]
+            left = (table - mean).square().sum() / (table - table.mean(dim=0)).square().sum().clamp(min=1e-12)
+            self.logger.info(
+                f"The {SIDE_NAMES[side]} encoder explains {1 - left:z.0%} of its factors' variance."
+            )
 
     def _refit_users(self, item_means: Tensor) -> None:
         """Some users pick better items than their text suggests. For a rated item, V already says so."""

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
 from recbole_ext.layers.dropout import ByteDropout
 from recbole_ext.ragged import firsts_of, spans
@@ -26,6 +27,11 @@ class RaggedBiGRU(nn.GRU):
         firsts = firsts_of(lengths)[order][rank]
         places = torch.stack([firsts + step, firsts + sorted_lengths[rank] - 1 - step])
 
+        if inputs.is_cuda:
+            # A step of the loop below would launch several kernels, where cuDNN needs one call for all.
+            states = self(PackedSequence(inputs.index_select(0, places[0]), running.cpu()))[0].data
+            return torch.empty_like(states).index_copy(0, places[0], states)
+
         # Both directions run as one batch, laid out [direction, feature, sequence].
         input_weight, state_weight, input_bias, state_bias = (
             torch.stack(pair).view(2, 3 * size, -1).split([2 * size, size], dim=1)
@@ -35,18 +41,18 @@ class RaggedBiGRU(nn.GRU):
         gate_inputs = torch.baddbmm(input_bias[0] + state_bias[0], input_weight[0], packed)
         new_inputs = torch.baddbmm(input_bias[1], input_weight[1], packed)
         widths = running.tolist()
-        states = [inputs.new_zeros(2, size, widths[0])]
+        steps = [inputs.new_zeros(2, size, widths[0])]
         for gates, new in zip(gate_inputs.split(widths, dim=2), new_inputs.split(widths, dim=2), strict=True):
-            state = states[-1][:, :, : new.shape[2]]
+            state = steps[-1][:, :, : new.shape[2]]
             reset, keep = torch.baddbmm(gates, state_weight[0], state).sigmoid().chunk(2, dim=1)
             fresh = torch.addcmul(new, reset, torch.baddbmm(state_bias[1], state_weight[1], state)).tanh()
-            states.append(torch.lerp(fresh, state, keep))
+            steps.append(torch.lerp(fresh, state, keep))
 
         by_place = torch.empty_like(places).scatter_(
             1, places, torch.arange(len(inputs)).to(places).expand(2, -1)
         )
         by_place[1] += len(inputs)
-        flat = torch.cat(states[1:], dim=2).mT.reshape(-1, size)
+        flat = torch.cat(steps[1:], dim=2).mT.reshape(-1, size)
         return flat.index_select(0, by_place.T.flatten()).view(len(inputs), 2 * size)
 
 
@@ -114,6 +120,47 @@ class MaxReader(nn.Module):
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         return _largest(inputs, lengths)
+
+
+class TopicReader(nn.Module):
+    """h = dropout(BiGRU(x)),  a_k = softmax_t(tanh(W h_t + b) . u_k),  topic k = sum_t a_tk (w_k . h_t)
+
+    A sequence gives its topics, and then the logarithms of its softmaxes' denominators, for `TopicJoiner`.
+    """
+
+    def __init__(self, input_size: int, size: int, topics: int, dropout: float) -> None:
+        super().__init__()
+        self.gru = RaggedBiGRU(input_size, size)
+        self.size, width = 2 * topics, 2 * self.gru.hidden_size
+        self.dropout = ByteDropout(dropout)
+        self.attention = nn.Sequential(
+            nn.Linear(width, width), nn.Tanh(), nn.Linear(width, topics, bias=False)
+        )
+        self.values = nn.Linear(width, topics)
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        states = self.dropout(self.gru.states(inputs, lengths))
+        return torch.cat(_attend(self.values(states), self.attention(states), lengths), dim=1)
+
+
+class TopicJoiner(nn.Module):
+    """After a `TopicReader`, it is as if each softmax ran over the words of all the sequences."""
+
+    def __init__(self, topics: int) -> None:
+        super().__init__()
+        self.size = topics
+
+    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
+        return _attend(inputs[:, : self.size], inputs[:, self.size :], lengths)[0]
+
+
+def _attend(values: Tensor, logits: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """For each sequence and column, the mean of the values under the softmax, and the log-sum-exp."""
+    owners, largest = torch.repeat_interleave(lengths), _largest(logits.detach(), lengths)
+    shares = (logits - largest[owners]).exp()
+    sums = torch.zeros_like(largest).index_add(0, owners, shares)
+    sums = sums + (lengths == 0).unsqueeze(1)
+    return torch.zeros_like(largest).index_add(0, owners, shares * values) / sums, largest + sums.log()
 
 
 def _largest(values: Tensor, lengths: Tensor) -> Tensor:

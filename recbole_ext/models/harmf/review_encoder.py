@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.models.harmf.readers import ConvolutionReader, GRUReader, MaxReader
+from recbole_ext.models.harmf.readers import ConvolutionReader, GRUReader, MaxReader, TopicJoiner, TopicReader
 from recbole_ext.models.harmf.text_store import TextStore
 
-Reader = GRUReader | ConvolutionReader | MaxReader
+Reader = GRUReader | ConvolutionReader | MaxReader | TopicReader | TopicJoiner
 
 
 class ReviewEncoder(nn.Module):

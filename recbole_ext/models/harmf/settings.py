@@ -2,7 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, StrictStr, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StrictStr,
+    field_validator,
+)
 
 from recbole_ext.models.listing import ListSettings
 from recbole_ext.settings import Rate, is_unset
@@ -23,6 +31,7 @@ class HARMFSettings(ListSettings):
     lambda_v: Strength
     init_std: PositiveFloat
     als_sweeps: PositiveInt
+    encoder_passes: NonNegativeInt
     train_batch_size: PositiveInt
     text_sides: Literal["both", "user", "item"]
     attention_sides: Literal["both", "user", "item", "neither"]

@@ -74,9 +74,9 @@ class TransferModel(CrossDomainModel):
     def __init__(self, config: Config, dataset: CrossDomainDataset) -> None:
         super().__init__(config, dataset)
         size = getattr(self.settings, "embedding_size", 0)
+        towards_mean = getattr(self.settings, "shrink_to_mean", False)
         self.source, self.target = (
-            SolvedFactors(self.source_rows, size),
-            SolvedFactors(self.target_rows, size),
+            SolvedFactors(rows, size, towards_mean) for rows in (self.source_rows, self.target_rows)
         )
 
     def factorise_domains(self) -> None:

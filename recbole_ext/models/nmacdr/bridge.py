@@ -23,6 +23,22 @@ def two_layers(sizes: tuple[int, int, int], activation: nn.Module, start_at_zero
     return nn.Sequential(nn.Linear(*sizes[:2]), activation, last)
 
 
+class SecondLayer(nn.Module):
+    """A tanh(x) + b, which all users share. Through b, a user of whom little is known gets a usual vector."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(size, size)
+        nn.init.zeros_(self.linear.weight)
+
+    @torch.no_grad()
+    def start_at(self, target_vectors: Tensor) -> None:
+        self.linear.bias.copy_(target_vectors.mean(dim=0))
+
+    def forward(self, bridged: Tensor) -> Tensor:
+        return self.linear(bridged.tanh())
+
+
 def main_axes(vectors: Tensor) -> Tensor:
     """Columns to project onto, because the cost of a shared bridge grows with the sixth power of the size."""
     return torch.linalg.eigh(vectors.double().T @ vectors.double()).eigenvectors[:, -_MOST_AXES:].float()

@@ -19,6 +19,7 @@ from recbole.data.interaction import Interaction
 class CMFSettings(Settings):
     embedding_size: Size
     lambdas: FourLambdas
+    shrink_to_mean: bool
     standardise: bool
     biases: bool
 
@@ -38,7 +39,7 @@ class CMF(CrossDomainModel, SolvedRatingModel):
         both = Ratings(
             (users, items), torch.cat([target.targets, source.targets]), sizes, self.settings.biases
         )
-        self.factors = SolvedFactors(both, self.settings.embedding_size)
+        self.factors = SolvedFactors(both, self.settings.embedding_size, self.settings.shrink_to_mean)
 
     def predict(self, interaction: Interaction) -> Tensor:
         return self.mean + self.deviation * self.factors(self.ids(interaction))

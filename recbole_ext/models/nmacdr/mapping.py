@@ -28,6 +28,7 @@ class MappingSettings(Settings):
     embedding_size: Size
     source_lambdas: FourLambdas
     target_lambdas: FourLambdas
+    shrink_to_mean: bool
     hidden_size: PositiveInt
     train_batch_size: PositiveInt | Literal["auto"]
     standardise: bool

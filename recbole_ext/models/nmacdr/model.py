@@ -13,7 +13,7 @@ from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.lists.events import Events
 from recbole_ext.models.listing import Listing, ListSettings
-from recbole_ext.models.nmacdr.bridge import main_axes, shared_bridge, two_layers
+from recbole_ext.models.nmacdr.bridge import SecondLayer, main_axes, shared_bridge, two_layers
 from recbole_ext.models.nmacdr.enhancement import enhance, latest
 from recbole_ext.models.nmacdr.habits import HABITS
 from recbole_ext.models.nmacdr.list_encoders import AttentionEncoder, MeanEncoder, MultiHeadEncoder
@@ -38,11 +38,19 @@ class NMACDRSettings(MappingSettings, ListSettings):
     encoder: Literal["multi_head", "attention", "mean"]
     n_heads: PositiveInt
     inner_size: PositiveInt
+    bridge_layers: Annotated[int, Field(ge=1, le=2)]
     read_ratings: bool
     mark_borrowed: bool
     leave_one_out: bool
     absolute_error_weight: NonNegativeFloat
     list_neighbours: Annotated[int, Field(ge=1, le=5000)]
+
+    @field_validator("bridge_layers")
+    @classmethod
+    def _suits_the_start(cls, layers: int, others: ValidationInfo) -> int:
+        if layers > 1 and others.data.get("linear_start"):
+            raise ValueError("1, unless linear_start is False")
+        return layers
 
     @field_validator("n_heads")
     @classmethod
@@ -87,6 +95,7 @@ class NMACDR(Listing, MappingModel):
         self.meta: Any = two_layers(
             (size, settings.hidden_size, self.linear.numel()), nn.ReLU(), settings.linear_start
         )
+        self.second_layer = SecondLayer(len(self.linear)) if settings.bridge_layers == 2 else nn.Identity()
 
     def make_lists(self, config: Config) -> NeighbourLists:
         settings, (users, items) = self.settings, self.source_rows.ids.numpy()
@@ -129,7 +138,7 @@ class NMACDR(Listing, MappingModel):
         """Return W_u u_s, each user's vector in the target domain."""
         preferences = self.encoder(self.embed(users), self.histories[users] > 0)
         bridges = self.linear + self.meta(preferences).view(-1, *self.linear.shape)
-        return (bridges * self.source_vectors[users].unsqueeze(1)).sum(dim=2)
+        return self.second_layer((bridges * self.source_vectors[users].unsqueeze(1)).sum(dim=2))
 
     def score(self, bridged: Tensor, items: Tensor) -> Tensor:
         """`items` are rows of the target's table."""
@@ -183,6 +192,8 @@ class NMACDR(Listing, MappingModel):
             self._borrow_from_neighbours()
         if self.settings.linear_start:
             self._solve_shared_bridge()
+        if isinstance(self.second_layer, SecondLayer):
+            self.second_layer.start_at(self.with_constant(self.target.tables[USER][self.shared_users()]))
 
     def _solve_shared_bridge(self) -> None:
         users, settings = self.shared_users(), self.settings

@@ -15,13 +15,16 @@ _SWEEPS = 10
 
 
 class SolvedFactors(nn.Module):
-    """Minimises the squared error plus L2, which has a lambda for each kind of column of each table."""
+    """Minimises the squared error plus L2, which has a lambda for each kind of column of each table.
+
+    The L2 pulls the vectors towards zero or, `towards_mean`, towards those that predict the mean rating.
+    """
 
     lambdas: Tensor
 
-    def __init__(self, ratings: Ratings, size: int) -> None:
+    def __init__(self, ratings: Ratings, size: int, towards_mean: bool) -> None:
         super().__init__()
-        self.ratings, self.size = ratings, size
+        self.ratings, self.size, self.towards_mean = ratings, size, towards_mean
         self.tables: Any = nn.ParameterList(
             nn.Parameter(torch.zeros(count, 1 + size), requires_grad=False) for count in ratings.sizes
         )
@@ -37,20 +40,26 @@ class SolvedFactors(nn.Module):
 
     def solve(self, given: Sequence[float | None]) -> Lambdas:
         """Lambdas that are None are chosen by cross-validation."""
-        lambdas = choose_lambdas(self.ratings, given, self.size, _INIT_STD, towards_zero=True)
+        lambdas = choose_lambdas(
+            self.ratings, given, self.size, _INIT_STD, towards_zero=not self.towards_mean
+        )
         self.lambdas.copy_(torch.tensor(lambdas))
         for table, first in zip(self.tables, self.ratings.first_tables(self.size, _INIT_STD), strict=True):
             table.copy_(first)
-        zeros = [torch.zeros_like(table) for table in self.tables]
-        self.ratings.sweep(self.tables, zeros, self.weights, _SWEEPS)
+        self.ratings.sweep(self.tables, self.prior_means(), self.weights, _SWEEPS)
         return lambdas
+
+    def prior_means(self) -> list[Tensor]:
+        if self.towards_mean:
+            return self.ratings.level_tables(self.size)
+        return [torch.zeros_like(table) for table in self.tables]
 
     def forward(self, ids: Pair) -> Tensor:
         return self.ratings.predict(self.tables, ids)
 
     def fold_in(self, user: int, items: Tensor, targets: Tensor) -> None:
-        weights, rated = self.weights[USER], self.tables[ITEM][items]
-        self.tables[USER][user] = solve_user(rated, targets, self.ratings.biases, 0 * weights, weights)
+        rated, mean = self.tables[ITEM][items], self.prior_means()[USER][user]
+        self.tables[USER][user] = solve_user(rated, targets, self.ratings.biases, mean, self.weights[USER])
 
     def training_error(self) -> float:
         users, items = self.ratings.ids

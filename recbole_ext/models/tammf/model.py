@@ -40,6 +40,7 @@ class TAMMFSettings(FactorisationSettings, ListSettings):
     curve_k: PositiveFloat
     curve_c: Annotated[float, Field(gt=0, le=10)]
     replay: Literal["periodic", "random", "none"] | None
+    replay_use: Literal["mix", "average", "distil"]
     replay_interval: PositiveInt
     replay_pool_size: Annotated[int, Field(ge=1, le=1000)]
     replay_weight: Share
@@ -99,6 +100,7 @@ class TAMMF(Listing, BiasedMF):
         # Without times no rating is more recent than another, and the user's bias is all the mood there is.
         self.mood_gain = nn.Parameter(torch.zeros(())) if settings.rating_residuals and self.TIME else None
         self.pool = None
+        self._teacher: list[Tensor] | None = None
         if settings.replay in ("periodic", "random"):
             self.pool = ReplayPool([side.own for side in self.factors], settings.replay_pool_size)
         if self.fields is not None:
@@ -163,14 +165,35 @@ class TAMMF(Listing, BiasedMF):
 
     @contextmanager
     def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:
-        vectors = [side.own for side in self.factors]
-        with super().training_epoch(epoch, steps, optimizer):
-            # Storing comes second, so that a replay never draws the current vectors.
-            if self.pool is not None and epoch:
-                if self._replay_is_due(epoch):
-                    self.pool.replay(vectors, self.settings.replay_weight)
-                self.pool.store(vectors)
+        with super().training_epoch(epoch, steps, optimizer), self._replaying(epoch):
             yield
+
+    @contextmanager
+    def _replaying(self, epoch: int) -> Iterator[None]:
+        pool, settings, vectors = self.pool, self.settings, [side.own for side in self.factors]
+        if pool is not None and epoch:
+            if settings.replay_use == "average":
+                pool.put_latest(vectors)
+            if self._replay_is_due(epoch) and len(pool.held):
+                if settings.replay_use == "distil":
+                    self._teacher = [table.clone() for table in pool.draw(vectors)]
+                else:
+                    pool.replay(vectors, settings.replay_weight)
+            # Storing comes second, so that a replay never draws the current vectors.
+            if settings.replay_use != "average":
+                pool.store(vectors)
+        yield
+        self._teacher = None
+        if pool is not None and settings.replay_use == "average":
+            pool.store(vectors)
+            pool.put_mean(vectors)
+
+    def training_targets(self, rows: Interaction) -> Tensor:
+        """In an epoch that distils, a snapshot's predictions are mixed into the ratings."""
+        if self._teacher is None:
+            return self.targets(rows)
+        taught = super().forward((self._teacher[USER], self._teacher[ITEM]), rows)[0].detach()
+        return self.targets(rows).lerp(taught, self.settings.replay_weight)
 
     def _replay_is_due(self, epoch: int) -> bool:
         interval = self.settings.replay_interval

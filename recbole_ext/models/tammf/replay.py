@@ -22,10 +22,32 @@ class ReplayPool(nn.Module):
         self.snapshots[int(self.stored) % len(self.snapshots)] = torch.cat(list(tables))
         self.stored += 1
 
+    @property
+    def held(self) -> Tensor:
+        return self.snapshots[: int(self.stored)]
+
+    def draw(self, tables: Sequence[Tensor]) -> Sequence[Tensor]:
+        """A snapshot of these tables, drawn at random. The pool must not be empty."""
+        return _parts_of(self.held[int(torch.randint(len(self.held), ()))], tables)
+
     @torch.no_grad()
     def replay(self, tables: Sequence[Tensor], weight: float) -> None:
         """Move the tables `weight` of the way to a snapshot drawn at random, if there is one."""
-        if held := min(int(self.stored), len(self.snapshots)):
-            snapshot = self.snapshots[int(torch.randint(held, ()))]
-            for table, past in zip(tables, snapshot.split([len(table) for table in tables]), strict=True):
+        if len(self.held):
+            for table, past in zip(tables, self.draw(tables), strict=True):
                 table.lerp_(past, weight)
+
+    @torch.no_grad()
+    def put_mean(self, tables: Sequence[Tensor]) -> None:
+        for table, mean in zip(tables, _parts_of(self.held.mean(dim=0), tables), strict=True):
+            table.copy_(mean)
+
+    @torch.no_grad()
+    def put_latest(self, tables: Sequence[Tensor]) -> None:
+        latest = self.snapshots[(int(self.stored) - 1) % len(self.snapshots)]
+        for table, stored in zip(tables, _parts_of(latest, tables), strict=True):
+            table.copy_(stored)
+
+
+def _parts_of(snapshot: Tensor, tables: Sequence[Tensor]) -> Sequence[Tensor]:
+    return snapshot.split([len(table) for table in tables])

@@ -1,0 +1,3 @@
+# The settings are in HARMF.yaml. attention_sides and attention_levels have no effect.
+text_sides: both
+list_readout: False

@@ -1,0 +1,54 @@
+# What `recbole-ext reproduce TAMMF` runs. recbole_ext/papers/paper.py explains the keys.
+datasets: [filmtrust, ml-100k, ml-latest-small, ml-1m]
+metrics: [rmse, mae]
+settings:
+  protocol: rating
+  eval_args: {split: {RS: [0.7, 0.1, 0.2]}}   # The paper's 80/20, with validation taken from the 80.
+
+rows:
+  TAMMF+: {model: TAMMF, settings: {preset: paper}}
+  TAMMF: {like: TAMMF+, settings: {replay: none}}
+  TAMMF+ (no decay): {like: TAMMF+, settings: {time_decay: False}}
+  TAMMF+ (factorisation alone): {like: TAMMF+, settings: {tasks: factorisation}}
+  GCN: {like: TAMMF, settings: {tasks: attention, dropout_prob: 0.2}}
+  ItemCF:
+    model: ItemCF
+    search: {n_neighbours: [200, 800], shrink: [0.1, 0.5]}
+  PMF:
+    model: PMF
+    settings: {preset: paper, embedding_size: 128, weight_decay: 0.0001}
+    search: {weight_decay: [0.00002, 0.0001, 0.0003]}
+  # The paper's SVD is a dot product too. Here its L2 counts once a rating, and PMF's once a vector.
+  SVD:
+    model: LFM
+    settings: {preset: paper, embedding_size: 128, sgd_rate: 0.005, train_batch_size: 256}
+    search: {reg_weight: [0.1, 0.2, 0.3]}
+  MLP:
+    model: NeuMF
+    settings: {mf_train: False, dropout_prob: 0.2, train_batch_size: 1024, stopping_step: 5}
+    search: {weight_decay: [0.0, 0.00001]}
+  NeuMF:
+    model: NeuMF
+    settings: {dropout_prob: 0.0, train_batch_size: 1024, stopping_step: 5}
+    search: {weight_decay: [0.0, 0.00001, 0.00005]}
+  DeepCF:
+    model: DeepCF
+    search: {weight_decay: [0.0001, 0.001, 0.003]}
+
+claims:
+  - &rival {text: TAMMF+ beats ItemCF, model: TAMMF+, rival: ItemCF, control: TAMMF+ (factorisation alone)}
+  - {<<: *rival, text: TAMMF+ beats PMF, rival: PMF}
+  - {<<: *rival, text: TAMMF+ beats SVD, rival: SVD}
+  - {<<: *rival, text: TAMMF+ beats MLP, rival: MLP}
+  - {<<: *rival, text: TAMMF+ beats NeuMF, rival: NeuMF}
+  - {<<: *rival, text: TAMMF+ beats DeepCF, rival: DeepCF}
+  - {text: Two tasks beat attention alone, model: TAMMF, rival: GCN, control: GCN}
+  - {<<: *rival, text: Two tasks beat factorisation alone, rival: TAMMF+ (factorisation alone)}
+  - {text: The forgetting curve helps, model: TAMMF+, rival: &steady TAMMF+ (no decay), control: *steady}
+  - {text: Replay helps, model: TAMMF+, rival: TAMMF, control: TAMMF}
+
+studies:
+  - {section: "2.5", of: TAMMF+, setting: dropout_prob, values: [0.0, 0.15, 0.3, 0.5]}
+  - {section: "2.5", of: TAMMF+, setting: replay_interval, values: [2, 5, 10]}
+  - {section: "2.5", of: TAMMF+, setting: embedding_size, values: [32, 64, 128, 256]}
+  - {of: TAMMF+, setting: replay_use, values: [mix, average, distil]}

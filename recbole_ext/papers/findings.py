@@ -1,0 +1,129 @@
+"""What `reproduce` found, on the terminal and in its folder."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from recbole_ext.experiments.report.content import Report, spelt
+from recbole_ext.experiments.report.paper_table import PaperTable
+from recbole_ext.files import filling, write_text
+from recbole_ext.pages import html
+from recbole_ext.pages.tables import as_csv, as_markdown, as_text, markdown
+from recbole_ext.papers import figures
+from recbole_ext.papers.paper import Paper
+
+_METHOD = (
+    "A gain is the model's lead over the rival on the test rows, with its 95% interval. Each claim is tested by "
+    "itself. It holds only if the model is also clearly ahead of its control, which lacks the cause that the "
+    "paper names."
+)
+_OF_STUDIES = (
+    "These are validation scores with one seed, so small differences are noise. * marks the value in use."
+)
+_FIGURES = ("verdicts.svg", "studies.svg")
+
+
+def with_interval(verdict: Any) -> str:
+    """Of a row of verdicts.csv."""
+    return (
+        ""
+        if pd.isna(verdict.gain)
+        else f"{verdict.gain:+z.1f}% ({verdict.low:+z.1f} to {verdict.high:+z.1f})"
+    )
+
+
+def study_lines(studies: pd.DataFrame) -> pd.DataFrame:
+    """A line for each study and metric of studies.csv."""
+    lines = []
+    for (dataset, model, setting, metric), points in studies.groupby(
+        ["dataset", "model", "setting", "metric"], sort=False
+    ):
+        scores = (
+            f"{point.value}{'*' * point.is_used}: "
+            + ("failed" if pd.isna(point.valid_score) else f"{point.valid_score:.4f}")
+            for point in points.itertuples()
+        )
+        lines.append((dataset, model, setting, spelt(metric), "; ".join(scores)))
+    return pd.DataFrame(lines, columns=["data set", "model", "setting", "metric", "scores"])
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`changes` are the caller's settings, which replace the paper's."""
+
+    paper: Paper
+    report: Report
+    verdicts: pd.DataFrame
+    studies: pd.DataFrame
+    mean_errors: pd.DataFrame
+    changes: dict[str, Any]
+    failed_points: list[str]
+
+    @property
+    def failures(self) -> list[str]:
+        return [*self.report.failures, *self.failed_points]
+
+    @property
+    def notes(self) -> list[str]:
+        found, notes = self.report.found, [_METHOD]
+        if others := [dataset for dataset in found.datasets if dataset not in self.paper.datasets]:
+            notes.append(
+                f"The paper did not use {', '.join(others)}, so a verdict there is about other data."
+            )
+        if absent := sorted(set(self.verdicts["dataset"]) - {row.dataset for row in self.report.plan.rows}):
+            notes.append(f"Not found, and so not shown here: {', '.join(absent)}.")
+        if self.changes:
+            changes = ", ".join(f"{key}={value}" for key, value in self.changes.items())
+            notes.append(f"Your settings replace the paper's: {changes}.")
+        return [*notes, *self.report.notes]
+
+    def _scores(self) -> PaperTable:
+        return PaperTable.of(self.report, self.report.found.datasets, self.report.table_metrics)
+
+    def _claims(self) -> dict[str, pd.DataFrame]:
+        columns = ["claim", "metric", "claimed", "gain", "verdict", "control", "reason"]
+        tables = {}
+        for dataset in self.report.found.datasets:
+            rows = self.verdicts[self.verdicts["dataset"] == dataset]
+            gains = list(map(with_interval, rows.itertuples()))
+            tables[dataset] = rows.assign(metric=rows["metric"].map(spelt), gain=gains)[columns]
+        return tables
+
+    def as_text(self) -> str:
+        parts = [f"{self.paper.name}'s paper: {self.report.title}", f"Scores\n{self._scores().as_text()}"]
+        parts += [f"Studies. {_OF_STUDIES}\n{as_text(study_lines(self.studies))}"] * bool(len(self.studies))
+        parts += [
+            f"Verdicts on {name}\n{as_text(table.iloc[:, :5])}" for name, table in self._claims().items()
+        ]
+        return "\n\n".join([*parts, "\n".join(self.notes)])
+
+    def write(self, out: Path) -> None:
+        files = {
+            f"{name}.csv": as_csv(getattr(self, name)) for name in ("verdicts", "studies", "mean_errors")
+        }
+        page = [
+            f"# {markdown(self.paper.name)}'s paper: {markdown(self.report.title)}",
+            self._scores().as_markdown(),
+        ]
+        page += [
+            f"## Verdicts on {markdown(name)}\n\n{as_markdown(table)}"
+            for name, table in self._claims().items()
+        ]
+        if len(judged := self.verdicts.dropna(subset="gain")):
+            files["verdicts.svg"] = html.svg(
+                partial(figures.draw_verdicts, judged), figures.height_of_verdicts(judged)
+            )
+            page.append("![Each claim's gain and its interval](verdicts.svg)")
+        if len(self.studies):
+            files["studies.svg"] = html.svg(
+                partial(figures.draw_studies, self.studies), figures.height_of_studies(self.studies)
+            )
+            page += ["## Studies", markdown(_OF_STUDIES), as_markdown(study_lines(self.studies))]
+            page.append("![Validation scores by setting](studies.svg)")
+        page += ["## Notes", *map(markdown, [*self.notes, *self.failures, self.report.command])]
+        with filling(out, _FIGURES, "verdicts.md") as draft:
+            for name, text in (files | {"verdicts.md": "\n\n".join(page) + "\n"}).items():
+                write_text(draft / name, text)
