@@ -1,4 +1,4 @@
-# The other settings are in HARMF.yaml.
+# The other settings are in HARMF.yaml. Those of its attention have no effect.
 text_sides: item
 list_readout: False
 learning_rate: 0.0002           # Its features are larger than a GRU's, so the same step goes further.

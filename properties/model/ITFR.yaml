@@ -11,7 +11,7 @@ initializer_range: 0.02         # Standard deviation of the first embeddings.
 max_interval: 31                # K
 selected_features: ~            # Item fields to use. ~: those that load_col lists, or else all in the file.
 text_features: ~                # The fields that are running text. ~: judged by their words.
-n_topics: 32
+n_topics: 32                    # An item takes the nearest five, so with five or fewer all items get one vector.
 
 # Additions
 intervals: log                  # log: floor(log2(1 + seconds)). personal: the paper's, in the smallest gap.

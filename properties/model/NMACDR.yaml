@@ -13,7 +13,7 @@ encoder: multi_head             # mean is the ablation without multi-head attent
 n_heads: 2
 inner_size: 32                  # Width of the encoder's feed-forward network.
 hidden_size: 50                 # Width of the meta network.
-bridge_layers: 1                # 2 adds a layer that all users share. That needs linear_start: False.
+bridge_layers: 1                # 2 adds a layer that all users share.
 
 # Additions
 standardise: True               # Fit each domain's ratings less their mean, over their standard deviation.
@@ -33,7 +33,6 @@ weight_decay: 0.003
 train_batch_size: auto          # Ratings in a step, on average. auto: 32 steps an epoch.
 
 legacy_defaults:
-  history_length: 30            # The preset gained values for single data sets.
   shrink_to_mean: False
   bridge_layers: 1
   list_readout: False

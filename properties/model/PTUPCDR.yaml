@@ -12,9 +12,6 @@ search_space:
   hidden_size: [20, 50, 100]
   history_length: [10, 20, 30, 60]
 
-legacy_defaults:
-  history_length: 20
-
 presets:
   paper:
     neighbour_search: auto      # The LSH forest is NMACDR's.

@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
 def serve(arguments: Namespace, extras: list[str]) -> None:
     refuse_extras(arguments, extras)
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise SettingError('serve needs FastAPI and Uvicorn. In the clone, run: pip install ".[serve]"')
+        raise SettingError("serve needs FastAPI and Uvicorn. Run: pip install fastapi uvicorn")
     import uvicorn
 
     from recbole_ext.inference.recommender import load

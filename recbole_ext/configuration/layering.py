@@ -23,6 +23,7 @@ from recbole.config import Config
 from recbole.utils import ModelType, dataset_arguments, evaluation_arguments
 
 _RECBOLES_DATA_PATH = "dataset"
+_OF_STOPPING = {"epochs", "stopping_step"}
 # These say what the data are and how they are scored. Read on import, since a Config adds to RecBole's list.
 OF_THE_TASK = {
     *dataset_arguments,
@@ -116,6 +117,9 @@ def layer_settings(config: Config) -> Draft:
             shipped.read("dataset", config.dataset, section),
         )
         name_of_data = getattr(config, "name_of_pair", config.dataset)
+        preset = shipped.merge(
+            preset, shipped.section("dataset", name_of_data, f"{section}, {user.get('preset')}")
+        )
         defaults = shipped.merge(
             config.internal_config_dict,
             own_defaults,
@@ -123,8 +127,7 @@ def layer_settings(config: Config) -> Draft:
             {key: value for key, value in for_the_data.items() if key not in declared},
             of_files,
             preset,
-            shipped.section("dataset", name_of_data, f"{section}, {user.get('preset')}"),
-            _as_in_checkpoint(user.get("resume"), model),
+            _as_in_checkpoint(user, model, preset),
         )
         settings = shipped.merge(defaults, user)
     _drop_unusable_negative_sampling(settings, user, model)
@@ -157,14 +160,15 @@ def _load_filtered_fields(settings: dict[str, Any]) -> None:
         settings["unused_col"] = unused | {"inter": [*unused.get("inter", ()), converted.EVENT]}
 
 
-def _as_in_checkpoint(resume: Any, model: type) -> dict[str, Any]:
-    """A run that resumes an earlier release's checkpoint goes on as that release would."""
-    newer = properties.legacy_defaults(model)
-    if newer and resume:
+def _as_in_checkpoint(user: dict[str, Any], model: type, preset: dict[str, Any]) -> dict[str, Any]:
+    """A run that resumes an earlier release's checkpoint goes on as that release would, with its preset."""
+    newer, of_preset = properties.legacy_defaults(model).keys(), preset.keys() - _OF_STOPPING
+    if (newer or of_preset) and (resume := user.get("resume")):
         # The trainer says what is wrong with a file that cannot be read.
         with suppress(OSError, RuntimeError, EOFError, UnpicklingError, KeyError, TypeError):
             stored = torch.load(Path(resume).expanduser(), "cpu", weights_only=False)["config"]
-            return {key: stored[key] for key in newer if key in stored}
+            kept = newer | of_preset if stored["preset"] == user.get("preset") else newer
+            return {key: stored[key] for key in kept if key in stored}
     return {}
 
 

@@ -16,9 +16,9 @@ from recbole_ext.papers import figures
 from recbole_ext.papers.paper import Paper
 
 _METHOD = (
-    "A gain is the model's lead over the rival on the test rows, with its 95% interval. Each claim is tested by "
-    "itself. It holds only if the model is also clearly ahead of its control, which lacks the cause that the "
-    "paper names."
+    "A gain is the model's lead over the rival on the test rows, with its 95% interval. Each claim is tested "
+    "by itself. It holds only if the model is also clearly ahead of its control, which lacks the cause that "
+    "the paper names."
 )
 _OF_STUDIES = (
     "These are validation scores with one seed, so small differences are noise. * marks the value in use."

@@ -33,7 +33,7 @@ class Lead(NamedTuple):
 def judge(
     lead: Lead, over_control: Lead, size: Size | None, seeds: int, is_own_data: bool
 ) -> tuple[str, str]:
-    """The verdict and its reason. Half of a claimed size is enough, since no two experiments agree exactly."""
+    """The verdict and its reason. Half of a claimed size is enough, since no two experiments agree."""
     needed = 0.0 if size is None else size.amount * (lead.other_score / 100 if size.is_percent else 1) / 2
     if seeds < FEWEST_SEEDS:
         return NOT_SHOWN, f"A verdict needs {FEWEST_SEEDS} seeds."

@@ -186,7 +186,7 @@ def fetch(tmp_path, monkeypatch, failures):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         mirror = f"--mirror=http://127.0.0.1:{server.server_port}"
-        yield lambda *arguments: main(["fetch", *arguments, mirror, "--cache=cache"])
+        yield lambda *arguments, cache=("--cache=cache",): main(["fetch", *arguments, mirror, *cache])
         server.shutdown()
 
 
@@ -211,9 +211,25 @@ def test_fetch_retries_checks_the_hash_and_downloads_once(fetch, failures, capsy
     assert rows("amazon-beauty", "item") == [PRODUCT]
 
 
+def test_a_run_finds_glove_by_name_once_it_is_fetched(fetch, capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "usual")
+    # Nothing answers there, so the run below must find the file in the cache.
+    monkeypatch.setattr(downloads, "_GLOVE_FOLDER", "file:///nowhere")
+    name = "glove-wiki-gigaword-100.gz"
+    write({f"site/{name}": "2 3\nword1 1 2 3\nword2 3 1 0\n"})
+    assert fetch("glove", cache=()) == 1
+    assert "it is not the publisher's file" in capsys.readouterr().err
+    monkeypatch.setitem(downloads.KNOWN_HASHES, name, pooch.file_hash(f"site/{name}"))
+    assert fetch("glove", cache=()) == 0
+    assert "--word_vectors=glove" in capsys.readouterr().out
+    from_dataframe(with_reviews(planted_ratings()), "toy")
+    assert run_with_results("HARMF", epochs=1, word_vectors="glove")[0]["config"]["word_size"] == 3
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
+        ("glove", "give word_vectors a file of your own"),
         ("ml-1m", "Cannot download http://127.0.0.1"),
         ("filmtrust", "To download anew, delete"),
         ("yelp", "run: recbole-ext convert yelp FOLDER --name=yelp"),

@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 import torch
-from support import REPOSITORY, prepare
+from support import REPOSITORY, fit, prepare
 
 from recbole_ext import load, shipped
 from recbole_ext.models import properties
 from recbole_ext.models.registry import MODELS
 from recbole_ext.models.tammf.model import TAMMF, TAMMFSettings
 
+from recbole.config import Config
 from recbole.quick_start import load_data_and_model
 
 STORED = REPOSITORY / "tests/stored"
@@ -45,6 +46,14 @@ def test_a_checkpoint_does_too_when_it_is_loaded_or_resumed(later_settings):
     given = config.variable_config_dict
     assert prepare("TAMMF", **given).model.settings.louder
     assert not prepare("TAMMF", **given, resume="TAMMF.pth").model.settings.louder
+
+
+def test_a_resumed_run_keeps_the_preset_that_it_began_with(toy, monkeypatch):
+    stopped = fit("PMF", preset="paper", epochs=1).trainer.saved_model_file
+    monkeypatch.setattr(properties, "presets", lambda *_: {"paper": {"embedding_size": 7, "epochs": 9}})
+    assert prepare("PMF", preset="paper").config["embedding_size"] == 7
+    config = Config("PMF", "toy", config_dict={"preset": "paper", "resume": stopped})
+    assert (config["embedding_size"], config["epochs"]) == (50, 9)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("v1*/*.pth")), ids=lambda path: path.stem)

@@ -24,19 +24,23 @@ def two_layers(sizes: tuple[int, int, int], activation: nn.Module, start_at_zero
 
 
 class SecondLayer(nn.Module):
-    """A tanh(x) + b, which all users share. Through b, a user of whom little is known gets a usual vector."""
+    """A tanh(x) + b, which all users share. Through b, a user of whom little is known gets a usual vector.
 
-    def __init__(self, size: int) -> None:
+    With `adds_input` it starts as the identity, and so keeps a bridge that has been solved.
+    """
+
+    def __init__(self, size: int, adds_input: bool) -> None:
         super().__init__()
-        self.linear = nn.Linear(size, size)
+        self.linear, self.adds_input = nn.Linear(size, size), adds_input
         nn.init.zeros_(self.linear.weight)
+        nn.init.zeros_(self.linear.bias)
 
     @torch.no_grad()
     def start_at(self, target_vectors: Tensor) -> None:
         self.linear.bias.copy_(target_vectors.mean(dim=0))
 
     def forward(self, bridged: Tensor) -> Tensor:
-        return self.linear(bridged.tanh())
+        return self.linear(bridged.tanh()) + self.adds_input * bridged
 
 
 def main_axes(vectors: Tensor) -> Tensor:

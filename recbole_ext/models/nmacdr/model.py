@@ -45,13 +45,6 @@ class NMACDRSettings(MappingSettings, ListSettings):
     absolute_error_weight: NonNegativeFloat
     list_neighbours: Annotated[int, Field(ge=1, le=5000)]
 
-    @field_validator("bridge_layers")
-    @classmethod
-    def _suits_the_start(cls, layers: int, others: ValidationInfo) -> int:
-        if layers > 1 and others.data.get("linear_start"):
-            raise ValueError("1, unless linear_start is False")
-        return layers
-
     @field_validator("n_heads")
     @classmethod
     def _divides_the_width(cls, heads: int, others: ValidationInfo) -> int:
@@ -66,7 +59,8 @@ class NMACDR(Listing, MappingModel):
 
         T = encoder(Z)        W_u = meta(T)        r = (W_u u_s) . v_t
 
-    Z has the source vectors of the user's items, and then of those that the neighbours lend.
+    Z has the source vectors of the user's items, and then of those that the neighbours lend. With two
+    `bridge_layers`, W_u u_s passes through a `SecondLayer`.
     """
 
     settings_class = NMACDRSettings
@@ -95,7 +89,9 @@ class NMACDR(Listing, MappingModel):
         self.meta: Any = two_layers(
             (size, settings.hidden_size, self.linear.numel()), nn.ReLU(), settings.linear_start
         )
-        self.second_layer = SecondLayer(len(self.linear)) if settings.bridge_layers == 2 else nn.Identity()
+        self.second_layer: nn.Module = nn.Identity()
+        if settings.bridge_layers == 2:
+            self.second_layer = SecondLayer(len(self.linear), adds_input=settings.linear_start)
 
     def make_lists(self, config: Config) -> NeighbourLists:
         settings, (users, items) = self.settings, self.source_rows.ids.numpy()
@@ -192,7 +188,7 @@ class NMACDR(Listing, MappingModel):
             self._borrow_from_neighbours()
         if self.settings.linear_start:
             self._solve_shared_bridge()
-        if isinstance(self.second_layer, SecondLayer):
+        elif isinstance(self.second_layer, SecondLayer):
             self.second_layer.start_at(self.with_constant(self.target.tables[USER][self.shared_users()]))
 
     def _solve_shared_bridge(self) -> None:

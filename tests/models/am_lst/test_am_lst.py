@@ -121,7 +121,7 @@ def test_the_paper_preset_scores_by_the_papers_equations(uneven, model):
 
 
 def test_lfm_has_the_gradient_of_the_papers_loss(toy):
-    run = prepare("LFM", preset="paper", use_gpu=False)
+    run = prepare("LFM", preset="paper", sgd_rate=None, use_gpu=False)
     rows, model = run.train.dataset[:], run.model
     p, q = model.user_factors.own[rows["user_id"], 1:], model.item_factors.own[rows["item_id"], 1:]
     errors = (rows["rating"] - (p * q).sum(dim=1)).square()
@@ -129,6 +129,36 @@ def test_lfm_has_the_gradient_of_the_papers_loss(toy):
     scale = 2 * len(rows) * errors.mean().sqrt().item()
     losses = model.calculate_loss(rows), naive / scale
     torch.testing.assert_close(*(torch.autograd.grad(loss, model.parameters()) for loss in losses))
+
+
+@pytest.mark.parametrize("model", ["LFM", "AM_LST"])
+def test_the_presets_factors_take_the_papers_sgd_steps(toy, model):
+    run = prepare(model, preset="paper", sgd_rate=0.03, fusion_epochs=1, warm_up_epochs=0, use_gpu=False)
+    factors = run.model if model == "LFM" else run.model.branches.long_term
+    rows = run.train.dataset[:] if model == "LFM" else run.train.dataset.training_events()
+    before = [side.own.detach()[:, 1:].clone() for side in factors.factors]
+    expected, beta = [table.clone() for table in before], run.config["reg_weight"]
+    for user, item, rating in zip(*factors.ids(rows), rows["rating"], strict=True):
+        p, q = before[0][user], before[1][item]
+        expected[0][user] += 0.03 * (2 * (rating - p @ q) * q - beta * p)
+        expected[1][item] += 0.03 * (2 * (rating - p @ q) * p - beta * q)
+    # All rows make one batch, and after the fusion's epochs none is held back.
+    run.trainer._train_epoch(run.train, 1)
+    torch.testing.assert_close([side.own[:, 1:] for side in factors.factors], expected)
+
+
+@pytest.mark.slow
+def test_the_presets_one_score_ranks_better_if_its_fusion_is_fitted_to_rankings_too():
+    random = np.random.default_rng(0)
+    rows = histories([(first + np.arange(20)) % 100 for first in random.integers(100, size=150)])
+    quality = random.normal(size=100)[rows.item_id.str[1:].astype(int)]
+    write_dataset(rows.assign(rating=(3 + quality).round().clip(1, 5)))
+    settings = {"preset": "paper", "hidden_size": 32, "train_batch_size": 128, "epochs": 10, "eval_step": 10}
+    joint, of_ratings = (
+        fit("AM_LST", **settings, **weight).best_result["ndcg@10"]
+        for weight in ({}, {"fusion_ranking_weight": 0})
+    )
+    assert joint > of_ratings + 0.15 > 0.15
 
 
 @pytest.mark.parametrize(("steps", "targets"), [(1, 4), (4, 12), (64, 64)])

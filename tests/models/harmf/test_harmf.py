@@ -1,6 +1,8 @@
 """HARMF's equations, what its parts find in planted data, and the cold-item protocol."""
 
 import logging
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -61,7 +63,7 @@ def parts_of(run):
     return [raw_pairs(loader.dataset) for loader in (run.train, run.valid, run.test)]
 
 
-@pytest.mark.parametrize("model", ["HARMF", "DRMF", "ConvMF"])
+@pytest.mark.parametrize("model", ["HARMF", "DRMF", "ConvMF", "TARMF"])
 @torch.no_grad()
 def test_a_prior_mean_is_the_two_readers_on_one_entity_alone(toy, model):
     write_dataset(with_reviews(toy))
@@ -80,6 +82,43 @@ def test_a_prior_mean_is_the_two_readers_on_one_entity_alone(toy, model):
         )
         torch.testing.assert_close(means[item], encoder.projection(alone(encoder.review_reader, reviews)))
     assert not torch.allclose(means[1], means[7])
+
+
+@torch.no_grad()
+def test_tarmf_attends_to_all_of_an_entitys_words_once_for_each_topic(toy):
+    write_dataset(with_reviews(toy))
+    encoder = prepare("TARMF", use_gpu=False, **SMALL).model.eval().encoders["user"]
+    reader, words, lengths = encoder.word_reader, torch.randn(9, 8), torch.tensor([2, 4, 3])
+    states = torch.cat([reader.gru(review)[0] for review in words.split(lengths.tolist())])
+    topics = (reader.attention(states).softmax(dim=0) * reader.values(states)).sum(dim=0)
+    joined = encoder.review_reader(reader(words, lengths), torch.tensor([3, 0]))
+    torch.testing.assert_close(joined, torch.stack([topics, 0 * topics]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["HARMF", "TARMF"])
+def test_the_presets_encoders_learn_at_its_own_rate_and_the_log_says_how_much(plots, caplog, model):
+    def fitted(passes):
+        settings = {"protocol": "cold-item", "text_field": "plot", "word_size": 16, "lambda_v": 10}
+        caplog.clear()
+        with caplog.at_level(logging.INFO):
+            error = held_out_rmse(model, preset="paper", epochs=3, encoder_passes=passes, **settings)
+        return error, int(re.findall(r"item encoder explains (-?\d+)%", caplog.text)[-1])
+
+    (trained, share), (untrained, none) = fitted(40), fitted(0)
+    assert trained < 0.8 * untrained
+    assert none <= 0 < 40 < share
+
+
+def test_the_preset_warns_when_it_runs_without_glove(toy, caplog):
+    write_dataset(with_reviews(toy))
+    Path("vectors.txt").write_text("word1 1 2\nword2 3 1\n")
+    warned = []
+    for settings in ({"preset": "paper"}, {"preset": "paper", "word_vectors": "vectors.txt"}, {}):
+        caplog.clear()
+        prepare("HARMF", **settings)
+        warned.append("pass --word_vectors=glove" in caplog.text)
+    assert warned == [True, False, False]
 
 
 @torch.no_grad()

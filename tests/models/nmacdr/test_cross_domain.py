@@ -41,16 +41,54 @@ def write_two_crowds(flipped, users=300, each=12):
         write_dataset(pd.DataFrame({"user_id": user, "item_id": item, "rating": rating}), name)
 
 
-def test_the_paper_form_predicts_the_bridged_vector_times_the_item(source):
-    run = fit("NMACDR", preset="paper", epochs=2, history_length=20, **SMALL)
+@pytest.mark.parametrize("layers", [1, 2])
+def test_the_paper_form_predicts_the_bridged_vector_times_the_item(source, layers):
+    run = fit("NMACDR", preset="paper", epochs=2, history_length=20, bridge_layers=layers, **SMALL)
     model, rows = run.model, run.test.dataset[:]
     source_users, source_items = (table[:, 1:] for table in model.source.tables)
     expected = []
     for user, item in zip(rows["user_id"], rows["item_id"], strict=True):
         z = source_items[model.histories[user].long()].unsqueeze(0)
         bridge = model.meta(model.encoder(z, torch.ones(1, 20, dtype=torch.bool, device=z.device))).view(4, 4)
-        expected.append(bridge @ source_users[user] @ model.target.tables[ITEM][item, 1:])
+        bridged = bridge @ source_users[user]
+        if layers == 2:
+            bridged = model.second_layer.linear.weight @ bridged.tanh() + model.second_layer.linear.bias
+        expected.append(bridged @ model.target.tables[ITEM][item, 1:])
     torch.testing.assert_close(predictions(model, run.test), torch.stack(expected).cpu())
+
+
+@pytest.mark.parametrize("model", ["NMACDR", "CMF", "BasicMF"])
+def test_the_paper_form_does_not_underrate_users_with_one_source_rating(model):
+    write_dataset(planted_ratings(users=150, each=10, bias=0.3))
+    rows = planted_ratings(users=150, each=20, bias=0.3, seed=1)
+    is_brief = rows.user_id.str[1:].astype(int) % 2 == 0
+    write_dataset(rows[~is_brief | ~rows.user_id.duplicated()], "other")
+    lambdas = dict.fromkeys(["lambdas"] if "MF" in model else ["source_lambdas", "target_lambdas"], [9] * 4)
+
+    def mean_error(**settings):
+        run = fit(model, preset="paper", epochs=15, embedding_size=4, **SOURCE, **lambdas, **settings)
+        test = run.test.dataset
+        has_one = test.source_users.bincount()[test[:]["user_id"]] == 1
+        return (predictions(run.model, run.test) - test[:]["rating"])[has_one].mean()
+
+    assert abs(mean_error()) < 0.25
+    assert mean_error(shrink_to_mean=False, **{"bridge_layers": 1} if model == "NMACDR" else {}) < -0.5
+
+
+def test_a_second_layer_keeps_a_solved_bridge(source):
+    one, two = (fit("NMACDR", epochs=1, bridge_layers=layers, **SMALL) for layers in (1, 2))
+    torch.testing.assert_close(predictions(one.model, one.test), predictions(two.model, two.test))
+
+
+def test_basic_mf_reads_no_source_rating(source):
+    def predicted():
+        run = fit("BasicMF", lambdas=[2] * 4, **SOURCE)
+        return predictions(run.model, run.test)
+
+    first = predicted()
+    write_dataset(source.assign(rating=6 - source.rating), "other")
+    assert torch.equal(first, predicted())
+    assert first.std() > 0.1
 
 
 @pytest.mark.parametrize("search", ["lsh", "exact"])

@@ -15,7 +15,6 @@ from support import (
 )
 
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
-from recbole_ext.models.tammf.model import TAMMFSettings
 
 from recbole.utils.case_study import full_sort_scores
 
@@ -127,32 +126,11 @@ def test_the_paper_preset_has_the_published_settings_and_no_addition(toy):
         "replay_interval": 5,
     }
     gaps = {"user_neighbours", "item_neighbours", "past_only", "attention_size", "decay_weight"}
-    gaps |= {"replay_pool_size", "replay_weight", "dropout_prob"}
+    gaps |= {"replay_use", "replay_pool_size", "replay_weight", "dropout_prob"}
     run = prepare(preset="paper")
     assert {key: run.config[key] for key in published} == published
     assert 0.8 <= 1 - run.config["dropout_prob"] <= 0.9
     assert [key for key, value in run.model.settings if value and key not in {*published, *gaps}] == []
-
-
-# The lists and the fields have tests of their own.
-@pytest.mark.parametrize(
-    "key", sorted(TAMMFSettings.model_fields.keys() - {"list_readout", "use_fields", "field_l2"})
-)
-@pytest.mark.slow
-def test_every_setting_changes_the_predictions(toy, key):
-    base = {"epochs": 5, "eval_step": 0, "train_batch_size": 240, "replay_interval": 2}
-    usual = fit(**base)
-    value = getattr(usual.model.settings, key)
-    others = {
-        "tasks": "attention",
-        "replay": "none",
-        "past_only": True,
-        "replay_pool_size": 1,
-        "dropout_prob": 0.2,
-    }
-    other = others.get(key) or (not value if isinstance(value, bool) else type(value)(value / 2))
-    changed = fit(**base | {key: other})
-    assert not torch.equal(predictions(usual.model, usual.test), predictions(changed.model, changed.test))
 
 
 def test_a_replay_goes_back_to_an_earlier_epoch(toy):
@@ -163,6 +141,30 @@ def test_a_replay_goes_back_to_an_earlier_epoch(toy):
             seen.append(vectors[1, 0].item())
             vectors += 1
     assert seen == [0, 1, 1]
+
+
+def test_an_averaging_replay_predicts_with_the_pools_mean_and_trains_on_from_the_latest(toy):
+    run = prepare(replay_use="average", replay_interval=100, replay_pool_size=2, averaging_epochs=0)
+    vectors, seen = run.model.user_factors.own, []
+    for epoch in range(3):
+        with run.model.training_epoch(epoch, 1, run.trainer.optimizer), torch.no_grad():
+            vectors += 1
+            seen.append(vectors[1, 0].item())
+        seen.append(vectors[1, 0].item())
+    assert seen == [1, 1, 2, 1.5, 3, 2.5]
+
+
+@torch.no_grad()
+def test_a_distilling_replay_mixes_a_snapshots_predictions_into_the_targets(toy):
+    settings = {"replay_use": "distil", "replay_interval": 2, "replay_weight": 0.25, "embedding_size": 4}
+    run = prepare(preset="paper", use_gpu=False, **settings)
+    model, rows = run.model, run.train.dataset[:9]
+    users, items = (side.own[ids, 1:] for side, ids in zip(model.factors, model.ids(rows), strict=True))
+    taught = 0.75 * rows["rating"] + 0.25 * (users * items).sum(dim=1)
+    for epoch, expected in enumerate([rows["rating"], rows["rating"], taught, rows["rating"]]):
+        with model.training_epoch(epoch, 1, run.trainer.optimizer):
+            torch.testing.assert_close(model.training_targets(rows), expected)
+            model.user_factors.own += epoch
 
 
 def test_a_split_by_time_attends_only_to_the_past(toy):
