@@ -1,4 +1,4 @@
-"""Runs accuracy experiments, keeps their figures in results/, and writes docs/results.md anew."""
+"""Runs our default models beside their peers, keeps the figures in results/, and writes docs/results.md anew."""
 
 import json
 import platform
@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import results_page
-from claims import PAPERS
 from common import FOLDER, parser_with_data, run_python, stage
+from contests import AGAINST_CONTROLS, AGAINST_PEERS
 from experiments import EXPERIMENTS, VECTORS
 
 from recbole_ext.files import write_text
@@ -42,7 +42,7 @@ def refresh(data: Path, name: str, label: str, pool: ThreadPoolExecutor) -> None
     by_seed = {metric: [round(scores[metric], 4) for _, scores, _ in runs] for metric in runs[0][1]}
     means = {metric: round(mean(scores), 4) for metric, scores in by_seed.items()}
     results["rows"][label] = {"seeds": seeds, "processor": processor(), "means": means, "by_seed": by_seed}
-    if any(claim.experiment == name for paper in PAPERS for claim in paper.claims):
+    if any(each.experiment == name for each in (*AGAINST_PEERS, *AGAINST_CONTROLS)):
         by_group = {metric: [groups[metric] for *_, groups in runs] for metric in runs[0][2]}
         results["rows"][label]["by_group"] = by_group
     write_text(results_page.file_of(name), results_page.as_json(results))
@@ -67,4 +67,4 @@ if __name__ == "__main__":
         for name in (name for name in EXPERIMENTS if name.startswith(tuple(options.experiments))):
             for label in (label for label in EXPERIMENTS[name].rows if label in (options.rows or [label])):
                 refresh(options.data, name, label, pool)
-    write_text(FOLDER.parent / "docs/results.md", results_page.render())
+    results_page.write()

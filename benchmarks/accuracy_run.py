@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+import pandas as pd
 import peers
 import torch
 from pipeline import export_split, prepare
@@ -45,13 +46,21 @@ def fitted(settings: dict[str, Any]) -> Run:
 def tested(run: Run, **options: Any) -> tuple[dict[str, float], Groups]:
     """The test scores, and each one's values for groups of users."""
     scores = {metric: score for metric, score in (run.evaluate(**options) or {}).items() if metric in _KEPT}
-    tables, groups = run.scored.with_ids(), {}
-    for metric in scores:
-        of_users = user_scores.totals(tables[f"{user_scores.table_for(metric)}.tsv"], metric)
-        group = of_users.index.map(lambda user: crc32(user.encode()) % GROUPS)
-        of_groups = of_users.groupby(group).sum().reindex(range(GROUPS), fill_value=0)
-        groups[metric] = user_scores.contributions([of_groups], metric)[0].round(5).tolist()
-    return scores, groups
+    tables = run.scored.with_ids()
+    return scores, {metric: by_group(tables[f"{user_scores.table_for(metric)}.tsv"], metric) for metric in scores}
+
+
+def by_group(table: pd.DataFrame, metric: str) -> list[float]:
+    of_users = user_scores.totals(table, metric)
+    group = of_users.index.map(lambda user: crc32(user.encode()) % GROUPS)
+    of_groups = of_users.groupby(group).sum().reindex(range(GROUPS), fill_value=0)
+    return user_scores.contributions([of_groups], metric)[0].round(5).tolist()
+
+
+def of_peer(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
+    split, table = export_split(settings, Path()), peers.predictions(settings["model"])
+    scores = {metric: user_scores.score(user_scores.totals(table, metric), metric) for metric in ("rmse", "mae")}
+    return split, scores, {metric: by_group(table, metric) for metric in scores}
 
 
 def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
@@ -113,8 +122,5 @@ def of_branches(run: Run) -> dict[str, float]:
 
 if __name__ == "__main__":
     settings = json.loads(sys.argv[1])
-    if settings["model"] in peers.PEERS:
-        figures: Any = export_split(settings, Path()), peers.test_scores(settings["model"]), {}
-    else:
-        figures = of_model(settings)
+    figures = (of_peer if settings["model"] in peers.PEERS else of_model)(settings)
     Path("figures.json").write_text(json.dumps(figures))

@@ -1,4 +1,4 @@
-"""The accuracy experiments. Each has a file of the same name in results/."""
+"""The accuracy experiments of our default models. Each has a file of the same name in results/."""
 
 from typing import Any, NamedTuple
 
@@ -16,9 +16,11 @@ AS_ITFR = {
 }
 # A row's label is a model, and then any of these, joined by commas.
 VARIANTS: dict[str, dict[str, Any]] = {
-    "paper": {"preset": "paper"},
     "20 epochs": {"epochs": 20},
     "no decay": {"time_decay": False},
+    "no fading of vectors": {"decay_weight": 0.0},
+    "no recency logit": {"recency_logit": False},
+    "no residuals": {"rating_residuals": False},
     "no replay": {"replay": "none"},
     "factorisation alone": {"tasks": "factorisation"},
     "attention alone": {"tasks": "attention"},
@@ -74,10 +76,7 @@ def _with_fields(protocol: str) -> Experiment:
 
 
 def _domains(title: str, source: str, target: str) -> Experiment:
-    labels = (
-        "BiasTransfer; NMACDR; NMACDR, no neighbours; NMACDR, no attention; PTUPCDR; EMCDR; CMF; Bias; myFM; "
-        "NMACDR, paper; PTUPCDR, paper"
-    )
+    labels = "BiasTransfer; NMACDR; NMACDR, no neighbours; NMACDR, no attention; PTUPCDR; EMCDR; CMF; Bias; myFM"
     return Experiment(
         title, {"dataset": target, "source_dataset": source, "protocol": "cold-user"}, _rows(FIVE, labels)
     )
@@ -92,8 +91,9 @@ EXPERIMENTS = {
     "tammf-ml-100k": Experiment(
         "ML-100K",
         _ratings("ml-100k"),
-        _rows(THREE, f"{_ABLATIONS}; TAMMF, attention alone; TAMMF, past only; {_FACTORISATIONS}")
-        | _rows(ONE, f"{_ABLATIONS}; TAMMF, attention alone".replace("TAMMF", "TAMMF, paper")),
+        _rows(THREE, f"{_ABLATIONS}; TAMMF, attention alone; TAMMF, past only")
+        | _rows(THREE, "TAMMF, no fading of vectors; TAMMF, no recency logit; TAMMF, no residuals")
+        | _rows(THREE, _FACTORISATIONS),
     ),
     "tammf-by-time": Experiment(
         "ML-100K by time",
@@ -123,20 +123,17 @@ EXPERIMENTS = {
     "am_lst-ml-100k": Experiment(
         "ML-100K",
         {"dataset": "ml-100k", "protocol": "rating-temporal"},
-        _rows(THREE, f"{_IN_ORDER}; GRU4Rec; AM_LST, paper; RA_LST, paper; LFM, paper"),
+        _rows(THREE, f"{_IN_ORDER}; GRU4Rec"),
     ),
     "am_lst-ml-1m": Experiment(
         "ML-1M",
         {"dataset": "ml-1m", "protocol": "rating-temporal"},
-        _rows(ONE, f"{_IN_ORDER}; GRU4Rec, 20 epochs")
-        | {f"{model}, paper, 20 epochs": ONE for model in ("AM_LST", "RA_LST", "LFM")},
+        _rows(ONE, f"{_IN_ORDER}; GRU4Rec, 20 epochs"),
     ),
     "harmf-instruments": Experiment(
         "Musical Instruments",
-        # The preset leaves HTML as it is, and every row here has the same text.
         {**_ratings("amazon-musical-instruments"), "decode_html": False},
-        _rows(FIVE, "Bias; HARMF; HARMF, shuffled text; DRMF; ConvMF; myFM")
-        | {f"{model}, paper": FIVE for model in ("HARMF", "DRMF", "ConvMF", "PMF")},
+        _rows(FIVE, "Bias; HARMF; HARMF, shuffled text; DRMF; ConvMF; myFM"),
     ),
     "harmf-decoded": Experiment(
         "Musical Instruments with HTML decoded", _ratings("amazon-musical-instruments"), _rows(FIVE, "HARMF")

@@ -61,12 +61,13 @@ def fit_surprise(train: pd.DataFrame, everything: pd.DataFrame) -> Predictor:
 PEERS = {"myFM": fit_myfm, "Surprise SVD": fit_surprise}
 
 
-def test_scores(peer: str) -> dict[str, float]:
-    train, valid, test = (pd.read_csv(f"{part}.csv") for part in ("train", "valid", "test"))
+def predictions(peer: str) -> pd.DataFrame:
+    """The test rows, with a column `prediction`."""
+    train, valid, test = (pd.read_csv(f"{part}.csv", dtype={"user_id": str}) for part in ("train", "valid", "test"))
     predict = PEERS[peer](train, pd.concat([train, valid, test]).drop(columns="rating"))
-    errors = predict(test).clip(train["rating"].min(), train["rating"].max()) - test["rating"]
-    return {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
+    return test.assign(prediction=predict(test).clip(train["rating"].min(), train["rating"].max()))
 
 
 if __name__ == "__main__":
-    print(test_scores(sys.argv[1]))
+    rows = predictions(sys.argv[1])
+    print("RMSE", np.sqrt(np.mean((rows["prediction"] - rows["rating"]) ** 2)))

@@ -38,6 +38,7 @@ def export_split(settings: dict[str, Any], work: Path) -> str:
             [tables[0], pd.DataFrame({"user": parts[0].source_users, "item": items, "rating": ratings})]
         )
         tables = [table[["user", "item", "rating"]] for table in tables]
+    tables[2] = tables[2].assign(user_id=parts[2].id2token("user_id", tables[2]["user"].to_numpy()))
     for name, table in zip(("train", "valid", "test"), tables, strict=True):
         table.to_csv(work / f"{name}.csv", index=False)
     return split_fingerprint(parts)

@@ -1,4 +1,4 @@
-"""docs/results.md, from the files in results/.
+"""docs/results.md, from results.md.jinja and the files in results/.
 
 A row has `means` and `by_seed`, and for the test `by_group`. Where the seeds' scores were not kept, it has
 `spread` instead: the standard deviation over the seeds of its change, in percent, from the file's first row.
@@ -8,43 +8,20 @@ import json
 from math import hypot, sqrt
 from pathlib import Path
 from statistics import mean, stdev
-from textwrap import fill
 from typing import Any
 
 import numpy as np
-from claims import PAPERS, Claim, Paper
+import paper_results
+from common import FOLDER, as_table
+from contests import AGAINST_CONTROLS, AGAINST_PEERS, Contest
 from experiments import EXPERIMENTS
+from jinja2 import StrictUndefined, Template
 
 from recbole_ext.experiments.significance import LEVEL, Estimate, estimate
+from recbole_ext.files import write_text
+from recbole_ext.papers.verdicts import FEWEST_SEEDS, NOT_SHOWN
 
 Row = dict[str, Any]
-
-_SIMPLE = ("BiasTransfer", "Bias", "Pop", "FadedRidge")
-_OUTSIDE = ("myFM", "Surprise SVD", "SASRec", "GRU4Rec")
-# These have the same split.
-_PEERS_FROM = {"am_lst-ml-100k": "tammf-by-time"}
-
-_METHOD = """Scores are on test rows. A model has our additions unless it is marked `paper`, which is the
-published form.
-
-A gain is the first model's lead over the second, with its 95% interval by
-[the test of `compare`](experiments.md#the-test). A claim holds if that interval is above zero, and the gain
-is at least half of any size that the paper gives. So "does not hold" covers a gain that is too small to tell
-from noise. With one seed, the interval counts only users.
-
-For some rows the users' scores were not kept. Their interval counts only the seeds, and is marked so. That is
-enough to show that a gain is unclear, but a claim cannot hold by it, and is then "not tested".
-
-[The method](benchmarks/accuracy.md) has the data, the peers and how settings were chosen. This command runs
-everything again, which takes many hours, and writes this page from [the result files](../benchmarks/results):
-
-```bash
-python benchmarks/accuracy.py DATA --jobs 2
-```"""
-
-_OF_LISTS = """The [read-outs for lists](lists.md) are our additions, and no claim of the papers. These are
-their NDCG@10 with the default settings. EASE has the best of seven strengths on the validation rows. A run
-has one epoch, since no later one changes a list."""
 
 
 def file_of(name: str) -> Path:
@@ -62,80 +39,47 @@ def as_json(results: dict[str, Any]) -> str:
 
 
 def render() -> str:
-    summaries = [[f"[{paper.name}](#{paper.name.lower()})", paper.summary] for paper in PAPERS]
-    parts = ["# Results: which papers' claims hold", _table(["Paper", "In short"], summaries), _METHOD]
-    parts += [part for paper in PAPERS for part in _claims_of(paper)]
-    parts += _lists()
-    parts += ["## All figures", "Means, with the standard deviation over the seeds where it was kept."]
-    parts += [part for name in EXPERIMENTS for part in _all_figures(name)]
-    return "\n\n".join(parts) + "\n"
+    header = ["Data and protocol", "Metric", "Ours", "{}", "Gain", "Verdict"]
+    peers, controls = (
+        as_table([name.format(rival) for name in header], list(map(_judged, contests)))
+        for rival, contests in (("Best peer", AGAINST_PEERS), ("Control", AGAINST_CONTROLS))
+    )
+    template = (FOLDER / "results.md.jinja").read_text("utf-8")
+    return Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
+        papers=paper_results,
+        peers=peers,
+        controls=controls,
+        all_figures="\n\n".join(part for name in EXPERIMENTS for part in _all_figures(name)),
+    )
 
 
-def _claims_of(paper: Paper) -> list[str]:
-    header = [
-        "Claim",
-        "Data and metric",
-        "Measured",
-        "Gain",
-        "Simple baseline",
-        "Best outside peer",
-        "Verdict",
-    ]
-    command = f"python benchmarks/accuracy.py DATA --experiments {paper.name.lower()}"
+def write() -> None:
+    write_text(FOLDER.parent / "docs/results.md", render())
+
+
+def _judged(contest: Contest) -> list[str]:
+    results, metric, sign = read(contest.experiment), contest.metric, _sign(contest.metric)
+    rows, experiment = results["rows"], EXPERIMENTS[contest.experiment]
+    best = max(rows.keys() & contest.rivals, key=lambda label: (sign * rows[label]["means"][metric], label))
+    pair = rows[contest.model], rows[best]
+    seeds = [seed for seed in pair[0]["seeds"] if seed in pair[1]["seeds"]]
+    mine, theirs = (_score(row, metric, seeds) for row in pair)
+    found = _estimate(pair, metric, seeds, len(set(results["splits"].values())) > 1)
+    has_users = all(metric in row.get("by_group", {}) for row in pair)
+    shown, verdict = f"{sign * 100 * (mine / theirs - 1):+z.1f}%", NOT_SHOWN
+    if found and len(seeds) >= FEWEST_SEEDS:
+        low, high = sorted(sign * 100 * bound / theirs for bound in found.interval(LEVEL))
+        shown += f" ({low:+z.1f} to {high:+z.1f}{'' if has_users else ', seeds only'})"
+        if low <= 0 <= high:
+            verdict = "no clear difference"
+        elif has_users:
+            verdict = "**ahead**" if low > 0 else "**behind**"
     return [
-        f"## {paper.name}",
-        _table(header, list(map(_judged, paper.claims))),
-        fill(paper.reading, 120, break_on_hyphens=False),
-        f"```bash\n{command}\n```",
-    ]
-
-
-def _lists() -> list[str]:
-    cells = []
-    for name in (name for name in EXPERIMENTS if name.startswith("lists")):
-        experiment, rows = EXPERIMENTS[name], read(name)["rows"]
-        ours, *others = (
-            f"{_label(label)} {rows[label]['means']['ndcg@10']:.4f}"
-            for label in experiment.rows
-            if label in rows
-        )
-        cells.append(
-            [f"[{experiment.title}](#{name}), `{experiment.settings['protocol']}`", ours, "; ".join(others)]
-        )
-    command = "python benchmarks/accuracy.py DATA --experiments lists fields"
-    return [
-        "## Lists",
-        _OF_LISTS,
-        _table(["Data and protocol", "Ours", "Beside it"], cells),
-        f"```bash\n{command}\n```",
-    ]
-
-
-def _judged(claim: Claim) -> list[str]:
-    if claim.experiment is None:
-        return [claim.text, "", claim.model, "", "", "", "could not be tested here"]
-    rows, metric = read(claim.experiment)["rows"], claim.metric
-    model, rival = rows[claim.model], rows[claim.rival]
-    seeds = [seed for seed in model["seeds"] if seed in rival["seeds"]]
-    mine, theirs = (_score(row, metric, seeds) for row in (model, rival))
-    gain, found = _sign(metric) * 100 * (mine / theirs - 1), _estimate(claim, seeds)
-    has_users = all(metric in row.get("by_group", {}) for row in (model, rival))
-    is_as_large = gain >= claim.size / 2 and abs(mine - theirs) >= claim.difference / 2
-    if gain <= 0 or not is_as_large or (found and found.verdict(metric.partition(",")[0]) != "better"):
-        verdict = "does not hold"
-    else:
-        verdict = "**holds**" + ", on one seed" * (len(seeds) == 1) if has_users else "not tested"
-    shown = f"{gain:+z.2f}%"
-    if found:
-        low, high = sorted(_sign(metric) * 100 * bound / theirs for bound in found.interval(LEVEL))
-        shown += f" ({low:+z.2f} to {high:+z.2f}{'' if has_users else ', seeds only'})"
-    others = (read(_PEERS_FROM[claim.experiment])["rows"] if claim.experiment in _PEERS_FROM else {}) | rows
-    return [
-        claim.text,
-        f"{EXPERIMENTS[claim.experiment].title}, {_name_of(metric)}",
-        f"{_label(claim.model)} {mine:.4f}, {_label(claim.rival)} {theirs:.4f}",
+        f"[{experiment.title}](#{contest.experiment}), `{experiment.settings['protocol']}`",
+        _name_of(metric),
+        f"{_label(contest.model)} {mine:.4f}",
+        f"{_label(best)} {theirs:.4f}",
         shown + ", one seed" * (len(seeds) == 1),
-        *(_best(others, models, metric, seeds) for models in (_SIMPLE, _OUTSIDE)),
         verdict,
     ]
 
@@ -163,11 +107,8 @@ def _score(row: Row, metric: str, seeds: list[int]) -> float:
     return mean(_by_seed(row, metric, seeds) or [row["means"][metric]])
 
 
-def _estimate(claim: Claim, seeds: list[int]) -> Estimate | None:
+def _estimate(rows: tuple[Row, Row], metric: str, seeds: list[int], paired: bool) -> Estimate | None:
     """From as much as the two rows have kept."""
-    results, metric = read(str(claim.experiment)), claim.metric
-    rows = results["rows"][claim.model], results["rows"][claim.rival]
-    paired = len(set(results["splits"].values())) > 1 or "negatives" in metric
     if all(metric in row.get("by_group", {}) for row in rows):
         mine, theirs = ([row["by_group"][metric][row["seeds"].index(seed)] for seed in seeds] for row in rows)
         return estimate(np.transpose(mine), np.transpose(theirs), paired)
@@ -184,16 +125,6 @@ def _estimate(claim: Claim, seeds: list[int]) -> Estimate | None:
     return Estimate(difference, spread / sqrt(len(seeds)), len(seeds) - 1)
 
 
-def _best(rows: dict[str, Row], models: tuple[str, ...], metric: str, seeds: list[int]) -> str:
-    scores = {
-        label.split(", ")[0]: _score(row, metric, seeds)
-        for label, row in rows.items()
-        if label.split(", ")[0] in models and metric in row["means"]
-    }
-    best = max(scores, key=lambda model: _sign(metric) * scores[model], default=None)
-    return "none was run" if best is None else f"{best} {scores[best]:.4f}"
-
-
 def _all_figures(name: str) -> list[str]:
     experiment, rows = EXPERIMENTS[name], read(name)["rows"]
     metrics = list(dict.fromkeys(metric for row in rows.values() for metric in row["means"]))
@@ -204,15 +135,10 @@ def _all_figures(name: str) -> list[str]:
     ]
     processors = "; ".join(sorted({row["processor"] for row in rows.values()}))
     about = f"{experiment.title}, under `{experiment.settings['protocol']}`. One thread of: {processors}."
-    return [f"### {name}", about, _table(["Model", "Seeds", *map(_name_of, metrics)], cells)]
+    return [f"### {name}", about, as_table(["Model", "Seeds", *map(_name_of, metrics)], cells)]
 
 
 def _figure(row: Row, metric: str) -> str:
     scores = _by_seed(row, metric, row["seeds"])
     spread = f" ± {stdev(scores):.4f}" if len(scores) > 1 else ""
     return f"{row['means'][metric]:.4f}{spread}" if metric in row["means"] else ""
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = ["| " + " | ".join(cells) + " |" for cells in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])

@@ -58,26 +58,25 @@ def test_the_readme_repeats_only_current_scores():
 
 
 @pytest.mark.parametrize(
-    ("scores", "size", "of_users", "verdict"),
+    ("scores", "of_users", "verdict"),
     [
-        ([0.89, 0.90, 0.91], 0, 0.1, "**holds**"),
-        ([0.89, 0.90, 0.91], 0, 0.5, "does not hold"),
-        ([0.89, 0.90, 0.91], 0, None, "not tested"),
-        ([0.89, 0.90, 0.91], 25, 0.1, "does not hold"),
-        ([0.80, 1.00, 1.10], 0, 0.1, "does not hold"),
-        ([0.80, 1.00, 1.10], 0, None, "does not hold"),
-        ([1.09, 1.10, 1.11], 0, 0.1, "does not hold"),
+        ([0.89, 0.90, 0.91], 0.1, "**ahead**"),
+        ([0.89, 0.90, 0.91], 0.5, "no clear difference"),
+        ([0.89, 0.90, 0.91], None, "not shown here"),
+        ([0.89], 0.1, "not shown here"),
+        ([0.80, 1.00, 1.10], 0.1, "no clear difference"),
+        ([0.80, 1.00, 1.10], None, "no clear difference"),
+        ([1.09, 1.10, 1.11], 0.1, "**behind**"),
     ],
 )
-def test_a_claim_needs_a_clear_gain_of_about_its_size(
-    results_page, monkeypatch, scores, size, of_users, verdict
-):
+def test_a_default_is_ahead_only_by_a_clear_gain_over_the_best_peer(results_page, monkeypatch, scores, of_users, verdict):
     rows = {}
-    for label, rmse, sign in (("ours", scores, 1), ("rival", [1, 1, 1], 0)):
-        rows[label] = {"seeds": [1, 2, 3], "means": {"rmse": sum(rmse) / 3}, "by_seed": {"rmse": rmse}}
+    for label, rmse, sign in (("ours", scores, 1), ("rival", [1, 1, 1], 0), ("weak", [2, 2, 2], 0)):
+        seeds = [1, 2, 3][: len(rmse)]
+        rows[label] = {"seeds": seeds, "means": {"rmse": sum(rmse) / len(rmse)}, "by_seed": {"rmse": rmse}}
         if of_users:
             groups = [[score + sign * of_users * (-1) ** group for group in range(40)] for score in rmse]
             rows[label]["by_group"] = {"rmse": groups}
     monkeypatch.setattr(results_page, "read", lambda name: {"rows": rows, "splits": {}})
-    claim = results_page.Claim("", "tammf-ml-100k", "ours", "rival", size=size)
-    assert results_page._judged(claim)[-1] == verdict
+    contest = results_page.Contest("tammf-ml-100k", "ours", ("weak", "rival"))
+    assert results_page._judged(contest)[-1] == verdict

@@ -56,6 +56,7 @@ presets:
     lambda_v: 100.0
 
     # Left open by the paper
+    max_words: 256
     als_sweeps: 1
     learning_rate: 0.001
     weight_decay: 0.000001      # In the place of lambda_W.

@@ -51,13 +51,13 @@ presets:
     replay_interval: 5
 
     # Left open by the paper
-    user_neighbours: 64
-    item_neighbours: 64
+    user_neighbours: 16
+    item_neighbours: 16
     attention_size: 32
     decay_weight: 0.5
     replay_pool_size: 5
     replay_weight: 0.1
-    stopping_step: 10
+    stopping_step: 5
 
     # Additions
     standardise: False

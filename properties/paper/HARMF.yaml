@@ -55,8 +55,8 @@ claims:
 studies:
   # GloVe has none of these sizes, so this study trains Word2Vec.
   - {section: 3.3.1, of: HARMF, setting: word_size, values: [32, 128, 256], settings: {word_vectors: ~}}
-  - {section: 3.3.2, of: HARMF, setting: dropout_prob, values: [0.0, 0.3, 0.6, 0.8]}
-  - {section: 3.3.3, of: HARMF, setting: lambda_u, values: [1.0, 10.0, 20.0, 100.0]}
-  - {section: 3.3.3, of: HARMF, setting: lambda_v, values: [1.0, 10.0, 20.0, 100.0]}
+  - {section: 3.3.2, of: HARMF, setting: dropout_prob, values: [0.0, 0.6, 0.8]}
+  - {section: 3.3.3, of: HARMF, setting: lambda_u, values: [1.0, 10.0, 100.0]}
+  - {section: 3.3.3, of: HARMF, setting: lambda_v, values: [1.0, 10.0, 100.0]}
   - {of: HARMF, setting: encoder_passes, values: [0, 1, 3]}
   - {of: HARMF, setting: max_words, values: [64, 256]}
