@@ -59,4 +59,8 @@ studies:
   - {section: 3.3.3, of: HARMF, setting: lambda_u, values: [1.0, 10.0, 100.0]}
   - {section: 3.3.3, of: HARMF, setting: lambda_v, values: [1.0, 10.0, 100.0]}
   - {of: HARMF, setting: encoder_passes, values: [0, 1, 3]}
+  - {of: HARMF, setting: learning_rate, values: [0.001, 0.004]}
+  - {of: DRMF, setting: learning_rate, values: [0.001, 0.004]}
+  - {of: TARMF, setting: learning_rate, values: [0.001, 0.004]}
+  - {of: ConvMF, setting: learning_rate, values: [0.001, 0.004]}
   - {of: HARMF, setting: max_words, values: [64, 256]}
