@@ -47,7 +47,9 @@ def tested(run: Run, **options: Any) -> tuple[dict[str, float], Groups]:
     """The test scores, and each one's values for groups of users."""
     scores = {metric: score for metric, score in (run.evaluate(**options) or {}).items() if metric in _KEPT}
     tables = run.scored.with_ids()
-    return scores, {metric: by_group(tables[f"{user_scores.table_for(metric)}.tsv"], metric) for metric in scores}
+    return scores, {
+        metric: by_group(tables[f"{user_scores.table_for(metric)}.tsv"], metric) for metric in scores
+    }
 
 
 def by_group(table: pd.DataFrame, metric: str) -> list[float]:
@@ -59,7 +61,9 @@ def by_group(table: pd.DataFrame, metric: str) -> list[float]:
 
 def of_peer(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
     split, table = export_split(settings, Path()), peers.predictions(settings["model"])
-    scores = {metric: user_scores.score(user_scores.totals(table, metric), metric) for metric in ("rmse", "mae")}
+    scores = {
+        metric: user_scores.score(user_scores.totals(table, metric), metric) for metric in ("rmse", "mae")
+    }
     return split, scores, {metric: by_group(table, metric) for metric in scores}
 
 

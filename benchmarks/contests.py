@@ -19,7 +19,10 @@ _OF_DOMAINS = ("myFM", "PTUPCDR", "EMCDR", "CMF", "BiasTransfer")
 _SIMPLE_LISTS = ("EASE", "Pop")
 
 AGAINST_PEERS = [
-    *(Contest(f"tammf-{data}", "TAMMF", _OF_RATINGS) for data in ("ml-100k", "filmtrust", "ml-1m", "by-time")),
+    *(
+        Contest(f"tammf-{data}", "TAMMF", _OF_RATINGS)
+        for data in ("ml-100k", "filmtrust", "ml-1m", "by-time")
+    ),
     *(Contest(f"am_lst-{data}", "AM_LST", ("LFM", "Bias")) for data in ("ml-100k", "ml-1m")),
     Contest("harmf-instruments", "HARMF", ("myFM", "DRMF", "ConvMF", "Bias")),
     Contest("harmf-plots", "HARMF", ("myFM", "Bias")),
@@ -30,7 +33,10 @@ AGAINST_PEERS = [
     Contest("am_lst-ml-100k", "AM_LST", ("GRU4Rec", "FadedRidge"), _NDCG),
     Contest("am_lst-ml-1m", "AM_LST", ("GRU4Rec, 20 epochs", "FadedRidge"), _NDCG),
     Contest("lists-instruments", "HARMF", _SIMPLE_LISTS, _NDCG),
-    *(Contest(f"lists-{pair}", "NMACDR", ("Pop",), _NDCG) for pair in ("baby-toys", "book-music", "music-book")),
+    *(
+        Contest(f"lists-{pair}", "NMACDR", ("Pop",), _NDCG)
+        for pair in ("baby-toys", "book-music", "music-book")
+    ),
 ]
 
 AGAINST_CONTROLS = [

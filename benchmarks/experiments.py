@@ -76,7 +76,9 @@ def _with_fields(protocol: str) -> Experiment:
 
 
 def _domains(title: str, source: str, target: str) -> Experiment:
-    labels = "BiasTransfer; NMACDR; NMACDR, no neighbours; NMACDR, no attention; PTUPCDR; EMCDR; CMF; Bias; myFM"
+    labels = (
+        "BiasTransfer; NMACDR; NMACDR, no neighbours; NMACDR, no attention; PTUPCDR; EMCDR; CMF; Bias; myFM"
+    )
     return Experiment(
         title, {"dataset": target, "source_dataset": source, "protocol": "cold-user"}, _rows(FIVE, labels)
     )

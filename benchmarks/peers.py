@@ -63,7 +63,9 @@ PEERS = {"myFM": fit_myfm, "Surprise SVD": fit_surprise}
 
 def predictions(peer: str) -> pd.DataFrame:
     """The test rows, with a column `prediction`."""
-    train, valid, test = (pd.read_csv(f"{part}.csv", dtype={"user_id": str}) for part in ("train", "valid", "test"))
+    train, valid, test = (
+        pd.read_csv(f"{part}.csv", dtype={"user_id": str}) for part in ("train", "valid", "test")
+    )
     predict = PEERS[peer](train, pd.concat([train, valid, test]).drop(columns="rating"))
     return test.assign(prediction=predict(test).clip(train["rating"].min(), train["rating"].max()))
 

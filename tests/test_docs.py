@@ -69,7 +69,9 @@ def test_the_readme_repeats_only_current_scores():
         ([1.09, 1.10, 1.11], 0.1, "**behind**"),
     ],
 )
-def test_a_default_is_ahead_only_by_a_clear_gain_over_the_best_peer(results_page, monkeypatch, scores, of_users, verdict):
+def test_a_default_is_ahead_only_by_a_clear_gain_over_the_best_peer(
+    results_page, monkeypatch, scores, of_users, verdict
+):
     rows = {}
     for label, rmse, sign in (("ours", scores, 1), ("rival", [1, 1, 1], 0), ("weak", [2, 2, 2], 0)):
         seeds = [1, 2, 3][: len(rmse)]

@@ -55,6 +55,7 @@ presets:
     item_neighbours: 16
     attention_size: 32
     decay_weight: 0.5
+    replay_use: average
     replay_pool_size: 5
     replay_weight: 0.1
     stopping_step: 5

@@ -62,5 +62,5 @@ studies:
   - {of: HARMF, setting: learning_rate, values: [0.001, 0.004]}
   - {of: DRMF, setting: learning_rate, values: [0.001, 0.004]}
   - {of: TARMF, setting: learning_rate, values: [0.001, 0.004]}
-  - {of: ConvMF, setting: learning_rate, values: [0.001, 0.004]}
+  - {of: ConvMF, setting: learning_rate, values: [0.0002, 0.001, 0.004]}
   - {of: HARMF, setting: max_words, values: [64, 256]}

@@ -18,12 +18,11 @@ rows:
   Caser:
     model: Caser
     settings: {embedding_size: 50, nh: 8, nv: 4, loss_type: BPR, MAX_ITEM_LIST_LENGTH: 5, stopping_step: 5}
-  # The paper's GRU4Rec+ reads attributes, as RecBole's GRU4RecF does. On other data it reads none.
+  # The paper's GRU4Rec+ reads attributes, as RecBole's GRU4RecF does. On other data it is plain GRU4Rec.
   GRU4Rec+:
     model: GRU4Rec
     settings: {embedding_size: 100, hidden_size: 100, learning_rate: 0.001, loss_type: BPR, stopping_step: 5}
     for_data:
-      ml-100k: {model: GRU4RecF, selected_features: [class], load_col: {item: [item_id, class]}}
       ml-1m: {model: GRU4RecF, selected_features: [genre], load_col: {item: [item_id, genre]}}
       amazon-beauty:
         model: GRU4RecF

@@ -234,7 +234,9 @@ class HARMF(Listing, LeanRatingModel):
         for side in self.sides:
             rated, first = self.ratings.counts(side) > 0, 0 if self.settings.biases else 1
             table, mean = self.tables[side][rated, first:], means[side][rated, first:]
-            left = (table - mean).square().sum() / (table - table.mean(dim=0)).square().sum().clamp(min=1e-12)
+            left = (table - mean).var(dim=0, correction=0).sum() / (
+                table.var(dim=0, correction=0).sum() + 1e-12
+            )
             self.logger.info(
                 f"The {SIDE_NAMES[side]} encoder explains {1 - left:z.0%} of its factors' variance."
             )

@@ -49,10 +49,14 @@ class CausalAttention(nn.Module):
             mixed = self.softmax(logits) @ value
         else:
             index = intervals.unsqueeze(1).expand_as(logits)
-            by_interval = query @ self._by_head(tables.interval_keys.weight).mT
+            # matmul would copy a table for each window, and sum as many gradients.
+            by_interval = torch.einsum("whqe,hre->whqr", query, self._by_head(tables.interval_keys.weight))
             weights = self.softmax(logits.add_(by_interval.gather(-1, index)))
             summed = weights.new_zeros(by_interval.shape).scatter_add_(-1, index, weights)
-            mixed = weights @ value + summed @ self._by_head(tables.interval_values.weight)
+            of_intervals = torch.einsum(
+                "whqr,hre->whqe", summed, self._by_head(tables.interval_values.weight)
+            )
+            mixed = weights @ value + of_intervals
         return mixed.transpose(1, 2).flatten(2)
 
     def at(
