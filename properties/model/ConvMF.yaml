@@ -6,3 +6,4 @@ learning_rate: 0.0002           # Its features are larger than a GRU's, so the s
 presets:
   paper:
     lambda_u: 0.1               # Its users have no text, so this pulls them towards zero.
+    learning_rate: 0.001
