@@ -32,8 +32,9 @@ claims:
     control: ConvMF (shuffled text)
     # The paper gives ranges over its data sets. These are their lower ends.
     percent: {rmse: {any: 17.7}, mae: {any: 15.6}}
+    is_all_of_the_cause: True
   - {<<: *text_helps, text: "Text helps: TARMF beats PMF", model: TARMF, control: TARMF (shuffled text)}
-  - text: "Two levels help: DRMF beats TARMF"
+  - text: DRMF reads better than TARMF
     model: DRMF
     rival: TARMF
     control: DRMF (shuffled text)
@@ -42,11 +43,17 @@ claims:
     model: HARMF
     rival: DRMF
     control: HARMF (no attention)
-    percent:
+    is_all_of_the_cause: True
+    percent:                    # The text gives three sizes. We take them in the order of its data sets.
       rmse: {amazon-instant-video: 3.91, amazon-kindle-store: 3.22, yelp: 2.87}
       mae: {amazon-instant-video: 3.01, amazon-kindle-store: 2.98, yelp: 3.42}
   - &ablation {text: HARMF gains from its text, model: HARMF, rival: &r1 HARMF (shuffled text), control: *r1, metrics: [rmse]}
-  - {<<: *ablation, text: Attention beats none, rival: &r2 HARMF (no attention), control: *r2}
+  - {<<: *ablation, text: HARMF gains from training its encoders, rival: &r0 HARMF (untrained), control: *r0}
+  - &none {<<: *ablation, text: Attention beats none, rival: &r2 HARMF (no attention), control: *r2}
+  - {<<: *none, text: User attention beats none, model: HARMF (user attention)}
+  - {<<: *none, text: Item attention beats none, model: HARMF (item attention)}
+  - {<<: *none, text: Word attention beats none, model: HARMF (word attention)}
+  - {<<: *none, text: Review attention beats none, model: HARMF (review attention)}
   - {<<: *ablation, text: Both sides beat user attention, rival: &r3 HARMF (user attention), control: *r3}
   - {<<: *ablation, text: Both sides beat item attention, rival: &r4 HARMF (item attention), control: *r4}
   - {<<: *ablation, text: Both levels beat word attention, rival: &r5 HARMF (word attention), control: *r5}

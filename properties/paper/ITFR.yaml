@@ -14,14 +14,14 @@ rows:
   SASRec: {model: SASRec, settings: {preset: paper}}
   FPMC:
     model: FPMC
-    settings: {embedding_size: 128, learning_rate: 0.001, MAX_ITEM_LIST_LENGTH: 1, stopping_step: 5}
+    settings: {embedding_size: 128, learning_rate: 0.001, MAX_ITEM_LIST_LENGTH: 1}
   Caser:
     model: Caser
-    settings: {embedding_size: 50, nh: 8, nv: 4, loss_type: BPR, MAX_ITEM_LIST_LENGTH: 5, stopping_step: 5}
+    settings: {embedding_size: 50, nh: 8, nv: 4, loss_type: BPR, MAX_ITEM_LIST_LENGTH: 5}
   # The paper's GRU4Rec+ reads attributes, as RecBole's GRU4RecF does. On other data it is plain GRU4Rec.
   GRU4Rec+:
     model: GRU4Rec
-    settings: {embedding_size: 100, hidden_size: 100, learning_rate: 0.001, loss_type: BPR, stopping_step: 5}
+    settings: {embedding_size: 100, hidden_size: 100, learning_rate: 0.001, loss_type: BPR}
     for_data:
       ml-1m: {model: GRU4RecF, selected_features: [genre], load_col: {item: [item_id, genre]}}
       amazon-beauty:
@@ -46,6 +46,6 @@ claims:
     percent: {ndcg@10: {amazon-beauty: 2.8, ml-1m: 1.5}, hit@10: {amazon-beauty: 3.7, ml-1m: 0.97}}
 
 studies:
-  - {section: 3.4.1, of: ITFR, setting: hidden_size, values: [10, 30, 50]}
-  - {section: 3.4.1, of: ITFR, setting: MAX_ITEM_LIST_LENGTH, values: [20, 50, 200]}
+  - {section: 3.4.1, of: ITFR, setting: hidden_size, tied: [inner_size], values: [10, 30, 50]}
+  - {section: 3.4.1, of: ITFR, setting: MAX_ITEM_LIST_LENGTH, values: [10, 20, 50]}
   - {of: ITFR, setting: hidden_dropout_prob, values: [0.2, 0.5]}

@@ -16,11 +16,14 @@ rows:
 
 claims:
   - {text: "A second domain helps: NMACDR beats BasicMF", model: NMACDR, rival: BasicMF, control: BasicMF}
-  - &rival {text: NMACDR beats CMF, model: NMACDR, rival: CMF, control: NMACDR (neither)}
+  # The paper credits these two to a bridge for each user, and EMCDR has one for all.
+  - &rival {text: NMACDR beats CMF, model: NMACDR, rival: CMF, control: EMCDR}
   - {<<: *rival, text: NMACDR beats EMCDR, rival: EMCDR}
   - <<: *rival
     text: NMACDR beats PTUPCDR
     rival: PTUPCDR
+    control: NMACDR (neither)
+    is_all_of_the_cause: True
     percent:
       rmse: {amazon-video-to-toys: 2.90, douban-movie-to-book: 3.73}
       mae: {amazon-video-to-toys: 2.86, douban-movie-to-book: 6.54}

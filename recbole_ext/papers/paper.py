@@ -27,6 +27,7 @@ class Contender(_Part):
 class Size(NamedTuple):
     amount: float
     is_percent: bool
+    is_all_of_the_cause: bool = False
 
     def __str__(self) -> str:
         return f"{self.amount:g}" + "%" * self.is_percent
@@ -42,6 +43,8 @@ class Claim(_Part):
     # The sizes that the paper gives, by metric and data set.
     percent: dict[str, dict[str, float]] = {}
     difference: dict[str, dict[str, float]] = {}
+    # Whether the paper credits all of that size to the cause. The lead over the control must then have it too.
+    is_all_of_the_cause: bool = False
     # By default, all of the paper's.
     metrics: list[str] = []
     # Only the users with at most so many training rows count. A cold user's are in the source domain.
@@ -50,7 +53,9 @@ class Claim(_Part):
     def size(self, metric: str, dataset: str) -> Size | None:
         """On a data set for which the paper gives none, the smallest that it gives."""
         sizes = self.percent.get(metric) or self.difference.get(metric)
-        return Size(sizes.get(dataset, min(sizes.values())), metric in self.percent) if sizes else None
+        if not sizes:
+            return None
+        return Size(sizes.get(dataset, min(sizes.values())), metric in self.percent, self.is_all_of_the_cause)
 
 
 class Study(_Part):
@@ -59,6 +64,8 @@ class Study(_Part):
     of: str
     setting: str
     values: list[Any]
+    # Other settings that take the same value.
+    tied: list[str] = []
     settings: dict[str, Any] = {}
     # A section of the paper, or empty if this tries our readings of a gap.
     section: str = ""

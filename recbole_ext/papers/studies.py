@@ -29,7 +29,9 @@ def points_of(paper: Paper, rows: list[Row], seed: int) -> list[Point]:
     for study in paper.studies:
         for row in (row for row in rows if row.label == study.of and not row.error):
             for value in study.values:
-                entry = row.entry.with_settings(**study.settings, **{study.setting: value})
+                entry = row.entry.with_settings(
+                    **study.settings, **dict.fromkeys([study.setting, *study.tied], value)
+                )
                 entry = replace(entry, label=f"{row.label} ({study.setting}={value})")
                 points.append((study, value, Row(row.dataset, entry, seeds=[seed])))
     return points

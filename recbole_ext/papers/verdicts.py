@@ -47,6 +47,8 @@ def judge(
         return NO_CAUSE, "The lead is clear, but the model is not clearly ahead of its control."
     if lead.gain < needed:
         return SMALLER, "The lead is clear, but less than half of the claimed one."
+    if size and size.is_all_of_the_cause and over_control.gain < needed:
+        return SMALLER, "The lead over the control is clear, but less than half of the claimed one."
     return HOLDS, "The model is clearly ahead of the rival and of its control."
 
 

@@ -26,6 +26,8 @@ CLEAR, UNCLEAR = Lead(0.9, 1.0, 0.1, 0.08, 0.12), Lead(0.99, 1.0, 0.01, -0.01, 0
         (CLEAR, CLEAR, Size(19, True), 3, True, HOLDS),
         (CLEAR, CLEAR, Size(21, True), 3, True, SMALLER),
         (CLEAR, CLEAR, Size(0.21, False), 3, True, SMALLER),
+        (CLEAR, Lead(0.9, 0.92, 0.02, 0.01, 0.03), Size(10, True), 3, True, HOLDS),
+        (CLEAR, Lead(0.9, 0.92, 0.02, 0.01, 0.03), Size(10, True, True), 3, True, SMALLER),
         (CLEAR, UNCLEAR, None, 3, True, NO_CAUSE),
         (CLEAR, CLEAR, None, 2, True, NOT_SHOWN),
         (UNCLEAR, CLEAR, None, 3, True, NOT_SHOWN),

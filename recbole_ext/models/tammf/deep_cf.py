@@ -42,7 +42,9 @@ class DeepCF(LeanRatingModel):
         super().__init__(config, dataset)
         rows, sizes = dataset.inter_feat, self.settings.layer_sizes
         self.mean, self.deviation = self.standardisation(rows, True)
-        self.ratings = Ratings(self.ids(rows), rows[self.RATING], (self.n_users, self.n_items), False)
+        pairs = (rows[self.USER_ID] * self.n_items + rows[self.ITEM_ID]).unique()
+        ids = pairs // self.n_items, pairs % self.n_items
+        self.ratings = Ratings(ids, torch.ones(len(pairs)), (self.n_users, self.n_items), False)
         # A side's first layer has a row for each entity of the other side, and a half for each network.
         self.inputs = nn.ParameterList(
             _INIT_STD * torch.randn(count, 2 * sizes[0]) for count in (self.n_items, self.n_users)

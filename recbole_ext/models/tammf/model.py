@@ -179,7 +179,8 @@ class TAMMF(Listing, BiasedMF):
                     self._teacher = [table.clone() for table in pool.draw(vectors)]
                 else:
                     pool.replay(vectors, settings.replay_weight)
-            # Storing comes second, so that a replay never draws the current vectors.
+            # Storing comes second, so that a replay does not draw the current vectors. An average needs
+            # them in the pool, and so stores after the epoch.
             if settings.replay_use != "average":
                 pool.store(vectors)
         yield

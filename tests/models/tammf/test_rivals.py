@@ -24,6 +24,7 @@ def test_item_cf_equals_its_formula(toy):
 
 @torch.no_grad()
 def test_deep_cf_reads_a_row_and_a_column_without_the_pair_itself(toy):
+    write_dataset(pd.concat([toy, toy]))
     run = prepare("DeepCF", layer_sizes=[6, 4], use_gpu=False)
     model, train = run.model, run.train.dataset[:]
     for table in model.inputs:
