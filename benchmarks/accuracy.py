@@ -1,4 +1,4 @@
-"""Runs our default models beside their peers, keeps the figures in results/, and writes docs/results.md anew."""
+"""Runs our default models beside their peers, and writes results/ and docs/results.md."""
 
 import json
 import platform

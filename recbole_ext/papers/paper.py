@@ -43,7 +43,7 @@ class Claim(_Part):
     # The sizes that the paper gives, by metric and data set.
     percent: dict[str, dict[str, float]] = {}
     difference: dict[str, dict[str, float]] = {}
-    # Whether the paper credits all of that size to the cause. The lead over the control must then have it too.
+    # Whether the paper credits all of that size to the cause, so that the lead over the control needs it.
     is_all_of_the_cause: bool = False
     # By default, all of the paper's.
     metrics: list[str] = []
