@@ -8,9 +8,10 @@ settings:
 rows:
   AM_LST: {model: AM_LST, settings: {preset: paper}}
   RA_LST: {model: RA_LST, settings: {preset: paper}}
-  # One score cannot be best at both. These give the claims about RMSE their best chance.
+  # One score cannot be best at both. These give the claims about each metric their best chance.
   AM_LST (for ratings): {like: AM_LST, settings: {fusion_ranking_weight: 0.0}}
   RA_LST (for ratings): {like: RA_LST, settings: {fusion_ranking_weight: 0.0}}
+  AM_LST (for rankings): {like: AM_LST, settings: {fusion_ranking_weight: 3.0, valid_metric: NDCG@10}}
   LFM: {model: LFM, settings: {preset: paper}}
   GRU4Rec:
     model: GRU4Rec
@@ -31,7 +32,8 @@ claims:
     metrics: [rmse]
   - &long {text: AM_LST beats LFM, model: AM_LST, rival: LFM, control: LFM}
   - {<<: *long, text: "Fitted to ratings alone, it beats LFM", model: AM_LST (for ratings), metrics: [rmse]}
-  - {text: AM_LST beats GRU4Rec, model: AM_LST, rival: GRU4Rec, control: GRU4Rec, metrics: [ndcg@10]}
+  - &short {text: AM_LST beats GRU4Rec, model: AM_LST, rival: GRU4Rec, control: GRU4Rec, metrics: [ndcg@10]}
+  - {<<: *short, text: "Fitted mostly to rankings, it beats GRU4Rec", model: AM_LST (for rankings)}
 
 studies:
   - {of: AM_LST, setting: fusion_ranking_weight, values: [0.0, 0.1, 0.3, 1.0]}
