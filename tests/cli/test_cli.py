@@ -43,7 +43,7 @@ def test_models_lists_ours_and_recboles(capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--model=TAMF", "Did you mean TAMMF"),
+        ("--model=TAMMFF", "Did you mean TAMMF"),
         ("--model=tammf", "Did you mean TAMMF"),
         ("--model=sasrec", "Did you mean SASRec"),
         ("--model=a.b", "There is no model named 'a.b'"),

@@ -100,7 +100,7 @@ def test_only_what_is_missing_or_outdated_is_run(started, monkeypatch, capsys, t
 
 
 def test_a_failing_model_and_another_split_lose_nothing_else(capsys):
-    models = "--models=PMF:learning_rate=1e30,TAMF,BPR,BiasedMF,BiasedMF:val_interval={'rating': '[2,5]'}"
+    models = "--models=PMF:learning_rate=1e30,TAMMFF,BPR,BiasedMF,BiasedMF:val_interval={'rating': '[2,5]'}"
     assert main(["compare", models, "--dataset=toy", "--protocol=rating", "--seeds=1", "--epochs=1"]) == 1
     assert list(pd.read_csv("comparison/summary.csv").model) == ["Bias", "BiasedMF"]
     error = capsys.readouterr().err
@@ -119,7 +119,7 @@ def test_a_failing_model_and_another_split_lose_nothing_else(capsys):
     ("arguments", "message"),
     [
         ({"seeds": 0}, "seeds is 0"),
-        ({"models": "TAMF"}, "Did you mean TAMMF"),
+        ({"models": "TAMMFF"}, "Did you mean TAMMF"),
         ({"models": "PMF:seed=1"}, "cannot have a seed of its own"),
         ({"models": "PMF:label=A,BiasedMF:label=A"}, "Two models have the label A"),
         ({"models": "PMF:label=Bias"}, "that of the simple baseline"),
