@@ -17,7 +17,7 @@ rows:
   PMF:
     model: PMF
     settings: {preset: paper, embedding_size: 128, weight_decay: 0.0001}
-    search: {weight_decay: [0.00002, 0.0001, 0.0003]}
+    search: {weight_decay: [0.00002, 0.00005, 0.0001, 0.0002]}
   # The paper's SVD is a dot product too. Here its L2 counts once a rating, and PMF's once a vector.
   SVD:
     model: LFM
@@ -48,7 +48,9 @@ claims:
   - {text: Replay helps, model: TAMMF+, rival: TAMMF, control: TAMMF}
 
 studies:
-  - {section: "2.5", of: TAMMF+, setting: dropout_prob, values: [0.0, 0.15, 0.3, 0.5]}
+  - {section: "2.5", of: TAMMF+, setting: dropout_prob, values: [0.0, 0.15, 0.4]}
   - {section: "2.5", of: TAMMF+, setting: replay_interval, values: [2, 5, 10]}
-  - {section: "2.5", of: TAMMF+, setting: embedding_size, values: [32, 64, 128, 256]}
+  - {section: "2.5", of: TAMMF+, setting: embedding_size, values: [32, 128, 256]}
   - {of: TAMMF+, setting: replay_use, values: [mix, average, distil]}
+  - {of: TAMMF+, setting: decay_weight, values: [0.5, 1.0]}
+  - {of: TAMMF+, setting: user_neighbours, tied: [item_neighbours], values: [16, 64]}

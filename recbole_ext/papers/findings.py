@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from math import ceil, log10
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,13 @@ _FIGURES = ("verdicts.svg", "studies.svg")
 
 
 def with_interval(verdict: Any) -> str:
-    """Of a row of verdicts.csv."""
-    return (
-        ""
-        if pd.isna(verdict.gain)
-        else f"{verdict.gain:+z.1f}% ({verdict.low:+z.1f} to {verdict.high:+z.1f})"
-    )
+    """Of a row of verdicts.csv. Rounding does not move a bound to zero, where its sign decides."""
+    if pd.isna(verdict.gain):
+        return ""
+    nearest = min(abs(verdict.low), abs(verdict.high))
+    places = min(ceil(-log10(nearest)), 4) if 0 < nearest < 0.1 else 1
+    gain, low, high = (f"{value:+z.{places}f}" for value in (verdict.gain, verdict.low, verdict.high))
+    return f"{gain}% ({low} to {high})"
 
 
 def study_lines(studies: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from recbole_ext import shipped
 from recbole_ext.cli import main
 from recbole_ext.configuration.given import config_for
 from recbole_ext.papers import paper as papers
+from recbole_ext.papers.findings import with_interval
 from recbole_ext.papers.paper import Paper, Size, paper_named
 from recbole_ext.papers.verdicts import FAILS, HOLDS, NO_CAUSE, NOT_SHOWN, SMALLER, Lead, judge
 
@@ -42,6 +43,12 @@ def test_a_verdict_needs_seeds_a_clear_lead_and_a_control(
     lead, over_control, size, seeds, is_own_data, verdict
 ):
     assert judge(lead, over_control, size, seeds, is_own_data)[0] == verdict
+
+
+def test_a_bound_is_not_rounded_to_zero():
+    assert (
+        with_interval(pd.Series({"gain": -0.1, "low": -0.2, "high": -0.004})) == "-0.100% (-0.200 to -0.004)"
+    )
 
 
 @pytest.fixture
