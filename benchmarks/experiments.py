@@ -100,7 +100,7 @@ EXPERIMENTS = {
     "tammf-by-time": Experiment(
         "ML-100K by time",
         _ratings("ml-100k", "rating-temporal"),
-        _rows(THREE, _ABLATIONS) | _rows(ONE, _FACTORISATIONS),
+        _rows(THREE, _ABLATIONS) | _rows(ONE, _FACTORISATIONS) | _rows(THREE, "myFM"),
     ),
     "tammf-ml-1m": Experiment("ML-1M", _ratings("ml-1m"), _rows(ONE, f"TAMMF; {_FACTORISATIONS}")),
     "tammf-filmtrust": Experiment(
@@ -150,10 +150,7 @@ EXPERIMENTS = {
     "nmacdr-music-book": _domains("Douban music to book", "douban-music", "douban-book"),
     "lists-top-n": _lists("ML-100K", "ml-100k", "top-n", _rows(THREE, "TAMMF; EASE; Pop")),
     "lists-by-time": _lists(
-        "ML-100K",
-        "ml-100k",
-        "rating-temporal",
-        _rows(THREE, "TAMMF; TAMMF, no decay") | _rows(ONE, "EASE; Pop"),
+        "ML-100K", "ml-100k", "rating-temporal", _rows(THREE, "TAMMF; TAMMF, no decay; EASE; Pop")
     ),
     "lists-ml-1m": _lists(
         "ML-1M", "ml-1m", "rating-temporal", _rows(ONE, "TAMMF; TAMMF, no decay; EASE; Pop")

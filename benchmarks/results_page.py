@@ -5,9 +5,10 @@ A row has `means` and `by_seed`, and for the test `by_group`. Where the seeds' s
 """
 
 import json
-from math import hypot, sqrt
+from math import hypot, inf, isfinite, sqrt
 from pathlib import Path
 from statistics import mean, stdev
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from jinja2 import StrictUndefined, Template
 
 from recbole_ext.experiments.significance import LEVEL, Estimate, estimate
 from recbole_ext.files import write_text
+from recbole_ext.papers.findings import with_interval
 from recbole_ext.papers.verdicts import FEWEST_SEEDS, NOT_SHOWN
 
 Row = dict[str, Any]
@@ -66,10 +68,14 @@ def _judged(contest: Contest) -> list[str]:
     mine, theirs = (_score(row, metric, seeds) for row in pair)
     found = _estimate(pair, metric, seeds, len(set(results["splits"].values())) > 1)
     has_users = all(metric in row.get("by_group", {}) for row in pair)
-    shown, verdict = f"{sign * 100 * (mine / theirs - 1):+z.1f}%", NOT_SHOWN
+    gain, low, high = sign * 100 * (mine / theirs - 1), -inf, inf
     if found and len(seeds) >= FEWEST_SEEDS:
         low, high = sorted(sign * 100 * bound / theirs for bound in found.interval(LEVEL))
-        shown += f" ({low:+z.1f} to {high:+z.1f}{'' if has_users else ', seeds only'})"
+    shown, verdict = f"{gain:+z.1f}%", NOT_SHOWN
+    if isfinite(low):
+        shown = with_interval(SimpleNamespace(gain=gain, low=low, high=high)) + ", seeds only" * (
+            not has_users
+        )
         if low <= 0 <= high:
             verdict = "no clear difference"
         elif has_users:

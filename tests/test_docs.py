@@ -64,6 +64,7 @@ def test_the_readme_repeats_only_current_scores():
         ([0.89, 0.90, 0.91], 0.5, "no clear difference"),
         ([0.89, 0.90, 0.91], None, "not shown here"),
         ([0.89], 0.1, "not shown here"),
+        ([0.90, 0.90, 0.90], None, "not shown here"),
         ([0.80, 1.00, 1.10], 0.1, "no clear difference"),
         ([0.80, 1.00, 1.10], None, "no clear difference"),
         ([1.09, 1.10, 1.11], 0.1, "**behind**"),
