@@ -46,6 +46,10 @@ class Schedule:
         for row in self._plan.rows:
             if row.error:
                 self._progress.say(f"{self._plan.name_of(row)} is left out. {row.error}")
+        # A misspelt setting should not wait for the report, which may be hours away.
+        named = (row for row in self._plan.rows if row.label in self._plan.named and not row.error)
+        for warning in dict.fromkeys(each for row in named for each in row.entry.config().warnings):
+            self._progress.say(f"warning: {warning}")
         untuned = [row for row in self._plan.rows if not row.error and not self._join_search(row)]
         # Seed by seed, so that the time left is soon known for every model.
         self._queue.extend(filter(None, chain(*zip_longest(*map(self._missing_runs, untuned)))))

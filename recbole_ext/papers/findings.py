@@ -15,6 +15,7 @@ from recbole_ext.pages import html
 from recbole_ext.pages.tables import as_csv, as_markdown, as_text, markdown
 from recbole_ext.papers import figures
 from recbole_ext.papers.paper import Paper
+from recbole_ext.papers.verdicts import FEWEST_SEEDS, NOT_SHOWN
 
 _METHOD = (
     "A gain is the model's lead over the rival on the test rows, with its 95% interval. Each claim is tested "
@@ -71,6 +72,8 @@ class Findings:
     @property
     def notes(self) -> list[str]:
         found, notes = self.report.found, [_METHOD]
+        if len(found.seeds) < FEWEST_SEEDS:
+            notes.append(f"A verdict needs {FEWEST_SEEDS} seeds, so every claim is {NOT_SHOWN}.")
         if others := [dataset for dataset in found.datasets if dataset not in self.paper.datasets]:
             notes.append(
                 f"The paper did not use {', '.join(others)}, so a verdict there is about other data."
@@ -80,7 +83,7 @@ class Findings:
         if self.changes:
             changes = ", ".join(f"{key}={value}" for key, value in self.changes.items())
             notes.append(f"Your settings replace the paper's: {changes}.")
-        return [*notes, *self.report.notes]
+        return [*notes, *self.report.notes_on_runs]
 
     def _scores(self) -> PaperTable:
         return PaperTable.of(self.report, self.report.found.datasets, self.report.table_metrics)

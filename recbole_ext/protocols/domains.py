@@ -61,6 +61,8 @@ def resolve(draft: Draft) -> None:
         raise SettingError(
             f"The protocol 'cold-user' needs a source domain beside the target {target!r}. "
             "Pass --source_dataset=NAME, or put a source_domain block in a config file."
+            + " Only ml-100k, which is a demonstration, needs none."
+            * bool(suggest(target, ["ml-100k"], False))
         )
     known, own = ("dataset", *_DOMAIN_KEYS), {}
     for name in _BLOCKS:

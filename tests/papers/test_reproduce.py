@@ -115,6 +115,19 @@ def test_it_judges_planted_claims_and_goes_on_where_it_stopped(planted_paper, ca
     assert not (out / "studies.svg").exists()
 
 
+def test_it_says_first_what_is_misspelt_and_last_that_the_seeds_are_too_few(planted_paper, capsys):
+    assert main(["reproduce", "Planted", "--dataset=toy", "--seeds=1", "--studies=none", "--epoch=1"]) == 0
+    printed = capsys.readouterr()
+    assert printed.err.index("Did you mean epochs") < printed.err.index("to do:")
+    assert "A verdict needs 3 seeds" in printed.out
+    assert "With one seed" not in printed.out
+
+
+def test_a_known_download_is_not_taken_for_a_misspelling(capsys):
+    assert main(["reproduce", "ITFR"]) == 1
+    assert "Did you mean" not in capsys.readouterr().err
+
+
 def test_the_callers_settings_win_but_undo_no_ablation(planted_paper):
     shrinkages = [
         planted_paper.settings_of(label, "toy", {"user_shrinkage": 5})["user_shrinkage"]
@@ -129,6 +142,7 @@ def test_the_callers_settings_win_but_undo_no_ablation(planted_paper):
         (["TAMF"], "Did you mean TAMMF"),
         (["am-lst"], "recbole-ext fetch ml-1m"),
         (["NMACDR"], "name other data with --dataset"),
+        (["NMACDR", "--dataset=ml100k"], "Only ml-100k, which is a demonstration"),
         (["TAMMF", "--dataset=ml-100k,lost"], "'lost' was not found"),
         (["TAMMF", "--preset=none"], "reproduce sets `preset` itself"),
         (["TAMMF", "--seeds=0"], "seeds is '0'"),

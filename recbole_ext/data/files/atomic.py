@@ -54,10 +54,11 @@ def missing_dataset(config: Config, reason: str = "") -> DataError:
     name = config["dataset"]
     absent = ", ".join(str(path.absolute()) for path in interaction_files(config) if not path.is_file())
     present = {path.parent.name for path in Path(config["data_path"]).parent.glob("[!.]*/*.inter")}
+    may_be_misspelt = name not in present and name not in DOWNLOADS
     sentences = [
         f"The data set {name!r} was not found. Looked for {absent}.",
         reason,
-        suggest(name, present | {"ml-100k"}, list_all=bool(present)) if name not in present else "",
+        suggest(name, present | {"ml-100k"}, list_all=bool(present)) if may_be_misspelt else "",
         f"`recbole-ext fetch {name}` gets it from its publisher." if name in DOWNLOADS else "",
         f"data_path must be the folder that holds the folder {name}.",
     ]

@@ -94,7 +94,9 @@ class Report:
 
     @property
     def method(self) -> str:
-        noise = "both users and seeds" if len(self.found.seeds) > 1 else "users"
+        noise, spread = "users", ""
+        if len(self.found.seeds) > 1:
+            noise, spread = "both users and seeds", ", as mean ± standard deviation over the seeds"
         families = (
             "for all pairs and metrics together"
             if self.family == "all"
@@ -102,19 +104,21 @@ class Report:
             f"{spelt(self.found.metric)}, and the second family has the other pairs and metrics"
         )
         return (
-            "Scores are on the test rows, as mean ± standard deviation over the seeds. Differences have a "
+            f"Scores are on the test rows{spread}. Differences have a "
             f"t-test that counts the noise of {noise}. On each data set, the 95% intervals and the p-values "
             f"have Bonferroni's correction {families}."
         )
 
     @property
     def notes(self) -> list[str]:
+        seeds = len(self.found.seeds)
+        return [_ONE_SEED] * (seeds == 1) + [_TWO_SEEDS] * (seeds == 2) + self.notes_on_runs
+
+    @property
+    def notes_on_runs(self) -> list[str]:
         found = self.found
         is_drawn = found.runs.groupby("dataset")["split_fingerprint"].nunique().max() > 1
-        general = [_ONE_SEED] * (len(found.seeds) == 1) + [_TUNED_ON_ONE_SPLIT] * bool(
-            len(found.tuned) and is_drawn
-        )
-        general += [_TWO_SEEDS] * (len(found.seeds) == 2)
+        general = [_TUNED_ON_ONE_SPLIT] * bool(len(found.tuned) and is_drawn)
         if found.first != self.plan.named[0]:
             general.append(f"{self.plan.named[0]} is left out, so {found.first} is tested in its place.")
         return [*general, *found.notes]
