@@ -83,7 +83,6 @@ nav:
       - Accuracy: benchmarks/accuracy.md
       - False verdicts: benchmarks/false-verdicts.md
       - Speed: benchmarks/speed.md
-      - GPU: benchmarks/gpu.md
       - Growth: benchmarks/growth.md
       - Serving: benchmarks/serving.md
       - Conversion: benchmarks/data.md

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence
 
 from recbole_ext.layers.dropout import ByteDropout
 from recbole_ext.ragged import firsts_of, spans
@@ -26,11 +25,6 @@ class RaggedBiGRU(nn.GRU):
         step, rank = spans(torch.zeros_like(running), running)
         firsts = firsts_of(lengths)[order][rank]
         places = torch.stack([firsts + step, firsts + sorted_lengths[rank] - 1 - step])
-
-        if inputs.is_cuda:
-            # A step of the loop below would launch several kernels, where cuDNN needs one call for all.
-            states = self(PackedSequence(inputs.index_select(0, places[0]), running.cpu()))[0].data
-            return torch.empty_like(states).index_copy(0, places[0], states)
 
         # Both directions run as one batch, laid out [direction, feature, sequence].
         input_weight, state_weight, input_bias, state_bias = (
