@@ -12,21 +12,23 @@ from recbole_ext.papers.findings import study_lines, with_interval
 from recbole_ext.papers.verdicts import FAILS, HOLDS, NO_CAUSE, NOT_SHOWN, SMALLER
 
 VECTORS = "glove.txt.gz"
-# The studies run on the first.
 DATASETS = {
-    "TAMMF": ["filmtrust", "ml-100k"],
+    "TAMMF": ["ml-100k"],
     "ITFR": ["ml-100k"],
     "AM_LST": ["ml-100k"],
     "HARMF": ["amazon-musical-instruments"],
     "NMACDR": ["douban-book-to-music", "douban-music-to-book", "amazon-baby-to-toys"],
 }
+# Their studies run, on the first data set.
+STUDIED = ("NMACDR",)
 _TABLES = ("summary", "verdicts", "studies", "mean_errors", "tuned")
 _VERDICTS = (HOLDS, SMALLER, NO_CAUSE, FAILS, NOT_SHOWN)
 
 
 def arguments_of(paper: str) -> list[str]:
     vectors = [f"--word_vectors={VECTORS}"] * (paper == "HARMF")
-    return ["reproduce", paper, f"--dataset={','.join(DATASETS[paper])}", *vectors]
+    studies = ["--studies=none"] * (paper not in STUDIED)
+    return ["reproduce", paper, f"--dataset={','.join(DATASETS[paper])}", *vectors, *studies]
 
 
 def keep(paper: str, out: Path) -> None:
