@@ -16,8 +16,8 @@ rows:
     search: {n_neighbours: [200, 800], shrink: [0.1, 0.5]}
   PMF:
     model: PMF
-    settings: {preset: paper, embedding_size: 128, weight_decay: 0.0001}
-    search: {weight_decay: [0.00002, 0.00005, 0.0001, 0.0002]}
+    settings: {preset: paper, embedding_size: 128, weight_decay: 0.0001, learning_rate: 0.001}
+    search: {weight_decay: [0.00005, 0.0001, 0.0002]}
   # The paper's SVD is a dot product too. Here its L2 counts once a rating, and PMF's once a vector.
   SVD:
     model: LFM
