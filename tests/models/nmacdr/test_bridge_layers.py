@@ -93,7 +93,7 @@ def test_an_encoder_equals_its_equations_on_the_real_positions(build, naive):
 @pytest.mark.parametrize("biases", [True, False])
 def test_leaving_a_rating_out_equals_solving_its_item_again(biases):
     ids, targets = (torch.randint(8, (50,)), torch.randint(12, (50,))), torch.randn(50)
-    factors = SolvedFactors(Ratings(ids, targets, (8, 12), biases), 2)
+    factors = SolvedFactors(Ratings(ids, targets, (8, 12), biases), 2, towards_mean=False)
     factors.solve([1.0] * 4)
     for row, item in enumerate(factors.items_of_rows(leave_out=True)):
         others = torch.arange(50) != row
