@@ -100,7 +100,7 @@ EXPERIMENTS = {
     "tammf-by-time": Experiment(
         "ML-100K by time",
         _ratings("ml-100k", "rating-temporal"),
-        _rows(THREE, _ABLATIONS) | _rows(ONE, _FACTORISATIONS) | _rows(THREE, "myFM"),
+        _rows(THREE, _ABLATIONS) | _rows(ONE, _FACTORISATIONS),
     ),
     "tammf-ml-1m": Experiment("ML-1M", _ratings("ml-1m"), _rows(ONE, f"TAMMF; {_FACTORISATIONS}")),
     "tammf-filmtrust": Experiment(

@@ -20,7 +20,7 @@ DATASETS = {
     "NMACDR": ["douban-book-to-music", "douban-music-to-book", "amazon-baby-to-toys"],
 }
 # Their studies run, on the first data set.
-STUDIED = ("NMACDR",)
+STUDIED = ("AM_LST", "NMACDR")
 _TABLES = ("summary", "verdicts", "studies", "mean_errors", "tuned")
 _VERDICTS = (HOLDS, SMALLER, NO_CAUSE, FAILS, NOT_SHOWN)
 
