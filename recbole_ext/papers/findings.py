@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from math import ceil, log10
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from recbole_ext.experiments.report.content import Report, spelt
+from recbole_ext.experiments.report.content import Report, places_for, spelt
 from recbole_ext.experiments.report.paper_table import PaperTable
 from recbole_ext.files import filling, write_text
 from recbole_ext.pages import html
@@ -32,8 +31,7 @@ def with_interval(verdict: Any) -> str:
     """Of a row of verdicts.csv. Rounding does not move a bound to zero, where its sign decides."""
     if pd.isna(verdict.gain):
         return ""
-    nearest = min(abs(verdict.low), abs(verdict.high))
-    places = min(ceil(-log10(nearest)), 4) if 0 < nearest < 0.1 else 1
+    places = places_for(verdict.low, verdict.high, fewest=1, most=4)
     gain, low, high = (f"{value:+z.{places}f}" for value in (verdict.gain, verdict.low, verdict.high))
     return f"{gain}% ({low} to {high})"
 

@@ -185,12 +185,17 @@ def rows_with(table: pd.DataFrame, **having: str) -> pd.DataFrame:
     return table
 
 
+def places_for(low: float, high: float, fewest: int, most: int) -> int:
+    """Enough decimal places that neither bound of an interval is rounded to zero."""
+    nearest = min(abs(low), abs(high))
+    return min(max(ceil(-log10(nearest)), fewest), most) if 0 < nearest < 1 else fewest
+
+
 def as_shown(tests: pd.DataFrame) -> pd.DataFrame:
     """Rounding never moves a bound to zero, nor a p-value across 0.05."""
     rows = []
     for test in tests.itertuples():
-        nearest = min(abs(test.low), abs(test.high))
-        places = min(max(ceil(-log10(nearest)), 4), 12) if 0 < nearest < 1 else 4
+        places = places_for(test.low, test.high, fewest=4, most=12)
         interval = f"{test.low:+z.{places}f} to {test.high:+z.{places}f}"
         p = "< 0.001" if test.p_adjusted < 0.001 else f"{floor(1000 * test.p_adjusted) / 1000:.3f}"
         rows.append((test.model, test.against, f"{test.difference:+z.{places}f}", interval, p, test.verdict))
