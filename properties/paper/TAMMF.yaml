@@ -53,4 +53,5 @@ studies:
   - {section: "2.5", of: TAMMF+, setting: embedding_size, values: [32, 128, 256]}
   - {of: TAMMF+, setting: replay_use, values: [mix, average, distil]}
   - {of: TAMMF+, setting: decay_weight, values: [0.5, 1.0]}
-  - {of: TAMMF+, setting: user_neighbours, tied: [item_neighbours], values: [16, 64]}
+  - {of: TAMMF+, setting: user_neighbours, tied: [item_neighbours], values: [4, 16, 64]}
+  - {of: TAMMF+, setting: stopping_step, values: [5, 15]}

@@ -102,6 +102,9 @@ class Schedule:
         if left := study.left:
             self._progress.expect(rows[0].entry, left + len(self._plan.seeds))
             entry, trial = study.ask()
+            if rows[0].space:
+                # A paper's rival may start slowly at its best point, so no trial of it is pruned.
+                trial = trial._replace(earlier=[])
             task = self._task(rows[0], entry, f"trial {study.number}")._replace(trial=trial)
             self._asked[task.name] = folder
             self._queue.append(task)

@@ -13,7 +13,7 @@ from recbole_ext.cli import main
 from recbole_ext.configuration.given import config_for
 from recbole_ext.papers import paper as papers
 from recbole_ext.papers.findings import with_interval
-from recbole_ext.papers.paper import Paper, Size, paper_named
+from recbole_ext.papers.paper import Contender, Paper, Size, Study, paper_named
 from recbole_ext.papers.verdicts import FAILS, HOLDS, NO_CAUSE, NOT_SHOWN, SMALLER, Lead, judge
 
 PAPERS = shipped.names("paper")
@@ -115,12 +115,36 @@ def test_it_judges_planted_claims_and_goes_on_where_it_stopped(planted_paper, ca
     assert not (out / "studies.svg").exists()
 
 
+def test_a_rivals_search_follows_every_point_to_its_end(planted_paper):
+    planted_paper.rows["Mean"] = Contender(
+        model="PMF",
+        settings={"epochs": 6, "stopping_step": 6, "preset": "paper", "learning_rate": 0.05},
+        search={"learning_rate": [0.05, 0.02, 0.01, 0.001, 0.0001, 0.00001]},
+    )
+    assert main(["reproduce", "Planted", "--dataset=toy", "--seeds=1", "--studies=none"]) == 0
+    (trials,) = Path("reproduction/Planted/tuning").glob("*/trials.csv")
+    assert set(pd.read_csv(trials)["state"]) == {"complete"}
+
+
+def test_a_study_gives_its_tied_settings_the_same_value(planted_paper):
+    planted_paper.studies[0] = Study(
+        of="Ours", setting="item_shrinkage", tied=["user_shrinkage"], values=[1000]
+    )
+    assert main(["reproduce", "Planted", "--dataset=toy", "--seeds=1"]) == 0
+    runs = Path("reproduction/Planted/runs").glob("*/results.json")
+    settings = [json.loads(path.read_text())["config"] for path in runs]
+    assert [each["user_shrinkage"] for each in settings if each["item_shrinkage"] == 1000] == [1000]
+
+
 def test_it_says_first_what_is_misspelt_and_last_that_the_seeds_are_too_few(planted_paper, capsys):
     assert main(["reproduce", "Planted", "--dataset=toy", "--seeds=1", "--studies=none", "--epoch=1"]) == 0
     printed = capsys.readouterr()
     assert printed.err.index("Did you mean epochs") < printed.err.index("to do:")
     assert "A verdict needs 3 seeds" in printed.out
     assert "With one seed" not in printed.out
+    method = Path("reproduction/Planted/report.html").read_text()
+    assert "counts the noise of users." in method
+    assert "standard deviation over the seeds" not in method
 
 
 def test_a_known_download_is_not_taken_for_a_misspelling(capsys):
