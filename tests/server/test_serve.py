@@ -24,6 +24,10 @@ TOKEN = "a-token-of-this-test"
 MAIN = "from recbole_ext.cli import main\nif __name__ == '__main__':\n    raise SystemExit(main())"
 
 
+def logged():
+    return Path("server.log").read_text()
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 120
     while time.monotonic() < deadline:
@@ -31,7 +35,7 @@ def wait_for(condition):
             if condition():
                 return
         time.sleep(0.1)
-    raise TimeoutError(Path("server.log").read_text())
+    raise TimeoutError(logged())
 
 
 @contextmanager
@@ -124,15 +128,18 @@ def test_workers_with_a_token_take_up_a_new_model_and_drop_no_request():
 
         for headers in ({}, {"Authorization": "Bearer other"}):
             assert ask("/recommend", {"users": "u1"}, headers=headers).status_code == 401
+        # /health answers once either worker is up, and the other must not start on the damaged file.
+        wait_for(lambda: logged().count("Application startup complete") == 2)
         askers = [pool.submit(keep_asking) for _ in range(3)]
         try:
             Path("live/model.json").write_text("{")
-            wait_for(lambda: "Still serving the earlier model" in Path("server.log").read_text())
+            wait_for(lambda: "Still serving the earlier model" in logged())
             old.update(pd.DataFrame({"user_id": ["new"], "item_id": ["i1"]})).save("live")
             wait_for(lambda: all(is_known() for _ in range(20)))
         finally:
             stopped.set()
         assert set().union(*(asker.result() for asker in askers)) == {False, True}
+    assert "Traceback" not in logged()
 
 
 def test_another_host_needs_a_token(monkeypatch, capsys):
