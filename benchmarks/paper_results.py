@@ -19,16 +19,13 @@ DATASETS = {
     "HARMF": ["amazon-musical-instruments"],
     "NMACDR": ["douban-book-to-music", "douban-music-to-book", "amazon-baby-to-toys"],
 }
-# Their studies run, on the first data set.
-STUDIED = ("AM_LST", "NMACDR")
 _TABLES = ("summary", "verdicts", "studies", "mean_errors", "tuned")
 _VERDICTS = (HOLDS, SMALLER, NO_CAUSE, FAILS, NOT_SHOWN)
 
 
 def arguments_of(paper: str) -> list[str]:
     vectors = [f"--word_vectors={VECTORS}"] * (paper == "HARMF")
-    studies = ["--studies=none"] * (paper not in STUDIED)
-    return ["reproduce", paper, f"--dataset={','.join(DATASETS[paper])}", *vectors, *studies]
+    return ["reproduce", paper, f"--dataset={','.join(DATASETS[paper])}", *vectors]
 
 
 def keep(paper: str, out: Path) -> None:

@@ -51,8 +51,8 @@ presets:
     replay_interval: 5
 
     # Left open by the paper
-    user_neighbours: 16
-    item_neighbours: 16
+    user_neighbours: 64
+    item_neighbours: 64
     attention_size: 32
     decay_weight: 0.5
     replay_use: average

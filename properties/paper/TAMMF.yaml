@@ -48,10 +48,16 @@ claims:
   - {text: Replay helps, model: TAMMF+, rival: TAMMF, control: TAMMF}
 
 studies:
-  - {section: "2.5", of: TAMMF+, setting: dropout_prob, values: [0.0, 0.15, 0.4]}
-  - {section: "2.5", of: TAMMF+, setting: replay_interval, values: [2, 5, 10]}
-  - {section: "2.5", of: TAMMF+, setting: embedding_size, values: [32, 128, 256]}
-  - {of: TAMMF+, setting: replay_use, values: [mix, average, distil]}
-  - {of: TAMMF+, setting: decay_weight, values: [0.5, 1.0]}
   - {of: TAMMF+, setting: user_neighbours, tied: [item_neighbours], values: [4, 16, 64]}
-  - {of: TAMMF+, setting: stopping_step, values: [5, 15]}
+  # With 16 neighbours, a run takes about half as long.
+  - &quick
+    section: "2.5"
+    of: TAMMF+
+    settings: {user_neighbours: 16, item_neighbours: 16}
+    setting: dropout_prob
+    values: [0.0, 0.15, 0.4]
+  - {<<: *quick, setting: replay_interval, values: [2, 5, 10]}
+  - {<<: *quick, setting: embedding_size, values: [32, 128, 256]}
+  - &gap {<<: *quick, section: "", setting: replay_use, values: [mix, average, distil]}
+  - {<<: *gap, setting: decay_weight, values: [0.5, 1.0]}
+  - {<<: *gap, setting: stopping_step, values: [5, 15]}
