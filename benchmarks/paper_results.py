@@ -13,7 +13,7 @@ from recbole_ext.papers.verdicts import FAILS, HOLDS, NO_CAUSE, NOT_SHOWN, SMALL
 
 VECTORS = "glove.txt.gz"
 DATASETS = {
-    "TAMMF": ["ml-100k"],
+    "TAMMF": ["ml-100k", "filmtrust"],
     "ITFR": ["ml-100k"],
     "AM_LST": ["ml-100k"],
     "HARMF": ["amazon-musical-instruments"],
