@@ -70,13 +70,13 @@ nav:
       - In production: production.md
       - Scaling: scaling.md
   - Models:
+      - Blend: models/blend.md
       - TAMMF: models/tammf.md
       - ITFR: models/itfr.md
       - AM_LST: models/am_lst.md
       - HARMF: models/harmf.md
       - NMACDR: models/nmacdr.md
       - Baselines: models/baselines.md
-      - Lists from rating models: lists.md
       - Training on all positions: all-positions.md
   - Measurements:
       - Results: results.md

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_ext.configuration.given import config_for
+from recbole_ext.config.given import config_for
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.training.run import Run
 

@@ -1,2 +1,2 @@
-# FilmTrust, from TAMMF's paper. It has no times, and three repeated pairs: see rm_dup_inter.
+# FilmTrust, from TAMMF's paper. It has no times.
 {}

@@ -1,4 +1,4 @@
-# The Yelp Open Dataset, from HARMF's paper. It has repeated pairs: see rm_dup_inter.
+# The Yelp Open Dataset, from HARMF's paper.
 time_unit: s
 
 models:

@@ -3,18 +3,20 @@
 The import itself is quick. RecBole is patched when it is imported, and the rest is loaded on first use.
 """
 
-import os
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from recbole_ext.errors import DataError, RecboleExtError, SettingError, TrainingError
-from recbole_ext.import_hooks import MovedModules, after_import
+from recbole_ext.common.errors import DataError, RecboleExtError, SettingError, TrainingError
+from recbole_ext.common.import_hooks import MovedModules, after_import
+from recbole_ext.common.spinning import choose_short_spin
 from recbole_ext.version import VERSION
 
 if TYPE_CHECKING:
     from recbole_ext.contract.suite import check_model
+    from recbole_ext.data.sources.conversion import from_dataframe
     from recbole_ext.experiments.comparing import compare
+    from recbole_ext.experiments.refitting import refit
     from recbole_ext.experiments.tuning import tune
     from recbole_ext.inference.recommender import load
     from recbole_ext.models.rating_model import RatingModel
@@ -22,8 +24,6 @@ if TYPE_CHECKING:
     from recbole_ext.models.window_model import WindowModel
     from recbole_ext.protocols.own import Protocol
     from recbole_ext.protocols.registry import register_protocol
-    from recbole_ext.refitting import refit
-    from recbole_ext.sources.conversion import from_dataframe
 
 _HOMES = {
     "Protocol": "protocols.own",
@@ -31,9 +31,9 @@ _HOMES = {
     "WindowModel": "models.window_model",
     "check_model": "contract.suite",
     "compare": "experiments.comparing",
-    "from_dataframe": "sources.conversion",
+    "from_dataframe": "data.sources.conversion",
     "load": "inference.recommender",
-    "refit": "refitting",
+    "refit": "experiments.refitting",
     "register_model": "models.registry",
     "register_protocol": "protocols.registry",
     "tune": "experiments.tuning",
@@ -68,8 +68,6 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-# Idle threads of PyTorch's spin, and on a busy machine they keep the one with work from its core.
-if not {"OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"} & os.environ.keys():
-    os.environ["OMP_WAIT_POLICY"] = "passive"
+choose_short_spin()
 sys.meta_path.append(MovedModules())
 after_import("recbole", lambda: import_module("recbole_ext.plugin.installation").install())

@@ -1,5 +1,6 @@
 import gc
 import logging
+import os
 import sys
 from copy import deepcopy
 from functools import cache
@@ -11,6 +12,18 @@ from support import made_up_items, planted_ratings, write_dataset
 
 from recbole_ext.models.registry import OWN_MODELS
 from recbole_ext.protocols.registry import OWN_PROTOCOLS
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="let the tests use a GPU")
+
+
+def pytest_configure(config):
+    """Many tests ask for equal weights, and a GPU adds numbers in no fixed order."""
+    if config.getoption("--gpu"):
+        torch.set_deterministic_debug_mode("warn")
+    else:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session", autouse=True)

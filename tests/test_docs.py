@@ -1,18 +1,20 @@
 """The docs against the repository."""
 
 import re
+from importlib import import_module
 
 import pytest
 from support import REPOSITORY
 
 README = REPOSITORY / "README.md"
+BENCHMARKS = REPOSITORY / "benchmarks/README.md"
 PAGES = [README, *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 
 @pytest.fixture
 def results_page(monkeypatch):
-    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
-    return __import__("results_page")
+    monkeypatch.syspath_prepend(REPOSITORY)
+    return import_module("benchmarks.accuracy.results_page")
 
 
 def anchors_of(page):
@@ -23,7 +25,7 @@ def anchors_of(page):
 def test_every_link_outside_the_manual_exists():
     """`mkdocs build --strict` checks the links of the pages in docs/."""
     broken = []
-    for page in (README, REPOSITORY / "CONTRIBUTING.md"):
+    for page in (README, BENCHMARKS, REPOSITORY / "CONTRIBUTING.md"):
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.is_file() or (anchor and anchor not in anchors_of(target)):
@@ -33,10 +35,11 @@ def test_every_link_outside_the_manual_exists():
 
 def test_every_script_exists():
     broken = []
-    for page in PAGES:
+    for page in (*PAGES, BENCHMARKS):
         text = page.read_text()
         on_the_page = re.findall(r'```python title="(.+)"', text)
         scripts = set(re.findall(r"(?<!`{3})python (\S+\.py)", text)).difference(on_the_page)
+        scripts |= {name.replace(".", "/") + ".py" for name in re.findall(r"-m (benchmarks[\w.]+)", text)}
         broken += [(page.name, script) for script in scripts if not (REPOSITORY / script).exists()]
     assert not broken
 

@@ -1,5 +1,5 @@
 protocol: next-item
-half_life: auto                 # Later events that halve an event's weight. auto chooses on held-out training rows.
+half_life: auto                 # Later events that halve an event's weight. auto learns a curve from times and order.
 MAX_ITEM_LIST_LENGTH: 100
 train_neg_sample_args: ~
 epochs: 1

@@ -30,7 +30,7 @@ hidden_share: 0.3               # Encoders learn to predict this share of rows f
 text_regression: True           # For an item field: a kernel regression on its text is added to the prior.
 refit_for_new_items: True       # For an item with no ratings, users are solved as if no item had any.
 averaging_epochs: 1.0           # Read with the encoders' moving average over this span. 0 switches it off.
-list_readout: True              # Make lists from the history and the items' text. False orders them by the predicted rating.
+list_readout: True              # Add a Blend, which makes the lists and reads the text too. False orders them by the predicted rating.
 use_fields: True                # Read the user, item and row fields that load_col names.
 decode_html: True               # Read &amp; as &, and leave out tags such as <br>.
 

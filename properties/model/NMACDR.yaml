@@ -25,8 +25,8 @@ leave_one_out: True             # A rating is fitted with its item as it would b
 absolute_error_weight: 0.8      # Weight of the absolute error beside the squared. 0 trades MAE for a little RMSE.
 linear_start: True              # The first epoch solves one bridge for all users. The meta network adds to it, from zero.
 averaging_epochs: 1.0           # Predict with the networks' moving average over this span. 0 switches it off.
-list_readout: True              # Make lists from the neighbours' target items. False orders them by the predicted rating.
-list_neighbours: 200            # Shared users that each head of the lists' attention takes.
+list_readout: True              # Add a Blend, which makes the lists. False orders them by the predicted rating.
+list_neighbours: 200            # Shared users that each head of the blend's attention takes.
 
 learning_rate: 0.001
 weight_decay: 0.003

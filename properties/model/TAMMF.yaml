@@ -24,7 +24,7 @@ empty_slot: True                # Let the attention weights sum to less than 1.
 rating_residuals: True          # Add how far above or below expectation the user rated the attended items.
 skip_connection: True           # Add p_u to h_u, and q_i to h_i.
 attention_l2: 30.0              # L2 penalty on W, beside the sum of squared errors.
-list_readout: True              # Make lists from the faded history. False orders them by the predicted rating.
+list_readout: True              # Add a Blend, which makes the lists. False orders them by the predicted rating.
 use_fields: True                # Read the user, item and row fields that load_col names.
 field_l2: 100.0                 # L2 penalty on their biases and vectors.
 

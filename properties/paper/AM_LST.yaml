@@ -1,4 +1,4 @@
-# What `recbole-ext reproduce AM_LST` runs. recbole_ext/papers/paper.py explains the keys.
+# What `recbole-ext reproduce AM_LST` runs. recbole_ext/experiments/papers/paper.py explains the keys.
 datasets: [ml-1m, netflix]
 stand_ins: {ml-100k: ml-1m}
 metrics: [rmse, ndcg@10]

@@ -1,4 +1,4 @@
-# What `recbole-ext reproduce HARMF` runs. recbole_ext/papers/paper.py explains the keys.
+# What `recbole-ext reproduce HARMF` runs. recbole_ext/experiments/papers/paper.py explains the keys.
 datasets: [amazon-instant-video, amazon-kindle-store, yelp]
 metrics: [rmse, mae]
 settings:

@@ -1,4 +1,4 @@
-# What `recbole-ext reproduce ITFR` runs. recbole_ext/papers/paper.py explains the keys.
+# What `recbole-ext reproduce ITFR` runs. recbole_ext/experiments/papers/paper.py explains the keys.
 datasets: [amazon-beauty, ml-1m]
 stand_ins: {ml-100k: ml-1m}
 metrics: [ndcg@10, hit@10]

@@ -1,4 +1,4 @@
-# What `recbole-ext reproduce NMACDR` runs. recbole_ext/papers/paper.py explains the keys.
+# What `recbole-ext reproduce NMACDR` runs. recbole_ext/experiments/papers/paper.py explains the keys.
 datasets: [amazon-video-to-toys, douban-movie-to-book, douban-movie-to-music, amazon-sports-to-clothing]
 metrics: [rmse, mae]
 settings:

@@ -1,4 +1,4 @@
-# What `recbole-ext reproduce TAMMF` runs. recbole_ext/papers/paper.py explains the keys.
+# What `recbole-ext reproduce TAMMF` runs. recbole_ext/experiments/papers/paper.py explains the keys.
 datasets: [filmtrust, ml-100k, ml-latest-small, ml-1m]
 metrics: [rmse, mae]
 settings:

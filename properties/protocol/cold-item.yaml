@@ -8,5 +8,6 @@ metrics: [RMSE, MAE]
 valid_metric: RMSE
 eval_batch_size: 32768
 filter_inter_by_user_or_item: False   # Or a model that loads the item file could get other rows.
+clean_rows: True                # Leave out copies, and rows that say no.
 time_unit: auto                 # d, s, ms, us or ns. auto chooses by the size of the timestamps, never d.
 encoding: utf-8-sig             # UTF-8, with or without a byte-order mark.

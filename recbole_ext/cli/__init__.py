@@ -1,6 +1,5 @@
 """The `recbole-ext` command. Each command imports what it needs, so that the others start quickly."""
 
-import shlex
 import sys
 import traceback
 from argparse import ArgumentParser
@@ -9,11 +8,12 @@ from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 
-from recbole_ext.cli.arguments import add_models_from
-from recbole_ext.errors import RecboleExtError
+from recbole_ext.cli.arguments import add_models_from, refuse_extras
+from recbole_ext.common.errors import RecboleExtError
+from recbole_ext.data.sources import shell
 from recbole_ext.version import VERSION
 
-# A command's module has its name, and a function `configure` that adds its arguments.
+# A command's module has its name. Its `configure` adds the arguments, and its `handle` does the work.
 _COMMANDS = {
     "run": "train and test a model",
     "convert": "turn a table or a published data set into atomic files",
@@ -30,6 +30,8 @@ _COMMANDS = {
     "explain": "show why a saved model scores an item as it does",
     "models": "list the models and protocols",
 }
+# Their `handle` is also given the arguments that the parser does not know.
+_TAKE_SETTINGS = ("run", "compare", "tune", "reproduce")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,34 +49,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
             name, help=about, description=f"{about.capitalize()}.", allow_abbrev=False
         )
         if name in arguments[:1]:
-            import_module(f"{__name__}.{name}").configure(command)
+            (module := import_module(f"{__name__}.{name}")).configure(command)
             add_models_from(command)
     options, settings = parser.parse_known_args(arguments)
-    options.command_line = shlex.join([parser.prog, *arguments])
+    options.command_line = shell.join([parser.prog, *arguments])
     try:
         if options.models_from:
             import_module("recbole_ext.training.own_code").register_from(options.models_from)
-        options.handle(options, settings)
+        if arguments[0] in _TAKE_SETTINGS:
+            module.handle(options, settings)
+        else:
+            refuse_extras(options, settings)
+            module.handle(options)
     except KeyboardInterrupt as interrupt:
         advice = [options.on_interrupt] if "on_interrupt" in options else getattr(interrupt, "__notes__", [])
         print("Interrupted.", *advice, file=sys.stderr)
         return 130
     except Exception as error:
-        if not isinstance(
-            error, RecboleExtError | OSError | ModuleNotFoundError
-        ) and not _is_recboles_refusal(error):
+        if not _is_refusal(error):
             raise
         print(f"error: {error}", file=sys.stderr)
         return 1
     return 0
 
 
-def _is_recboles_refusal(error: Exception) -> bool:
-    """RecBole refuses bad input with built-in errors. A `raise` of its own tells them from crashes."""
+def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, RecboleExtError | OSError | ModuleNotFoundError):
+        return True
+    # RecBole refuses bad input with built-in errors. A `raise` of its own tells them from crashes.
     origin = traceback.extract_tb(error.__traceback__)[-1]
     folders = getattr(sys.modules.get("recbole"), "__path__", [])
-    if not str(error):
-        return False
-    return any(map(Path(origin.filename).is_relative_to, folders)) and (origin.line or "").startswith(
-        "raise "
-    )
+    is_in_recbole = any(map(Path(origin.filename).is_relative_to, folders))
+    return is_in_recbole and bool(str(error)) and (origin.line or "").startswith("raise ")

@@ -3,13 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from recbole_ext.errors import SettingError, suggest
+from recbole_ext.common.errors import SettingError, suggest
 
 
-def add_data_and_files(parser: ArgumentParser, several: bool = False) -> None:
-    about = "one, or several separated by commas; " * several + "default: `dataset:` in a config file"
+def add_data_and_files(parser: ArgumentParser, several: bool = False, default: str = "") -> None:
+    about = f"default: {default or '`dataset:` in a config file'}"
+    about = f"one, or several separated by commas; {about}" if several else about
     parser.add_argument("--dataset", "-d", action="append" if several else "store", help=about)
-    parser.add_argument("--config_files", default="", help="YAML files, separated by spaces")
+    parser.add_argument("--config_files", type=str.split, default=[], help="YAML files, separated by spaces")
 
 
 def add_models_from(parser: ArgumentParser) -> None:
@@ -29,9 +30,9 @@ def parse_settings(extras: list[str]) -> dict[str, str]:
 
 
 def refuse_extras(known: Namespace, extras: list[str]) -> None:
-    for argument in extras:
-        flags = [f"--{key}" for key in vars(known) if key not in ("handle", "command_line")]
-        hint = (
-            suggest(argument.partition("=")[0], flags, list_all=False) or "--help lists those that it takes."
+    if extras:
+        flags = [f"--{key}" for key in vars(known) if key != "command_line"]
+        hint = suggest(extras[0].partition("=")[0], flags, list_all=False)
+        raise SettingError(
+            f"This command takes no argument {extras[0]!r}. {hint or '--help lists those that it takes.'}"
         )
-        raise SettingError(f"This command takes no argument {argument!r}. {hint}")

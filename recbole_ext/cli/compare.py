@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.cli.arguments import add_data_and_files, parse_settings
-from recbole_ext.errors import TrainingError
+from recbole_ext.common.errors import TrainingError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,7 +26,6 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--table_metrics", help="those of the table for a paper, such as NDCG@10,Recall@10")
     parser.add_argument("--out", type=Path, default="comparison", help="default: comparison")
     add_running(parser)
-    parser.set_defaults(handle=handle)
 
 
 def add_running(parser: ArgumentParser) -> None:
@@ -45,16 +44,9 @@ def handle(arguments: Namespace, extras: list[str]) -> None:
     from recbole_ext.experiments.comparing import report_on
     from recbole_ext.experiments.report.files import as_terminal_text
 
-    report = report_on(
-        arguments.models,
-        options_in(arguments),
-        arguments.config_files.split(),
-        parse_settings(extras),
-        arguments.out,
-        arguments.command_line,
-    )
-    print(
-        f"{as_terminal_text(report)}\nWrote {arguments.out / 'report.html'} and {arguments.out / 'table.tex'}"
-    )
+    options, out = options_in(arguments), arguments.out
+    files, settings = arguments.config_files, parse_settings(extras)
+    report = report_on(arguments.models, options, files, settings, out, arguments.command_line)
+    print(f"{as_terminal_text(report)}\nWrote {out / 'report.html'} and {out / 'table.tex'}")
     if report.failures:
         raise TrainingError("\n".join(report.failures))

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, Self
 
 from tqdm import tqdm
@@ -67,9 +67,7 @@ class Console(logging.Handler):
         ]
         rows = [len(getattr(part, "split_rows", part)) for part in run.parts]
         protocol = f"protocol {config['protocol']}" if config["protocol"] else "RecBole's own split"
-        self._say(
-            f"{config['model']} on {config['dataset']}: {', '.join(counts)}, {protocol}, {config['device']}"
-        )
+        self._say(f"{run.label} on {config['dataset']}: {', '.join(counts)}, {protocol}, {config['device']}")
         self._say(
             "Rows: {:,} to train, {:,} to validate, {:,} to test. ".format(*rows)
             + f"Split fingerprint: {split_fingerprint(run.parts)}"
@@ -92,11 +90,8 @@ class Console(logging.Handler):
     def progress(self, run: Run) -> Iterator[None]:
         """One bar for the whole training. Within an epoch it moves with the optimiser's steps."""
         trainer = run.trainer
-        if (
-            not self._shows_bar
-            or not hasattr(trainer, "_train_epoch")
-            or trainer.start_epoch >= trainer.epochs
-        ):
+        has_epochs_left = hasattr(trainer, "_train_epoch") and trainer.start_epoch < trainer.epochs
+        if not (self._shows_bar and has_epochs_left):
             yield
             return
         steps, expected, epoch = 0, len(run.train), trainer.start_epoch
@@ -122,13 +117,11 @@ class Console(logging.Handler):
             bar.set_postfix_str(f"valid {trainer.valid_metric} {score:.4f}")
             return score, result
 
-        with ExitStack() as stack:
-            bar = stack.enter_context(
-                tqdm(
-                    total=trainer.epochs, initial=epoch, bar_format=_BAR, smoothing=0, miniters=0, leave=False
-                )
-            )
-            stack.enter_context(trainer.optimizer.register_step_post_hook(after_step))
-            stack.enter_context(watching(trainer, "_train_epoch", train))
-            stack.enter_context(watching(trainer, "_valid_epoch", validate))
+        bar = tqdm(total=trainer.epochs, initial=epoch, bar_format=_BAR, smoothing=0, miniters=0, leave=False)
+        with (
+            bar,
+            trainer.optimizer.register_step_post_hook(after_step),
+            watching(trainer, "_train_epoch", train),
+            watching(trainer, "_valid_epoch", validate),
+        ):
             yield

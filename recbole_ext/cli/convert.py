@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.cli.arguments import add_models_from, refuse_extras
-from recbole_ext.sources import user_lists, user_tables
-from recbole_ext.sources.conversion import check_destination, convert
-from recbole_ext.sources.options import FileOptions
-from recbole_ext.sources.published import READERS
+from recbole_ext.cli.arguments import add_models_from
+from recbole_ext.data.sources import user_lists, user_tables
+from recbole_ext.data.sources.conversion import check_destination, convert
+from recbole_ext.data.sources.options import FileOptions
+from recbole_ext.data.sources.published import READERS
 
 _FORMATS = {"table": user_tables.read, "lists": user_lists.read, **READERS}
 
@@ -25,13 +25,17 @@ def configure(command: ArgumentParser) -> None:
         parser.add_argument("--users", type=Path, metavar="FILE", help="a table with a row for each user")
         add_options(parser, FileOptions.model_fields)
         add_models_from(parser)
-        parser.set_defaults(handle=handle, read=read)
+        parser.set_defaults(read=read)
 
 
 def add_options(parser: ArgumentParser, keys: Iterable[str]) -> None:
     parser.add_argument(
         "--out", type=Path, default="dataset", help="what --data_path will be; default: dataset"
     )
+    add_flags(parser, keys)
+
+
+def add_flags(parser: Any, keys: Iterable[str]) -> None:
     for key in keys:
         field = FileOptions.model_fields[key]
         switch: dict[str, Any] = {"action": "store_true"} if field.annotation is bool else {"metavar": "X"}
@@ -42,13 +46,12 @@ def options_in(arguments: Namespace) -> FileOptions:
     return FileOptions.read({key: value for key, value in vars(arguments).items() if value is not None})
 
 
-def handle(arguments: Namespace, extras: list[str]) -> None:
-    refuse_extras(arguments, extras)
+def handle(arguments: Namespace) -> None:
     options = options_in(arguments)
     check_destination(arguments.name, arguments.out, options.overwrite)
     source = arguments.read(
         arguments.path.expanduser(), arguments.items and arguments.items.expanduser(), options
     )
     if arguments.users:
-        source.users = user_tables.read_users(arguments.users.expanduser(), options)
+        source.users = user_tables.read_attributes(arguments.users.expanduser(), options, "user")
     print(convert(source, arguments.name, arguments.out, options))

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from recbole_ext.cli.arguments import refuse_extras
-from recbole_ext.errors import SettingError
+from recbole_ext.common.errors import SettingError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -12,13 +11,11 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--user", required=True)
     parser.add_argument("--item", help="default: the user's first recommendation")
     parser.add_argument("--out", type=Path, metavar="FILE", help="also write .html, .json, .csv or .tex")
-    parser.set_defaults(handle=explain)
 
 
-def explain(arguments: Namespace, extras: list[str]) -> None:
+def handle(arguments: Namespace) -> None:
     from recbole_ext.inference.recommender import load
 
-    refuse_extras(arguments, extras)
     model = load(arguments.model)
     items = [arguments.item] if arguments.item else model.recommend(arguments.user, 1)["item_id"].tolist()
     if not items:

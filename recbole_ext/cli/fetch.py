@@ -3,9 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from recbole_ext.cli.arguments import refuse_extras
 from recbole_ext.cli.convert import add_options, options_in
-from recbole_ext.sources.downloads import BEHIND_TERMS, DOWNLOADS, GLOVE, GLOVE_CREDIT, fetch, glove_file
+from recbole_ext.data.sources.downloads import BEHIND_TERMS, DOWNLOADS, GLOVE, GLOVE_CREDIT, fetch, glove_file
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,11 +12,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--cache", type=Path, help="where downloads are kept; default: your cache folder")
     parser.add_argument("--mirror", metavar="URL", help="a web folder with the publisher's files")
     add_options(parser, ["skip_bad_rows", "overwrite"])
-    parser.set_defaults(handle=handle)
 
 
-def handle(arguments: Namespace, extras: list[str]) -> None:
-    refuse_extras(arguments, extras)
+def handle(arguments: Namespace) -> None:
     if arguments.name == GLOVE:
         path = glove_file(arguments.cache, arguments.mirror)
         print(

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.cli import filters, tables
-from recbole_ext.cli.arguments import refuse_extras
+from recbole_ext.cli.convert import add_flags, options_in
+from recbole_ext.data.sources.options import LATER_OPTIONS
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,22 +30,33 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--unknown", default="error", help="for an unknown user: error, skip or popular")
     tables.add_out(parser)
-    parser.set_defaults(handle=recommend)
+    reading = parser.add_argument_group("how --history is read, as in convert")
+    add_flags(
+        reading,
+        (key for key in LATER_OPTIONS if key != "encoding" and not key.startswith(("items", "users"))),
+    )
     parser.add_argument("model", type=Path, metavar="DIR/model")
 
 
-def recommend(arguments: Namespace, extras: list[str]) -> None:
+def handle(arguments: Namespace) -> None:
+    from recbole_ext.inference.given_files import of_values, open_events
     from recbole_ext.inference.recommender import load
 
-    refuse_extras(arguments, extras)
     tables.check_out(arguments.out)
-    wish: dict[str, Any] = {
-        "history": tables.read_table(arguments.history, arguments.encoding),
+    keywords: dict[str, Any] = {
         "items": filters.ids_in(arguments.items, arguments.encoding),
         "exclude": filters.ids_in(arguments.exclude, arguments.encoding),
         "where": filters.conditions_in(arguments.where),
         "exclude_seen": arguments.exclude_seen and arguments.exclude_seen == "true",
     }
+    options = options_in(arguments)
     model = load(arguments.model)
-    lists = model.recommend(arguments.user, arguments.k, by=arguments.by, unknown=arguments.unknown, **wish)
+    if arguments.history:
+        keywords["history"] = open_events(
+            arguments.history, options, model._scorer.history_data.config, ["item_id"]
+        )
+        keywords["history_options"] = of_values(options)
+    lists = model.recommend(
+        arguments.user, arguments.k, by=arguments.by, unknown=arguments.unknown, **keywords
+    )
     tables.give(lists, arguments.out)

@@ -3,8 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from recbole_ext.cli.arguments import refuse_extras
-
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="DIR", help="a run's --results_dir, or a saved model")
@@ -14,13 +12,16 @@ def configure(parser: ArgumentParser) -> None:
         "--epochs", type=int, help="default: those that validation chose, or with --warm_start a quarter"
     )
     parser.add_argument("--data_path", type=Path, metavar="DIR", help="default: where the run had its data")
-    parser.set_defaults(handle=handle)
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="replace the model in --out, though the data lack most of its events",
+    )
 
 
-def handle(arguments: Namespace, extras: list[str]) -> None:
-    from recbole_ext.refitting import refit
+def handle(arguments: Namespace) -> None:
+    from recbole_ext.experiments.refitting import refit
 
-    refuse_extras(arguments, extras)
-    options = {key: getattr(arguments, key) for key in ("warm_start", "epochs", "data_path")}
+    options = {key: getattr(arguments, key) for key in ("warm_start", "epochs", "data_path", "force")}
     model = refit(arguments.run, arguments.out, **options)
     print(f"Wrote {repr(model).strip('<>')}, to {arguments.out / 'model'}")

@@ -3,18 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from recbole_ext.cli.arguments import parse_settings
+from recbole_ext.cli.arguments import add_data_and_files, parse_settings
 from recbole_ext.cli.compare import add_running, options_in
-from recbole_ext.errors import TrainingError
+from recbole_ext.common.errors import TrainingError
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Any other --key=value is a setting for all models, such as --data_path=DIR."
     parser.add_argument("paper", metavar="PAPER", help="TAMMF, ITFR, AM_LST, HARMF or NMACDR")
-    parser.add_argument(
-        "--dataset", "-d", action="append", help="one, or several separated by commas; default: the paper's"
-    )
-    parser.add_argument("--config_files", default="", help="YAML files, separated by spaces")
+    add_data_and_files(parser, several=True, default="the paper's")
     parser.add_argument(
         "--studies",
         choices=["first", "all", "none"],
@@ -23,16 +20,15 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, help="default: reproduction/PAPER")
     add_running(parser)
-    parser.set_defaults(handle=handle)
 
 
 def handle(arguments: Namespace, extras: list[str]) -> None:
-    from recbole_ext.papers.paper import paper_named
-    from recbole_ext.papers.reproducing import reproduce
+    from recbole_ext.experiments.papers.paper import paper_named
+    from recbole_ext.experiments.papers.reproducing import reproduce
 
     paper = paper_named(arguments.paper)
     out = arguments.out or Path("reproduction", paper.name)
-    files, settings = arguments.config_files.split(), parse_settings(extras)
+    files, settings = arguments.config_files, parse_settings(extras)
     findings = reproduce(paper, options_in(arguments), files, settings, out, arguments.command_line)
     print(f"{findings.as_text()}\nWrote {out / 'verdicts.md'}, {out / 'report.html'} and {out / 'table.tex'}")
     if findings.failures:

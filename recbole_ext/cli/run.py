@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from recbole_ext import shipped
-from recbole_ext.cli.arguments import parse_settings
+from recbole_ext.cli.arguments import add_data_and_files, parse_settings
+from recbole_ext.common import shipped
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def configure(parser: ArgumentParser) -> None:
         "--data_path=data or --epochs=20."
     )
     parser.add_argument("--model", "-m", help="default: `model:` in a config file, or else BPR")
-    parser.add_argument("--dataset", "-d", help="default: `dataset:` in a config file, or else ml-100k")
+    add_data_and_files(parser, default="`dataset:` in a config file, or else ml-100k")
     parser.add_argument(
         "--protocol",
         action="append",
@@ -21,7 +21,6 @@ def configure(parser: ArgumentParser) -> None:
         help=f"the split and scoring: {', '.join(shipped.names('protocol'))}, none, or one of your own",
     )
     parser.add_argument("--verbose", nargs="?", const=True, metavar="", help="show the whole log")
-    parser.add_argument("--config_files", default="", help="YAML files, separated by spaces")
     parser.add_argument(
         "--nproc", type=int, default=1, help="processes on this machine; with GPUs, one for each"
     )
@@ -29,7 +28,6 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--port", default="5678", help="port of the master node")
     parser.add_argument("--world_size", type=int, default=-1, help="processes in all groups")
     parser.add_argument("--group_offset", type=int, default=0, help="rank of this group's first process")
-    parser.set_defaults(handle=handle)
 
 
 def handle(options: Namespace, settings: list[str]) -> None:

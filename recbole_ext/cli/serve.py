@@ -6,8 +6,7 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from recbole_ext.cli.arguments import refuse_extras
-from recbole_ext.errors import SettingError
+from recbole_ext.common.errors import SettingError
 
 _SHORTEST_TOKEN = 16
 
@@ -22,18 +21,18 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--token_file", type=Path, metavar="FILE", help="default: the token in the variable RECBOLE_EXT_TOKEN"
     )
-    parser.set_defaults(handle=serve)
 
 
-def serve(arguments: Namespace, extras: list[str]) -> None:
-    refuse_extras(arguments, extras)
+def handle(arguments: Namespace) -> None:
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise SettingError("serve needs FastAPI and Uvicorn. Run: pip install fastapi uvicorn")
     import uvicorn
 
     from recbole_ext.inference.recommender import load
-    from recbole_ext.server import app
+    from recbole_ext.server import app, limits
+    from recbole_ext.server.connection import Connection
     from recbole_ext.server.guard import is_loopback
+    from recbole_ext.server.stopping import stopping_in_time
 
     if arguments.workers < 1 or not 0 <= arguments.port < 2**16:
         raise SettingError("--workers must be at least 1, and --port from 0 to 65535.")
@@ -54,13 +53,19 @@ def serve(arguments: Namespace, extras: list[str]) -> None:
     own_code = [str(path.absolute()) for path in arguments.models_from or ()]
     settings = {"model": str(folder), "workers": arguments.workers, "models_from": own_code}
     os.environ |= {app.TOKEN: token, app.SETTINGS: json.dumps(settings)}
-    uvicorn.run(
-        f"{app.__name__}:from_environment",
-        factory=True,
-        host=arguments.host,
-        port=arguments.port,
-        workers=arguments.workers,
-        access_log=False,
-        # A worker answers no check while it imports PyTorch.
-        timeout_worker_healthcheck=120,
-    )
+    with stopping_in_time():
+        uvicorn.run(
+            f"{app.__name__}:from_environment",
+            factory=True,
+            host=arguments.host,
+            port=arguments.port,
+            workers=arguments.workers,
+            access_log=False,
+            http=Connection,
+            ws="none",
+            # uvloop would take the wake-up socket from `stopping_in_time`.
+            loop="asyncio",
+            timeout_graceful_shutdown=limits.SECONDS_TO_FINISH,
+            # A worker answers no check while it imports PyTorch.
+            timeout_worker_healthcheck=120,
+        )

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from recbole_ext.cli import filters, tables
-from recbole_ext.cli.arguments import refuse_extras
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,19 +16,15 @@ def configure(parser: ArgumentParser) -> None:
     filters.add_filters(parser)
     parser.add_argument("--unknown", default="error", help="for an unknown item: error or skip")
     tables.add_out(parser)
-    parser.set_defaults(handle=similar)
 
 
-def similar(arguments: Namespace, extras: list[str]) -> None:
+def handle(arguments: Namespace) -> None:
     from recbole_ext.inference.recommender import load
 
-    refuse_extras(arguments, extras)
     tables.check_out(arguments.out)
     items = arguments.item or filters.ids_in(arguments.items, arguments.encoding)
-    exclude, where = (
-        filters.ids_in(arguments.exclude, arguments.encoding),
-        filters.conditions_in(arguments.where),
-    )
+    exclude = filters.ids_in(arguments.exclude, arguments.encoding)
+    where = filters.conditions_in(arguments.where)
     model = load(arguments.model)
     items = model.items if arguments.all_items else items
     lists = model.similar_items(items, arguments.k, exclude=exclude, where=where, unknown=arguments.unknown)

@@ -3,18 +3,17 @@
 import json
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
-from recbole_ext.errors import SettingError
-from recbole_ext.files import replacing, write_text
-from recbole_ext.json_values import jsonable
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.files import replacing, write_text
+from recbole_ext.common.json_values import jsonable
+from recbole_ext.data.sources.options import FileOptions
+from recbole_ext.data.sources.table import BadRows
+from recbole_ext.data.sources.user_tables import read_attributes
 from recbole_ext.pages.tables import as_csv, as_text, inert
-from recbole_ext.sources.options import FileOptions
-from recbole_ext.sources.table import BadRows, Table
-from recbole_ext.sources.user_tables import read_items
 
 
 def add_out(parser: ArgumentParser) -> None:
@@ -57,19 +56,10 @@ def _write(table: pd.DataFrame, path: Path) -> None:
             )
 
 
-def read_table(
-    path: Path | None, encoding: str | None, read: Callable[[Path, FileOptions], Table] = read_items
-) -> pd.DataFrame | None:
-    return (
-        None if path is None else as_frame(read(path.expanduser(), FileOptions.read({"encoding": encoding})))
-    )
-
-
-def as_frame(table: Table) -> pd.DataFrame:
+def read_table(path: Path, encoding: str | None) -> pd.DataFrame:
+    table = read_attributes(path.expanduser(), FileOptions.read({"encoding": encoding}))
     bad = BadRows(table, None)
-    rows = dict(table.rows(table.columns, bad.add))
+    rows = [cells for _, cells in table.rows(table.columns, bad.add)]
     if bad.count:
         raise SettingError(f"Correct these rows of {table.name}:{bad.listing()}")
-    return pd.DataFrame(
-        list(rows.values()), [str(place).removeprefix("row ") for place in rows], table.columns, object
-    )
+    return pd.DataFrame(rows, columns=table.columns, dtype=object)

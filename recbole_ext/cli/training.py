@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from recbole_ext.cli.console import Console
-from recbole_ext.configuration.given import config_for, read_user_file
-from recbole_ext.errors import SettingError
+from recbole_ext.common.errors import SettingError
+from recbole_ext.config.given import config_for, read_user_file
 from recbole_ext.training.processes import is_under_torchrun, spawn
 from recbole_ext.training.run import Run
 
@@ -21,7 +21,7 @@ from recbole.utils import get_flops
 def run_command(options: Namespace, config_dict: dict[str, Any]) -> None:
     if options.nproc < 1:
         raise SettingError(f"nproc is {options.nproc}, but must be at least 1.")
-    files = options.config_files.split()
+    files = options.config_files
     verbose = options.verbose is not None and str(options.verbose).lower() != "false"
     if isinstance(options.verbose, str):
         # Some of RecBole's models have a setting of this name.
@@ -82,6 +82,8 @@ def _train_and_test(
         log.info(f"best valid: {run.valid_result}")
         log.info(f"test result: {run.test_result}")
         console.show_parts(run.scored.by_repeat(run.test_result or ()))
+        if run.test_alone:
+            console.show_parts({f"{config['model']} alone": run.test_alone})
         checkpoint = getattr(run.trainer, "saved_model_file", "")
         console.list_files(Results=run.folder, Checkpoint=checkpoint if Path(checkpoint).is_file() else None)
     return {"valid": run.valid_result, "test": run.test_result}

@@ -1,10 +1,10 @@
 """`recbole-ext tune`: search a model's settings."""
 
-import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from recbole_ext.cli.arguments import add_data_and_files, parse_settings
+from recbole_ext.data.sources import shell
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,9 +19,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--storage", help="a file or a database URL in which several processes share the study"
     )
-    parser.set_defaults(
-        handle=handle, on_interrupt="Finished trials are kept. Give the same command to go on."
-    )
+    parser.set_defaults(on_interrupt="Finished trials are kept. Give the same command to go on.")
 
 
 def handle(arguments: Namespace, extras: list[str]) -> None:
@@ -35,15 +33,12 @@ def handle(arguments: Namespace, extras: list[str]) -> None:
         arguments.out,
         space=arguments.space,
         storage=arguments.storage,
-        config_files=arguments.config_files.split(),
+        config_files=arguments.config_files,
         config_dict=parse_settings(extras),
     )
     if best.trials["same_as"][1:].notna().all() and len(best.trials) > 1:
         print(f"All trials had the same validation {best.metric}, {best.score}. The defaults are kept.")
     else:
         print(f"Best validation {best.metric}: {best.score}, with {described(best.settings)}")
-    flags = [
-        f"--config_files={best.config_file}",
-        *(f"--models_from={path}" for path in arguments.models_from or []),
-    ]
-    print(f"Next: recbole-ext run {shlex.join(flags)}")
+    own_code = [f"--models_from={path}" for path in arguments.models_from or []]
+    print(f"Next: recbole-ext run {shell.join([f'--config_files={best.config_file}', *own_code])}")

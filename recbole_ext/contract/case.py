@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
-from recbole_ext.configuration.given import config_for
+from recbole_ext.config.given import config_for
 from recbole_ext.experiments.workspace import undisturbed, workspace
 from recbole_ext.models import registry
 from recbole_ext.training.run import Run
@@ -47,11 +48,11 @@ def _words(random: np.random.Generator, count: int) -> str:
 class Case:
     """The data set `toy` has ratings, times, reviews and item attributes. `other` is a second domain."""
 
-    warnings: list[str]
-
-    def __init__(self, model: str, settings: dict[str, Any], folder: Path, cleanup: ExitStack) -> None:
-        self.name, self.model, self.folder, self._cleanup = model, get_model(model), folder, cleanup
-        self.settings = {"model": model, "dataset": "toy", "epochs": 2, **settings}
+    def __init__(self, model: str, settings: dict[str, Any], folder: Path, warnings: list[str]) -> None:
+        self.name, self.model, self.folder, self.warnings = model, get_model(model), folder, warnings
+        # The checks ask for equal weights, and a GPU adds numbers in no fixed order.
+        self.settings = {"model": model, "dataset": "toy", "epochs": 2, "use_gpu": "gpu_id" in settings}
+        self.settings |= settings
         self.settings |= {"data_path": str(folder / "dataset"), "checkpoint_dir": str(folder / "saved")}
         self.rows, random = made_up_ratings(0), np.random.default_rng(0)
         items = {
@@ -65,12 +66,8 @@ class Case:
         self.write(pd.DataFrame(items), "toy.item")
         self.write(made_up_ratings(1), "other.inter")
         self.config = config_for(self.settings)
-
-    @property
-    def predicts_ratings(self) -> bool:
-        return registry.predicts_ratings(self.model) and bool(
-            {"RMSE", "MAE"} & set(map(str.upper, self.config["metrics"]))
-        )
+        reports_errors = bool({"RMSE", "MAE"} & set(map(str.upper, self.config["metrics"])))
+        self.predicts_ratings = reports_errors and registry.predicts_ratings(self.model)
 
     def write(self, rows: pd.DataFrame, file: str = "toy.inter") -> None:
         path = self.folder / "dataset" / file.partition(".")[0] / file
@@ -93,9 +90,7 @@ class Case:
         return {"benchmark_filename": _PARTS}
 
     def prepare(self, **settings: Any) -> Run:
-        run = Run.prepare(config_for(self.settings | settings))
-        self._cleanup.enter_context(run.trainer.tensorboard)
-        return run
+        return Run.prepare(config_for(self.settings | settings))
 
     def fit(self, **settings: Any) -> Run:
         run = self.prepare(**settings)
@@ -107,7 +102,11 @@ class Case:
 @contextmanager
 def case_of(model: str, settings: dict[str, Any]) -> Iterator[Case]:
     """A case leaves no file behind, and no trace in the random states."""
-    with undisturbed(), workspace() as (folder, log), ExitStack() as cleanup:
-        case = Case(model, settings, folder, cleanup)
-        case.warnings = log.warnings
+    with undisturbed(), workspace() as (folder, log), ExitStack() as stack:
+        case = Case(model, settings, folder, log.warnings)
+        if case.config["device"].type == "cuda":
+            # An operation with no deterministic form gives a warning, unless the caller has asked for errors.
+            before = torch.get_deterministic_debug_mode()
+            stack.callback(torch.set_deterministic_debug_mode, before)
+            torch.set_deterministic_debug_mode(before or "warn")
         yield case

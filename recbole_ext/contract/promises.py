@@ -102,36 +102,22 @@ def its_saved_model_reproduces_the_test_and_recommends(case: Case) -> None:
         )
     if (out / "ranks.tsv").is_file() and not protocol_of(run.config).negatives:
         lists = loaded.recommend(k=99, as_tested=True, exclude_seen=None if protocol else False)
-        ranks = pd.read_csv(out / "ranks.tsv", sep="\t").merge(lists, "left", ["user_id", "item_id"])
         order = "relevance" if "relevance" in lists else "score"
-        is_tied = (
-            ranks.merge(
-                lists[lists.duplicated(["user_id", order], keep=False)],
-                "left",
-                ["user_id", "item_id"],
-                indicator=True,
-            )["_merge"]
-            == "both"
-        )
+        lists["is_tied"] = lists.duplicated(["user_id", order], keep=False)
+        ranks = pd.read_csv(out / "ranks.tsv", sep="\t").merge(lists, "left", ["user_id", "item_id"])
         # The test counts a tie against the target.
-        _demand(
-            ((ranks.rank_x == ranks.rank_y) | (is_tied & (ranks.rank_x > ranks.rank_y))).all(),
-            "Its lists have other ranks than the test.",
-        )
+        agrees = (ranks.rank_x == ranks.rank_y) | (ranks.is_tied.eq(True) & (ranks.rank_x > ranks.rank_y))
+        _demand(agrees.all(), "Its lists have other ranks than the test.")
     best = loaded.recommend(["u1", "u2"], k=5, exclude_seen=True)
     _demand(
         len(best) == 10 and best.merge(case.rows, on=["user_id", "item_id"]).empty, "Its lists are wrong."
     )
-    if (
-        case.model.type == ModelType.SEQUENTIAL
-        or getattr(case.model, "fold_in", RatingBase.fold_in) is not RatingBase.fold_in
-    ):
+    folds_in = getattr(case.model, "fold_in", RatingBase.fold_in) is not RatingBase.fold_in
+    if folds_in or case.model.type == ModelType.SEQUENTIAL:
         new = loaded.recommend(history=case.rows[case.rows.user_id == "u1"].assign(user_id="new"), k=5)
         _demand(new["score"].notna().sum() == 5, "It gives a new user no whole list.")
-        _demand(
-            loaded.recommend(["u1", "u2"], k=5, exclude_seen=True).equals(best),
-            "A new user changes the lists of others.",
-        )
+        again = loaded.recommend(["u1", "u2"], k=5, exclude_seen=True)
+        _demand(again.equals(best), "A new user changes the lists of others.")
 
 
 @promise()

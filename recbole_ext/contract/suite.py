@@ -12,7 +12,8 @@ from recbole.utils import get_model
 def check_model(model: type | str, **settings: Any) -> list[str]:
     """Run the checks that the plugin's own models pass, on small made-up data.
 
-    Errors in the model's own code are not caught.
+    They run on the CPU, where a seed always gives the same weights. With `use_gpu=True` or a `gpu_id`, they
+    run on the GPU with PyTorch's deterministic algorithms. Errors in the model's own code are not caught.
 
     Args:
         model: A model class, which is registered on the way, or the name of a model.

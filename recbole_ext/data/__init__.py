@@ -1,4 +1,1 @@
-"""From atomic files to tensors."""
-
-# This installs the plugin, which must not begin while one of these modules is half imported.
-import recbole  # noqa: F401
+"""From users' files to atomic files, and from those to tensors. `sources` needs no PyTorch."""

@@ -11,11 +11,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_ext.errors import DataError
-from recbole_ext.sources.table import BadValue
-from recbole_ext.sources.values import as_id, without_point
+from recbole_ext.common.errors import DataError
+from recbole_ext.data.sources.table import BadValue
+from recbole_ext.data.sources.values import as_id, without_point
 
-_LISTED = 5
+_LISTED, _LONGEST_QUOTED = 5, 80
 
 
 class Ids:
@@ -40,9 +40,8 @@ class Ids:
         try:
             ids = list(map(as_id, values := list(values)))
         except BadValue as problem:
-            hint = " pandas reads the id NA so, unless it has keep_default_na=False." * (
-                str(problem) == "is blank"
-            )
+            is_blank = str(problem) == "is blank"
+            hint = " pandas reads the id NA so, unless it has keep_default_na=False." if is_blank else ""
             raise DataError(f"The id of one {self._kind} {problem}.{hint}") from None
         numbers = 1 + self._index.get_indexer(pd.Index(ids, dtype=object))
         for place in np.flatnonzero(numbers == 0):
@@ -82,7 +81,14 @@ class Ids:
 
 
 def some_of(ids: list[str]) -> str:
-    return ", ".join(map(repr, ids[:_LISTED])) + f" and {len(ids) - _LISTED:,} more" * (len(ids) > _LISTED)
+    more = f" and {len(ids) - _LISTED:,} more" if len(ids) > _LISTED else ""
+    return ", ".join(map(quoted, ids[:_LISTED])) + more
+
+
+def quoted(value: Any) -> str:
+    """For a message, which must stay short whatever the caller gave."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_QUOTED else f"{text[:_LONGEST_QUOTED]}..."
 
 
 def listed_ids(values: Any) -> list[Any]:

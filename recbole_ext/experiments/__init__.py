@@ -1,4 +1,1 @@
 """Many runs: comparing models, and tuning one."""
-
-# This installs the plugin, which must not begin while one of these modules is half imported.
-import recbole  # noqa: F401

@@ -6,18 +6,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
 
-from recbole_ext.errors import SettingError
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.files import make_writable
+from recbole_ext.common.settings import Settings
 from recbole_ext.experiments.comparison import Comparison, summarise
-from recbole_ext.experiments.entries import Models
-from recbole_ext.experiments.plan import check_data, plan_for
-from recbole_ext.experiments.progress import Progress
+from recbole_ext.experiments.entries import Models, entries_for
+from recbole_ext.experiments.plan import check_data, plan_of
 from recbole_ext.experiments.report.content import Report
 from recbole_ext.experiments.report.files import write_files
 from recbole_ext.experiments.schedule import Schedule
 from recbole_ext.experiments.trials import quiet_optuna
 from recbole_ext.experiments.workspace import undisturbed
-from recbole_ext.files import make_writable
-from recbole_ext.settings import Settings
 
 
 def _listed(names: Any) -> Any:
@@ -31,14 +30,17 @@ Seeds = Annotated[int, Field(ge=1, le=100)] | Annotated[list[Seed], Field(min_le
 Names = Annotated[list[str], BeforeValidator(_listed)]
 
 
-class _Options(Settings):
+class ComparisonOptions(Settings):
     dataset: Names
     seeds: Seeds
+    jobs: PositiveInt
+    scheduler: str | None
+
+
+class _Options(ComparisonOptions):
     trials: NonNegativeInt
     family: Literal["first", "all"]
     table_metrics: Names
-    jobs: PositiveInt
-    scheduler: str | None
 
 
 def compare(
@@ -97,9 +99,8 @@ def compare(
     given: dict[str, Any] = {key: value for key, value in options.items() if value and key != "scheduler"}
     given |= {"config_files": config_files} if config_files else {}
     arguments = [_as_code(models), *(f"{key}={_as_code(value)}" for key, value in (given | settings).items())]
-    return report_on(
-        models, options, config_files, settings, out, f"recbole_ext.compare({', '.join(arguments)})"
-    ).found
+    command = f"recbole_ext.compare({', '.join(arguments)})"
+    return report_on(models, options, config_files, settings, out, command).found
 
 
 @undisturbed()
@@ -112,25 +113,22 @@ def report_on(
     out: str | Path,
     command: str,
 ) -> Report:
-    options, folder = (
-        _Options.read(given | {"dataset": settings.get("dataset") or given["dataset"]}),
-        Path(out).expanduser(),
-    )
+    options = _Options.read(given | {"dataset": settings.get("dataset") or given["dataset"]})
+    folder = Path(out).expanduser()
     if options.trials and "space" in settings:
         raise SettingError(
             "compare takes no space, since each model has its own. Give your class a search_space, "
             "or run tune with the space and name its best.yaml, as in --models=NAME:tuning/best.yaml."
         )
     datasets: list[str | None] = [*dict.fromkeys(options.dataset)] or [None]
-    plan = plan_for(models, datasets, options.seeds, config_files, settings)
+    entries = {name: entries_for(models, config_files, settings | {"dataset": name}) for name in datasets}
+    plan = plan_of(entries, options.seeds)
     table_metrics = plan.known_metrics(options.table_metrics)
     make_writable(folder, "--out")
     check_data(plan)
-    with Progress() as progress:
-        Schedule(plan, options.trials, folder, progress).carry_out(options.jobs, options.scheduler)
-    report = Report(
-        summarise(plan, options.family), plan, options.family, options.trials, table_metrics, command
-    )
+    Schedule(plan, options.trials, folder).carry_out(options.jobs, options.scheduler)
+    found = summarise(plan, options.family)
+    report = Report(found, plan, options.family, options.trials, table_metrics, command)
     write_files(report, folder)
     return report
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_ext.errors import TrainingError
+from recbole_ext.common.errors import TrainingError
 from recbole_ext.experiments import significance, slices
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.plan import Plan, Row
@@ -185,6 +185,10 @@ def _notes(plan: Plan, rows: list[Row]) -> list[str]:
             notes.append(
                 "Trained on all positions. all_positions=False gives RecBole's own, far slower training."
             )
+        if alone := [run.results["test_alone"] for run in row.runs if run.results.get("test_alone")]:
+            metric = plan.metric if plan.metric in alone[0] else next(iter(alone[0]))
+            mean = sum(scores[metric] for scores in alone) / len(alone)
+            notes.append(f"Its lists are a blend's. {config['model']} alone has {metric} {mean:.4f}.")
         if any(run.results["epochs_run"] == config["epochs"] > 1 for run in row.runs):
             notes.append("Stopped by the limit on epochs, so more might improve it.")
         for note in dict.fromkeys(notes):

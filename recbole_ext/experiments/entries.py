@@ -2,24 +2,25 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from recbole_ext import shipped
-from recbole_ext.configuration.given import as_read, config_for, read_user_file
-from recbole_ext.configuration.layering import OF_THE_TASK
-from recbole_ext.errors import SettingError
+from recbole_ext.common import shipped
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.settings import is_unset
+from recbole_ext.config.given import as_read, config_for, read_user_file
+from recbole_ext.config.layering import OF_THE_TASK
+from recbole_ext.config.source_code import SourceCode
 from recbole_ext.models import registry
 from recbole_ext.models.all_positions import can_use_all_positions
+from recbole_ext.models.blend.choice import label_of
 from recbole_ext.models.registry import OWN_MODELS
 from recbole_ext.protocols import registry as protocols
 from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.protocols.registry import OWN_PROTOCOLS, protocol_named
-from recbole_ext.settings import is_unset
-from recbole_ext.source_code import Source
 from recbole_ext.training.processes import is_under_torchrun
 
 from recbole.config import Config
@@ -44,15 +45,24 @@ class Entry:
         return [each for each in found if each]
 
     def with_source(self) -> "Entry":
-        return replace(self, source=Source(*self.own_classes).digest) if self.own_classes else self
+        return replace(self, source=SourceCode(*self.own_classes).digest) if self.own_classes else self
 
     def with_settings(self, **settings: Any) -> "Entry":
         return replace(self, settings=self.settings | settings)
 
     def config(self) -> Config:
         # Its warnings are given again by each run.
-        with _without_warnings():
+        before = logging.root.manager.disable
+        logging.disable(max(before, logging.WARNING))
+        try:
             return config_for(self.settings)
+        finally:
+            logging.disable(before)
+
+    def config_if_valid(self) -> Config | None:
+        with suppress(ValueError):
+            return self.config()
+        return None
 
 
 def entries_for(
@@ -82,7 +92,21 @@ def entries_for(
             )
     entries = [Entry(label, _merged(layers, settings, own[label]), spec=specs[label]) for label in specs]
     protocol = _common_protocol(entries)
-    return [entry.with_settings(protocol=protocol).with_source() for entry in entries]
+    labelled: dict[str, Entry] = {}
+    for entry in (entry.with_settings(protocol=protocol).with_source() for entry in entries):
+        label = _label_of(entry)
+        if labelled.setdefault(label, replace(entry, label=label)).spec != entry.spec:
+            raise SettingError(f"Two models have the label {label}. Give each its own.")
+    return list(labelled.values())
+
+
+def _label_of(entry: Entry) -> str:
+    """Unless the caller chose a label, it says whether a blend is added."""
+    config = entry.config_if_valid() if entry.label == entry.spec else None
+    if config is None or label_of(config) == entry.settings["model"]:
+        return entry.label
+    parts = (part for part in _split(entry.spec, ":")[1:] if part.partition("=")[0] != "blend")
+    return ":".join([label_of(config), *parts])
 
 
 def _specs_by_label(models: Models) -> dict[str, str]:
@@ -120,35 +144,38 @@ def _class_named(name: str) -> type:
 def with_baselines(entries: list[Entry]) -> list[Entry]:
     """The task's simple baselines come first. They get the data settings, and nothing else."""
     first = entries[0].settings
-    task = {key: value for key, value in first.items() if key in OF_THE_TASK}
     task = {
         key: value
-        for key, value in task.items()
-        if all(entry.settings.get(key) == value for entry in entries)
+        for key, value in first.items()
+        if key in OF_THE_TASK and all(entry.settings.get(key) == value for entry in entries)
     }
     given = {entry.spec: entry for entry in entries}
     baselines: list[Entry] = []
     protocol = protocol_named(first["protocol"])
     # Unless something needs them, the data may have no ratings.
-    has_ratings = protocol.needs_ratings or any(map(_reports_errors, entries))
+    has_ratings = protocol.needs_ratings or any(
+        not is_of_rankings(metric) for config in _valid_configs(entries) for metric in config["metrics"]
+    )
     for name in protocol.baselines:
         if registry.predicts_ratings(_class_named(name)) and not has_ratings:
             continue
         baseline = Entry(name, {**task, "model": name}).with_source()
-        if name in given and _resolves(given[name]):
+        if name in given and given[name].config_if_valid():
             baseline = given[name]
         elif baselines:
             # The second only ranks, so it can neither stop on an error of ratings nor report one.
             baseline.settings.pop("valid_metric", None)
-            if not _resolves(baseline):
+            if not baseline.config_if_valid():
                 continue
         if any(entry.label == baseline.label and entry.spec != name for entry in entries):
             raise SettingError(f"The label {name} is that of the simple baseline. Choose another.")
         baselines.append(baseline)
-    return [
-        *baselines,
-        *(entry for entry in entries if entry.label not in [each.label for each in baselines]),
-    ]
+    taken = {baseline.label for baseline in baselines}
+    return baselines + [entry for entry in entries if entry.label not in taken]
+
+
+def _valid_configs(entries: Iterable[Entry]) -> list[Config]:
+    return [config for entry in entries if (config := entry.config_if_valid())]
 
 
 def _merged(layers: list[dict[str, Any]], settings: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
@@ -210,17 +237,14 @@ def _common_protocol(entries: list[Entry]) -> str:
     if named:
         candidates = list(named)
     else:
-        usual = []
-        for entry in entries:
-            with suppress(ValueError):
-                usual.append(entry.config()["protocol"] or "next-item")
+        usual = [config["protocol"] or "next-item" for config in _valid_configs(entries)]
         candidates = list(dict.fromkeys([*usual, "next-item", "rating", "rating-temporal"]))
         # Rankings are scored in the order of time, unless the user names a random split.
         if any(metric.upper() not in ("RMSE", "MAE") for metric in _metrics_named(entries)):
             candidates.remove("rating")
     able = {}
     for protocol in candidates:
-        able[protocol] = sum(_resolves(entry.with_settings(protocol=protocol)) for entry in entries)
+        able[protocol] = len(_valid_configs(entry.with_settings(protocol=protocol) for entry in entries))
         if able[protocol] == len(entries):
             break
     best = max(able, key=able.__getitem__)
@@ -233,27 +257,3 @@ def _common_protocol(entries: list[Entry]) -> str:
 def _metrics_named(entries: list[Entry]) -> list[str]:
     named = as_read({"metrics": entries[0].settings.get("metrics")})["metrics"]
     return list(map(str, named)) if isinstance(named, list) else [str(named)] * bool(named)
-
-
-def _reports_errors(entry: Entry) -> bool:
-    with suppress(ValueError):
-        return not all(map(is_of_rankings, entry.config()["metrics"]))
-    return False
-
-
-def _resolves(entry: Entry) -> bool:
-    try:
-        entry.config()
-    except ValueError:
-        return False
-    return True
-
-
-@contextmanager
-def _without_warnings() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(max(before, logging.WARNING))
-    try:
-        yield
-    finally:
-        logging.disable(before)

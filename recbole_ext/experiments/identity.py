@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.json_values import jsonable
+from recbole_ext.common.json_values import jsonable
 from recbole_ext.models.base import Model
 from recbole_ext.protocols.registry import protocol_of
 from recbole_ext.version import VERSION
@@ -26,9 +26,7 @@ def run_key(config: Config, *more: Any) -> str:
         files += sorted(path for path in folder.glob("*") if path.name.startswith(name) and path.is_file())
     if issubclass(config.model_class, Model):
         files += filter(Path.is_file, config.model_class.input_files(config))
-    content = [
-        (path.name, _hash(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns)) for path in files
-    ]
+    content = [(path.name, _hash(path.resolve(), _stamp(path))) for path in files]
     described = [settings, content, VERSION, version("recbole"), jsonable(more)]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:12]
 
@@ -41,8 +39,14 @@ def _effective(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _stamp(path: Path) -> tuple[int, ...]:
+    """Both times, because a copy can keep st_mtime, and on Windows st_ctime is the time of creation."""
+    about = path.stat()
+    return about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns
+
+
 @lru_cache(64)
-def _hash(path: Path, size: int, changed: int) -> str:
-    """The size and the time are only there to outdate the cache."""
+def _hash(path: Path, stamp: tuple[int, ...]) -> str:
+    """The stamp is only there to outdate the cache."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

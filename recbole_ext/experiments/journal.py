@@ -7,7 +7,7 @@ from typing import Any
 
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from recbole_ext.files import locked, replacing
+from recbole_ext.common.files import locked, replacing
 
 _START = b'{"op_code":'
 
@@ -51,12 +51,10 @@ class _Journal(JournalFileBackend):
                 kept.append(record)
             if kept == lines:
                 return []
-            for target, content in (
-                (self._path.with_name(f"{self._path.name}.damaged"), lines),
-                (self._path, kept),
-            ):
-                with replacing(target) as draft:
-                    draft.write_bytes(b"".join(content))
+            with replacing(self._path.with_name(f"{self._path.name}.damaged")) as draft:
+                draft.write_bytes(b"".join(lines))
+            with replacing(self._path) as draft:
+                draft.write_bytes(b"".join(kept))
         return [f"{self._path.name} was damaged, so the search went on from its {len(kept)} whole records."]
 
 

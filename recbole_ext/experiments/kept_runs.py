@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_ext.errors import DataError
-from recbole_ext.files import filling
+from recbole_ext.common.errors import DataError
+from recbole_ext.common.files import filling
 
 # Of details.json. Version 1 has no `popularity`, and its folder no checksums.
 FORMAT_VERSION = 2

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
-from recbole_ext.errors import DataError, SettingError, TrainingError, suggest
-from recbole_ext.experiments.entries import Entry, Models, entries_for, with_baselines
+from recbole_ext.common.errors import DataError, SettingError, TrainingError, suggest
+from recbole_ext.experiments.entries import Entry, with_baselines
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.runs import message_of
 from recbole_ext.experiments.spaces import Space
@@ -71,18 +69,6 @@ class Plan:
         return list(dict.fromkeys(name.lower() for name in names))
 
 
-def plan_for(
-    models: Models,
-    datasets: Sequence[str | None],
-    seeds: int | list[int],
-    config_files: Sequence[str | Path],
-    settings: dict[str, Any],
-) -> Plan:
-    return plan_of(
-        {name: entries_for(models, config_files, settings | {"dataset": name}) for name in datasets}, seeds
-    )
-
-
 def plan_of(by_dataset: dict[str | None, list[Entry]], seeds: int | list[int]) -> Plan:
     """A data set of None is the one that its entries name."""
     named = list(by_dataset.values())
@@ -101,6 +87,9 @@ def plan_of(by_dataset: dict[str | None, list[Entry]], seeds: int | list[int]) -
             except ValueError as error:
                 row.error = str(error)
         rows += [Row(str(name), row.entry, row.error) for row in own]
+    if not configs:
+        reasons = (f"{row.label}: {row.error}" for row in rows)
+        raise SettingError("\n".join([f"No model can run under {protocols[0]}.", *dict.fromkeys(reasons)]))
     if isinstance(seeds, int):
         seeds = list(range(configs[0][1]["seed"], configs[0][1]["seed"] + seeds))
     labels = [entry.label for entry in named[0]]

@@ -10,11 +10,11 @@ from typing import Self
 from tqdm import tqdm
 
 from recbole_ext.experiments.entries import Entry
-from recbole_ext.experiments.runs import Outcome, Task
+from recbole_ext.experiments.runs import Outcome, RunRequest
 
 
 class Progress:
-    """A line for each finished task. On a terminal, a bar below them also shows what is running."""
+    """A line for each finished run. On a terminal, a bar below them also shows what is running."""
 
     def __init__(self) -> None:
         self.workers, self._done = 1, 0
@@ -40,25 +40,25 @@ class Progress:
     def left(self) -> int:
         return sum(self._left.values())
 
-    def expect(self, entry: Entry, tasks: int) -> None:
-        self._left = self._left | {_row_of(entry): tasks}
+    def expect(self, entry: Entry, requests: int) -> None:
+        self._left = self._left | {_row_of(entry): requests}
 
-    def begin(self, task: Task) -> None:
-        self._running, self._epoch = self._running | {task.name: (_row_of(task.entry), monotonic())}, ""
+    def begin(self, request: RunRequest) -> None:
+        self._running, self._epoch = self._running | {request.name: (_row_of(request.entry), monotonic())}, ""
 
     def show_epoch(self, epoch: int) -> None:
         self._epoch = f"epoch {epoch}"
 
-    def finish(self, task: Task, outcome: Outcome) -> None:
-        self._running = {name: begun for name, begun in self._running.items() if name != task.name}
+    def finish(self, request: RunRequest, outcome: Outcome) -> None:
+        self._running = {name: begun for name, begun in self._running.items() if name != request.name}
         self._done, self._epoch = self._done + 1, ""
-        self.expect(task.entry, max(self._left[_row_of(task.entry)] - 1, 0))
+        self.expect(request.entry, max(self._left[_row_of(request.entry)] - 1, 0))
         if not outcome.error:
-            self._seconds[_row_of(task.entry)].append(outcome.seconds)
+            self._seconds[_row_of(request.entry)].append(outcome.seconds)
 
-    def report(self, task: Task, ending: str) -> None:
-        left = self.time_left()
-        self.say(f"[{self._done}/{self._done + self.left}] {task.name}: {ending}" + f" ({left})" * bool(left))
+    def report(self, request: RunRequest, ending: str) -> None:
+        line = f"[{self._done}/{self._done + self.left}] {request.name}: {ending}"
+        self.say(f"{line} ({left})" if (left := self.time_left()) else line)
 
     def say(self, line: str) -> None:
         tqdm.write(line, sys.stderr)

@@ -4,32 +4,34 @@ import json
 import os
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import chdir, nullcontext
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from optuna.trial import FrozenTrial
 from torch import Tensor
 
-from recbole_ext.errors import DataError, RecboleExtError
+from recbole_ext.common.errors import DataError, RecboleExtError
+from recbole_ext.common.json_values import jsonable
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.kept_runs import FORMAT_VERSION
-from recbole_ext.experiments.trials import Trial, Validation, validate
+from recbole_ext.experiments.trials import Validation, validate
 from recbole_ext.experiments.workspace import prepared, workspace
-from recbole_ext.json_values import jsonable
 from recbole_ext.training.own_code import PackedClasses
 from recbole_ext.training.run import Run
 
 
-class Task(NamedTuple):
-    """With a `trial`, only the validation rows are scored, and no files are kept."""
+class RunRequest(NamedTuple):
+    """In a trial, only the validation rows are scored, and no files are kept."""
 
     entry: Entry
     key: str
     name: str
-    trial: Trial | None = None
+    is_trial: bool = False
+    earlier_trials: Sequence[FrozenTrial] = ()
     # For a worker in another process: the user's code, and the worker's number on its machine.
     own_classes: PackedClasses | None = None
     worker: int = 0
@@ -52,24 +54,27 @@ class Outcome(NamedTuple):
     seconds: float = 0.0
 
 
-def carry_out(task: Task) -> Outcome:
-    with workspace() as (folder, log), chdir(task.origin) if os.path.isdir(task.origin) else nullcontext():
+def carry_out(request: RunRequest) -> Outcome:
+    with (
+        workspace() as (folder, log),
+        chdir(request.origin) if os.path.isdir(request.origin) else nullcontext(),
+    ):
         start = perf_counter()
         try:
-            if task.own_classes:
-                task.own_classes.register()
-            if run_key(config := task.entry.config(), task.entry.source) != task.key:
+            if request.own_classes:
+                request.own_classes.register()
+            if run_key(config := request.entry.config(), request.entry.source) != request.key:
                 place = Path(config["data_path"]).absolute()
                 raise DataError(
                     "The data or the versions are not those that the comparison began with. "
                     f"A worker needs the same packages, and the same files in {place}."
                 )
-            results = None if task.trial else folder / "results"
-            with prepared(task.entry, folder, results, task.worker) as run:
-                if task.trial:
-                    validation = validate(run, task.trial, task.on_epoch)
+            results = None if request.is_trial else folder / "results"
+            with prepared(request.entry, folder, results, request.worker) as run:
+                if request.is_trial:
+                    validation = validate(run, request.earlier_trials, request.on_epoch)
                     return Outcome({}, validation=validation, seconds=perf_counter() - start)
-                details = _train_and_test(run, task.on_epoch) | {"warnings": log.warnings}
+                details = _train_and_test(run, request.on_epoch) | {"warnings": log.warnings}
             files = _files_in(folder / "results") | {"details.json": json.dumps(jsonable(details)).encode()}
             return Outcome(files | {"log.txt": _uncoloured(log.lines)}, seconds=perf_counter() - start)
         except Exception as error:

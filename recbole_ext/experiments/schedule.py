@@ -7,37 +7,38 @@ from itertools import chain, zip_longest
 from math import prod
 from pathlib import Path
 
-from recbole_ext.errors import TrainingError
+from recbole_ext.common.errors import TrainingError
+from recbole_ext.common.files import make_writable, write_text
 from recbole_ext.experiments import spaces
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.kept_runs import KeptRun, keep
 from recbole_ext.experiments.plan import Plan, Row
 from recbole_ext.experiments.progress import Progress
-from recbole_ext.experiments.runs import Outcome, Task
+from recbole_ext.experiments.runs import Outcome, RunRequest
 from recbole_ext.experiments.study import Study, study_key
 from recbole_ext.experiments.workers import carry_out_all
-from recbole_ext.files import make_writable, write_text
 
 
 class Schedule:
     """Fills in the plan's rows. Two labels with the same settings share their trials and their runs."""
 
-    def __init__(self, plan: Plan, trials: int, out: Path, progress: Progress) -> None:
-        self._plan, self._trials, self._out, self._progress = plan, trials, out, progress
-        self._queue: deque[Task] = deque()
+    def __init__(self, plan: Plan, trials: int, out: Path) -> None:
+        self._plan, self._trials, self._out, self._progress = plan, trials, out, Progress()
+        self._queue: deque[RunRequest] = deque()
         self._searches: dict[Path, tuple[Study, list[Row]]] = {}
-        # By the name of its task, the folder of each search that has a trial under way.
+        # By the name of its run, the folder of each search that has a trial under way.
         self._asked: dict[str, Path] = {}
         self._rows_of_run: dict[Path, list[Row]] = {}
 
     def carry_out(self, jobs: int, scheduler: str | None) -> None:
         try:
-            self._begin()
-            with closing(carry_out_all(self._queue, jobs, scheduler, self._progress)) as finished:
-                for task, outcome in finished:
-                    self._progress.finish(task, outcome)
-                    (self._after_trial if task.trial else self._after_run)(task, outcome)
+            with self._progress:
+                self._begin()
+                with closing(carry_out_all(self._queue, jobs, scheduler, self._progress)) as finished:
+                    for request, outcome in finished:
+                        self._progress.finish(request, outcome)
+                        (self._after_trial if request.is_trial else self._after_run)(request, outcome)
         finally:
             for folder in self._asked.values():
                 self._searches[folder][0].abandon()
@@ -74,9 +75,8 @@ class Schedule:
             row.notes.append("Not tuned, because its lists choose their own settings.")
             return False
         if not spaces.unfixed_space(entry):
-            row.notes += ["Not tuned, because all that it searches is fixed."] * bool(
-                spaces.shipped_space(config)
-            )
+            if spaces.shipped_space(config):
+                row.notes.append("Not tuned, because all that it searches is fixed.")
             return False
         try:
             space = spaces.space_for(entry, None)
@@ -101,13 +101,13 @@ class Schedule:
         study, rows = self._searches[folder]
         if left := study.left:
             self._progress.expect(rows[0].entry, left + len(self._plan.seeds))
-            entry, trial = study.ask()
+            entry, earlier = study.ask()
             if rows[0].space:
                 # A paper's rival may start slowly at its best point, so no trial of it is pruned.
-                trial = trial._replace(earlier=[])
-            task = self._task(rows[0], entry, f"trial {study.number}")._replace(trial=trial)
-            self._asked[task.name] = folder
-            self._queue.append(task)
+                earlier = []
+            request = self._request(rows[0], entry, f"trial {study.number}")
+            self._asked[request.name] = folder
+            self._queue.append(request._replace(is_trial=True, earlier_trials=earlier))
             return
         try:
             tuning = study.conclude()
@@ -119,10 +119,10 @@ class Schedule:
             row.notes += tuning.notes
             self._queue.extend(self._missing_runs(row))
 
-    def _after_trial(self, task: Task, outcome: Outcome) -> None:
-        study, rows = self._searches[folder := self._asked.pop(task.name)]
+    def _after_trial(self, request: RunRequest, outcome: Outcome) -> None:
+        study, rows = self._searches[folder := self._asked.pop(request.name)]
         if outcome.validation:
-            self._progress.report(task, study.tell(outcome.validation))
+            self._progress.report(request, study.tell(outcome.validation))
             self._go_on_searching(folder)
             return
         write_text(log := folder / f"trial-{study.number}.txt", outcome.files.get("log.txt", b"").decode())
@@ -130,32 +130,32 @@ class Schedule:
             self._go_on_searching(folder)
         else:
             self._give_up(rows, f"The trial with its defaults failed: {outcome.error}")
-        self._progress.report(task, f"failed, see {log}")
+        self._progress.report(request, f"failed, see {log}")
 
     def _give_up(self, rows: list[Row], error: str) -> None:
         for row in rows:
             row.error = error
             self._progress.expect(row.entry, 0)
 
-    def _missing_runs(self, row: Row) -> list[Task]:
+    def _missing_runs(self, row: Row) -> list[RunRequest]:
         missing = []
         for seed in row.seeds or self._plan.seeds:
-            task = self._task(row, row.entry.with_settings(seed=seed), f"seed {seed}")
-            row.runs.append(run := KeptRun(folder := task.folder(self._out)))
+            request = self._request(row, row.entry.with_settings(seed=seed), f"seed {seed}")
+            row.runs.append(run := KeptRun(folder := request.folder(self._out)))
             if folder not in self._rows_of_run and (damaged := KeptRun(folder).damaged_file()):
-                missing.append(task)
+                missing.append(request)
                 if run.was_finished:
                     row.notes.append(f"Seed {seed} was run again, because its {damaged} was damaged.")
-                    self._progress.say(f"{task.name} is run again, because {folder / damaged} is damaged.")
+                    self._progress.say(f"{request.name} is run again, because {folder / damaged} is damaged.")
             self._rows_of_run.setdefault(folder, []).append(row)
         self._progress.expect(row.entry, len(missing))
         return missing
 
-    def _after_run(self, task: Task, outcome: Outcome) -> None:
-        keep(outcome.files, folder := task.folder(self._out))
+    def _after_run(self, request: RunRequest, outcome: Outcome) -> None:
+        keep(outcome.files, folder := request.folder(self._out))
         for row in self._rows_of_run[folder] if outcome.error else ():
-            row.error = row.error or f"Seed {task.entry.settings['seed']} failed: {outcome.error}"
-        self._progress.report(task, f"failed, see {folder / 'log.txt'}" if outcome.error else "done")
+            row.error = row.error or f"Seed {request.entry.settings['seed']} failed: {outcome.error}"
+        self._progress.report(request, f"failed, see {folder / 'log.txt'}" if outcome.error else "done")
 
-    def _task(self, row: Row, entry: Entry, part: str) -> Task:
-        return Task(entry, run_key(entry.config(), entry.source), f"{self._plan.name_of(row)}, {part}")
+    def _request(self, row: Row, entry: Entry, part: str) -> RunRequest:
+        return RunRequest(entry, run_key(entry.config(), entry.source), f"{self._plan.name_of(row)}, {part}")

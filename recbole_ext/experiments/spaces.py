@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from recbole_ext import shipped
-from recbole_ext.configuration.given import read_user_file
-from recbole_ext.configuration.layering import OF_THE_TASK
-from recbole_ext.errors import SettingError
+from recbole_ext.common import shipped
+from recbole_ext.common.errors import SettingError
+from recbole_ext.config.given import read_user_file
+from recbole_ext.config.layering import OF_THE_TASK
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.models import properties, registry
+from recbole_ext.models.blend.choice import has_blend, label_of
 
 from recbole.config import Config
 
@@ -39,14 +40,14 @@ def unfixed_space(entry: Entry) -> Space:
 
 
 def tunes_its_own_lists(config: Config) -> bool:
-    return bool(config["list_readout"]) and "@" in config["valid_metric"]
+    return bool(config["list_readout"]) and has_blend(config) and "@" in config["valid_metric"]
 
 
 def doubts_about_shipped_space(entry: Entry) -> list[str]:
     config = entry.config()
     if tunes_its_own_lists(config):
         return [
-            f"{config['model']}'s lists choose their own settings, so no trial can change "
+            f"{label_of(config)}'s lists choose their own settings, so a trial can hardly change "
             f"{config['valid_metric'].lower()}. Tune its ratings with --valid_metric=RMSE, or give --space."
         ]
     if shipped_space(config) is None:

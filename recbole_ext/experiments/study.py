@@ -1,8 +1,9 @@
 """A search's trials: which settings come next, and what they add up to."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import chain, product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,15 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
-from recbole_ext.configuration.given import as_read
-from recbole_ext.errors import SettingError, TrainingError
+from recbole_ext.common.errors import SettingError, TrainingError
+from recbole_ext.common.files import filling, write_text
+from recbole_ext.common.json_values import jsonable
+from recbole_ext.config.given import as_read
 from recbole_ext.experiments import spaces
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.journal import open_journal
-from recbole_ext.experiments.trials import Trial, Validation
-from recbole_ext.files import filling, write_text
-from recbole_ext.json_values import jsonable
+from recbole_ext.experiments.trials import Validation
 from recbole_ext.pages.tables import as_csv, shown
 
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
@@ -106,8 +107,8 @@ class Study:
         """Of the trial that was last asked for."""
         return self._trial.number
 
-    def ask(self) -> tuple[Entry, Trial]:
-        """The first trial has the defaults, and is never pruned."""
+    def ask(self) -> tuple[Entry, list[FrozenTrial]]:
+        """What to try, and the trials that can prune it. The first has the defaults, and is never pruned."""
         self._trial = trial = self._study.ask()
         self._tried: dict[str, Any] = {}
         begun = [other for other in self._trials(*self._begun) if other.number != trial.number]
@@ -115,14 +116,14 @@ class Study:
             # Not by the trial's number, which an interruption would shift.
             seed = (self._seed + len(begun)) % 2**32
             self._study.sampler = TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
-            point = self._untried_point(self._study.sampler) if self._choices else {}
+            point = self._untried_point(self._choices) if self._choices else {}
             if point:
                 self._study.sampler = _always(point)
             if point is not None:
                 self._tried = spaces.suggest_from(self._space, trial)
         trial.set_user_attr("settings", self._tried)
         earlier = self._trials(TrialState.COMPLETE) if self._tried else []
-        return self._entry.with_settings(**self._tried), Trial(earlier)
+        return self._entry.with_settings(**self._tried), earlier
 
     def tell(self, validation: Validation) -> str:
         """Returns a line about the trial."""
@@ -131,7 +132,7 @@ class Study:
         state = TrialState.PRUNED if validation.score is None else TrialState.COMPLETE
         twin = self._twin_of(self._study.tell(self._trial, validation.score, state))
         line = f"{'pruned' if validation.score is None else validation.score} with {described(self._tried)}"
-        return line + f", the same as trial {twin}" * (twin is not None)
+        return line if twin is None else f"{line}, the same as trial {twin}"
 
     def tell_failure(self, error: str) -> bool:
         """Other settings may be too large or not fit together, and count as tried. The defaults must work."""
@@ -195,22 +196,18 @@ class Study:
         )
         return next(twins, None)
 
-    def _untried_point(self, sampler: TPESampler) -> dict[str, Any] | None:
+    def _untried_point(self, choices: dict[str, Sequence[Any]]) -> dict[str, Any] | None:
         """The sampler's first proposal that is new, or else the first new point of the grid."""
-        assert self._choices
-        sketch = optuna.create_study(direction=self._study.direction, sampler=sampler)
+        sketch = optuna.create_study(direction=self._study.direction, sampler=self._study.sampler)
         sketch.add_trials(self._trials(*_FINISHED))
         for states in (self._begun, _FINISHED):
             others = (trial for trial in self._trials(*states) if "settings" in trial.user_attrs)
             taken = [self._defaults, *(self._defaults | _settings_of(trial) for trial in others)]
             proposals = (spaces.suggest_from(self._space, sketch.ask()) for _ in range(_PROPOSALS))
-            grid = (
-                dict(zip(self._choices, values, strict=True)) for values in product(*self._choices.values())
-            )
-            if point := next(
-                (each for source in (proposals, grid) for each in source if each not in taken), None
-            ):
-                return point
+            grid = (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
+            for point in chain(proposals, grid):
+                if point not in taken:
+                    return point
         return None
 
 

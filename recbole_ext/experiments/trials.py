@@ -1,22 +1,16 @@
 """One trial of a search: training with some settings, and scoring the validation rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import optuna
 from optuna.trial import FrozenTrial
 
-from recbole_ext.errors import SettingError, TrainingError
+from recbole_ext.common.errors import SettingError, TrainingError
 from recbole_ext.training.run import Run
 
 _TRIALS_BEFORE_PRUNING, _EPOCHS_BEFORE_PRUNING = 3, 3
-
-
-class Trial(NamedTuple):
-    """It is pruned if it falls behind the `earlier` ones. A worker needs no other part of the study."""
-
-    earlier: list[FrozenTrial]
 
 
 class Validation(NamedTuple):
@@ -37,7 +31,8 @@ def quiet_optuna() -> Iterator[None]:
 
 
 @quiet_optuna()
-def validate(run: Run, trial: Trial, on_epoch: Callable[[int], None] | None = None) -> Validation:
+def validate(run: Run, earlier: Sequence[FrozenTrial], on_epoch: Callable[[int], None] | None) -> Validation:
+    """It is pruned if it falls behind the `earlier` ones. A worker needs no other part of the study."""
     if not run.valid or run.config["eval_step"] < 1:
         raise SettingError(
             "Tuning needs validation rows, and an eval_step of 1 or more. Change those settings."
@@ -46,7 +41,7 @@ def validate(run: Run, trial: Trial, on_epoch: Callable[[int], None] | None = No
         direction="maximize" if run.config["valid_metric_bigger"] else "minimize",
         pruner=optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, _EPOCHS_BEFORE_PRUNING),
     )
-    study.add_trials(trial.earlier)
+    study.add_trials(earlier)
     watched, curve = study.ask(), {}
 
     def report(epoch: int, score: float) -> None:

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import PositiveInt
 
+from recbole_ext.common.files import make_writable
+from recbole_ext.common.settings import Settings
 from recbole_ext.experiments.entries import entries_for
 from recbole_ext.experiments.spaces import Space, doubts_about_shipped_space, space_for
 from recbole_ext.experiments.study import Study, Tuning
 from recbole_ext.experiments.trials import quiet_optuna, validate
 from recbole_ext.experiments.workspace import prepared, undisturbed, workspace
-from recbole_ext.files import make_writable
-from recbole_ext.settings import Settings
 
 
 class _Options(Settings):
@@ -72,19 +72,16 @@ def tune(
     make_writable(folder, "--out")
     study = Study(entry, searched, options.trials, folder, storage)
     while left := study.left:
-        tried, trial = study.ask()
+        tried, earlier = study.ask()
         try:
             with workspace() as (work, log), prepared(tried, work, None) as run:
                 _warn(log.warnings if tried == entry else [])
-                validation = validate(run, trial)
+                validation = validate(run, earlier, None)
         except BaseException:
             study.abandon()
             raise
-        print(
-            f"[{study.budget - left + 1}/{study.budget}] {study.tell(validation)}",
-            file=sys.stderr,
-            flush=True,
-        )
+        number = study.budget - left + 1
+        print(f"[{number}/{study.budget}] {study.tell(validation)}", file=sys.stderr, flush=True)
     tuning = study.conclude()
     _warn(tuning.notes, "note")
     return replace(tuning, notes=[*doubts, *tuning.notes])

@@ -12,11 +12,10 @@ import numpy as np
 import torch
 
 from recbole_ext.experiments.entries import Entry
-from recbole_ext.patching import for_recbole_only
+from recbole_ext.plugin.patching import for_recbole_only
 from recbole_ext.plugin.processes import gpus_for
 from recbole_ext.training.run import Run
 
-from recbole.config import Config
 from recbole.utils import utils as recbole_utils
 
 # Random streams and logging belong to the process, and a worker may have several threads.
@@ -30,9 +29,14 @@ class Log(logging.Handler):
         self.warnings: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.lines.append(f"{record.levelname} {record.getMessage()}")
-        if record.levelno >= logging.WARNING and record.getMessage() not in self.warnings:
-            self.warnings.append(record.getMessage())
+        try:
+            message = record.getMessage()
+        except TypeError:
+            # RaCT and DGCF call the logger as if it were `print`. That must not stop their run.
+            message = " ".join(map(str, [record.msg, *(record.args or ())]))
+        self.lines.append(f"{record.levelname} {message}")
+        if record.levelno >= logging.WARNING and message not in self.warnings:
+            self.warnings.append(message)
 
 
 @contextmanager
@@ -40,10 +44,15 @@ def undisturbed() -> Iterator[None]:
     """Give the caller's random states and cuDNN flags back after the block. Every run sets them."""
     cudnn = torch.backends.cudnn
     states, flags = (random.getstate(), np.random.get_state()), (cudnn.benchmark, cudnn.deterministic)
+    # Reading a GPU's state starts CUDA, which takes memory on each card, and fails if the driver is too old.
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     try:
-        with torch.random.fork_rng(range(torch.cuda.device_count())):
+        with torch.random.fork_rng(gpus, device_type="cuda"):
             yield
     finally:
+        if not gpus:
+            # The caller has drawn nothing on a GPU yet, so its seed is the whole state.
+            torch.cuda.manual_seed_all(torch.initial_seed())
         random.setstate(states[0])
         np.random.set_state(states[1])
         cudnn.benchmark, cudnn.deterministic = flags
@@ -75,14 +84,8 @@ def prepared(entry: Entry, folder: Path, results: Path | None, worker: int = 0) 
     """The workers of one machine are numbered, and take the visible GPUs in turn."""
     config = entry.config()
     config["checkpoint_dir"], config["results_dir"] = str(folder), results and str(results)
-    config["device"] = device = device_for(config, worker)
-    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        run = Run.prepare(config)
-        # Its thread would go on writing into the folder.
-        with run.trainer.tensorboard:
-            yield run
-
-
-def device_for(config: Config, worker: int) -> torch.device:
-    gpus = gpus_for(config, 1)
-    return torch.device("cuda", gpus[worker % len(gpus)]) if len(gpus) > 1 else config["device"]
+    if len(gpus := gpus_for(config, 1)) > 1:
+        config["device"] = torch.device("cuda", gpus[worker % len(gpus)])
+    # The run makes its card the current one, and the caller gets the former one back.
+    with torch.cuda.device(config["device"]) if config["device"].type == "cuda" else nullcontext():
+        yield Run.prepare(config)

@@ -1,82 +1,104 @@
 """A caller's table of items or of users, spelt as the saved model has its own."""
 
+from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import pandas as pd
 
-from recbole_ext.data.item_table import Column, ItemTable
-from recbole_ext.errors import DataError
+from recbole_ext.common.errors import DataError
+from recbole_ext.data.files.item_table import Column, ItemTable
+from recbole_ext.data.ids import Ids
+from recbole_ext.data.sources.attribute_file import field_for
+from recbole_ext.data.sources.columns import column_key, key_names, missing_column, pick
+from recbole_ext.data.sources.id_column import IdColumn
+from recbole_ext.data.sources.options import ValueOptions
+from recbole_ext.data.sources.table import BadValue, Table
+from recbole_ext.data.sources.values import without_point
 from recbole_ext.inference.filters import field_named
-from recbole_ext.sources.attribute_file import field_for, is_missing, labels_in
-from recbole_ext.sources.columns import column_key, key_names, text_fields
-from recbole_ext.sources.options import ValueOptions
-from recbole_ext.sources.table import BadValue
-from recbole_ext.sources.values import Numbers, is_list, on_one_line, spelt
+from recbole_ext.inference.intake import held, table_of
+from recbole_ext.inference.item_cells import column_like, speller
+from recbole_ext.inference.run_options import fitting_options, stored_options, with_decimal
+from recbole_ext.training.journal import cells_table
+
+from recbole.config import Config
 
 
-def read_rows(
-    frame: Any, kind: str, id_field: str, known: ItemTable, separator: str
-) -> tuple[pd.Series, ItemTable]:
-    """The ids, and the other columns. A column that `known` has too gets its name and its type."""
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"{kind}s is a {type(frame).__name__}, but must be a DataFrame with {kind}_id.")
-    frame = frame.dropna(how="all")
-    names = [column_key(id_field), *key_names(kind, ValueOptions.given({}))]
-    if column_key(frame.index.name) in names and frame.index.name not in frame:
-        frame = frame.reset_index()
-    key = next((column for name in names for column in frame.columns if column_key(column) == name), None)
-    if key is None:
-        raise DataError(
-            f"The column {kind}_id is missing from {kind}s. There are: {', '.join(map(str, frame.columns))}."
-        )
+def id_column(table: Table, kind: str, given: ValueOptions, config: Config) -> str:
+    option, stored = f"{kind}s_id_column", stored_options(config).get(f"{kind}_column", "")
+    options = fitting_options(table, given, config)
+    names = key_names(kind, options) + [column_key(stored)] * bool(stored and not getattr(options, option))
+    if (key := pick(table, names, option)) is None:
+        raise missing_column(table, option, getattr(options, option))
+    return key
+
+
+def read_cells(
+    given: Any, kind: str, ids: Ids, known: ItemTable, options: ValueOptions, config: Config
+) -> pd.DataFrame:
+    """The journal's cells. A column that `known` has too gets its name and its type."""
+    with table_of(given, f"{kind}s", options) as (table, bad):
+        key = id_column(table, kind, options, config)
+        columns = _columns_of(table, key, known)
+        rows = list(held(table).rows([key, *columns.values()], bad.add))
+        stored, separator = stored_options(config), config["seq_separator"]
+        options = options.model_copy(update={"date_order": options.date_order or stored.get("date_order")})
+        likes: list[Column] = []
+        spellers: list[Callable[[Any], str]] = [IdColumn(kind, key).read]
+        for at, (field, column) in enumerate(columns.items(), 1):
+            values, where = [cells[at] for _, cells in rows], f"The column {column!r} of {table.name}"
+            likes.append(column_like(field, known.get(field), values, separator))
+            marked = with_decimal(options, values, config)
+            spellers.append(speller(field, likes[-1], where, values, marked, separator))
+        good = []
+        for place, cells in rows:
+            spelt_cells: list[str] = []
+            try:
+                spelt_cells.extend(spell(cell) for spell, cell in zip(spellers, cells, strict=True))
+                good.append((cells[0], *spelt_cells[1:]))
+            except BadValue as problem:
+                bad.add(place, str(problem), [key, *columns.values()][len(spelt_cells)])
+        bad.refuse()
+    names = own_ids(ids, [row[0] for row in good])
+    # A row of no field keeps an id that has no cell.
+    found = [(name, "", "token", "") for name in dict.fromkeys(names)]
+    gathered = stored.get("gathered_columns", ()) if kind == "item" else ()
+    for at, (field, like) in enumerate(zip(columns, likes, strict=True), 1):
+        last: dict[str, str] = {}
+        for name, cell in ((name, row[at]) for name, row in zip(names, good, strict=True) if row[at]):
+            is_more = field in gathered and name in last
+            last[name] = " ".join(dict.fromkeys(f"{last[name]} {cell}".split())) if is_more else cell
+        found += [(name, field, like["type"], cell) for name, cell in last.items()]
+    columns_found = pd.DataFrame(found, columns=["id", "field", "type", "cell"], dtype=object)
+    return cells_table(**columns_found, kind=kind)
+
+
+def own_ids(ids: Ids, cells: Sequence[Any]) -> list[str]:
+    """Spelt as the model has them, or as a conversion would."""
+    texts, numbers = ids.look_up(cells)
+    ids.check_new(compress(cells, numbers.numpy() == 0))
+    pairs = zip(texts, numbers.tolist(), strict=True)
+    return [ids.raw[number] if number else without_point(text) for text, number in pairs]
+
+
+def as_columns(cells: pd.DataFrame, kind: str) -> tuple[list[str], ItemTable]:
+    """The ids in the journal's `cells`, and for each field a cell for each id."""
+    cells = cells[cells["kind"] == kind]
+    rows, ids = pd.factorize(cells["id"].to_numpy(object))
     table: ItemTable = {}
-    for column, values in frame.drop(columns=key).items():
-        field = field_named(column, known) or field_for(str(column))
-        if field in table:
-            raise DataError(f"Two columns of {kind}s would both be {field}. Rename {column!r}.")
-        like = known.get(field) or Column(type=_type_of(field, values), cells=[])
-        table[field] = Column(type=like["type"], cells=_cells(values, field, like, separator, kind))
-    return frame[key], table
+    for row, field, own_type, cell in zip(rows, cells["field"], cells["type"], cells["cell"], strict=True):
+        if field and field not in table:
+            table[field] = Column(type=own_type, cells=[""] * len(ids))
+        if field:
+            table[field]["type"], table[field]["cells"][row] = own_type, cell
+    return list(ids), table
 
 
-def _type_of(field: str, values: pd.Series) -> str:
-    """Of a column that only filters. Filters find the numbers in any type."""
-    has_lists = any(is_list(value) or "|" in str(value) for value in values)
-    return "token_seq" if has_lists or text_fields([field]) else "token"
-
-
-def _cells(values: pd.Series, field: str, like: Column, separator: str, kind: str) -> list[str]:
-    numbers = Numbers(f"The column {values.name!r} of {kind}s", None)
-    labels = {label for cell in like["cells"] for label in cell.split(separator)}
-    padded = {label.lstrip("0"): label for label in labels if label.isdigit() and label.strip("0")}
-    is_text = bool(text_fields([field])) or any(len(cell) > 200 for cell in like["cells"])
-
-    def number(text: str) -> str:
-        if (found := numbers.read(text)) is None:
-            raise BadValue(f"is {text[:40]!r}, but must be a number")
-        return spelt(found)
-
-    def spell(value: Any) -> str:
-        text = on_one_line(value)
-        if like["type"].startswith("float"):
-            parts = text.replace("|", " ").split() if like["type"] == "float_seq" else [text]
-            return separator.join(number(part) for part in parts if not is_missing(part))
-        if not isinstance(value, str) and text not in labels:
-            # pandas reads the label 08 as the number 8.
-            text = padded.get(text, text)
-        if like["type"] == "token" or is_text:
-            return text
-        found = labels_in(value)
-        # An atomic file parts its labels by the separator, and in a table one label may have several words.
-        is_atomic = (
-            len(found) == 1 and found[0] not in labels and not labels.isdisjoint(text.split(separator))
-        )
-        return text if is_atomic else separator.join(dict.fromkeys(filter(None, found)))
-
-    cells = []
-    for label, value in values.items():
-        try:
-            cells.append(spell(value))
-        except BadValue as problem:
-            raise DataError(f"In row {label} of {kind}s, {values.name} {problem}.") from None
-    return cells
+def _columns_of(table: Table, key: str, known: ItemTable) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for column in (column for column in table.columns if column != key and column_key(column)):
+        field = column if column in known else field_named(column, known) or field_for(column)
+        if field in columns:
+            raise DataError(f"Two columns of {table.name} would both be {field}. Rename {column!r}.")
+        columns[field] = column
+    return columns

@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from recbole_ext.errors import SettingError
-from recbole_ext.files import write_text
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.files import write_text
 from recbole_ext.pages import html
 from recbole_ext.pages.tables import as_csv, as_latex, as_text, latex, shown
 
@@ -50,11 +50,8 @@ class Explanation:
             The attributes by name. Each table is a list with one dict for each row.
         """
         facts = {key: value for key, value in vars(self).items() if not key.startswith("_")}
-        return facts | {
-            "tables": {
-                name: json.loads(table.to_json(orient="records")) for name, table in self.tables.items()
-            }
-        }
+        tables = {name: json.loads(table.to_json(orient="records")) for name, table in self.tables.items()}
+        return facts | {"tables": tables}
 
     def to_html(self) -> str:
         """Render the explanation as a web page.
@@ -70,9 +67,7 @@ class Explanation:
                 own = words[(words["table"] == name) & (words["number"] == row["number"])]
                 row["words"] = list(zip(own["word"], (own["weight"] / own["weight"].max()) ** 2, strict=True))
             tables.append((name, list(table), rows))
-        largest = pd.Series(
-            [table.filter(regex="weight$").max().max() for table in self._shown.values()]
-        ).max()
+        largest = pd.Series([each.filter(regex="weight$").max().max() for each in self._shown.values()]).max()
         curve = html.picture(self._draw, 3) if self._draw else None
         return html.render(
             "explanation.html",

@@ -8,8 +8,9 @@ import torch
 from pyarrow import parquet
 from torch import Tensor
 
-from recbole_ext.errors import SettingError
-from recbole_ext.files import filling
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.files import filling
+from recbole_ext.models.blend.choice import label_of
 from recbole_ext.models.serving import Scorer
 
 FORMAT_VERSION = 1
@@ -21,7 +22,7 @@ def export(scorer: Scorer, catalogue: Tensor, folder: Path) -> None:
     data, vectors = scorer.dataset, scorer.item_vectors()
     if vectors is None or not _give_the_scores(scorer, vectors):
         raise SettingError(
-            f"This {data.config['model']} model has no vectors whose dot products give its order, so a "
+            f"This {label_of(data.config)} model has no vectors whose dot products give its order, so a "
             "search index would give other lists. Write them with `recommend --all_users --out`, use serve, "
             "or export a model such as BPR, LightGCN, SASRec or BiasedMF."
         )
@@ -40,7 +41,7 @@ def _give_the_scores(scorer: Scorer, vectors: Tensor) -> bool:
     data = scorer.dataset
     users = torch.linspace(1, data.user_num - 1, _USERS_CHECKED).long().unique()
     rows = scorer.rows(users, data.starts[users + 1], False)
-    scores = scorer.relevance(rows, False)[:, 1:].float()
+    scores = scorer.relevance(rows)[:, 1:].float()
     try:
         products = (scorer.user_vectors(rows) @ vectors.T)[:, 1:]
         return torch.allclose(products, scores, rtol=0, atol=1e-4 * float(scores.abs().max()))

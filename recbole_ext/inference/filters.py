@@ -1,30 +1,35 @@
 """Which items a list may hold."""
 
-import re
 from logging import getLogger
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_ext.data.ids import Ids, listed_ids, some_of
-from recbole_ext.data.item_table import ItemTable
-from recbole_ext.errors import SettingError, suggest
-from recbole_ext.sources.columns import column_key
-from recbole_ext.sources.table import BadValue
-from recbole_ext.sources.values import as_number, as_text
+from recbole_ext.common.errors import SettingError
+from recbole_ext.data.files.item_table import ItemTable
+from recbole_ext.data.ids import Ids, listed_ids, quoted, some_of
+from recbole_ext.data.sources.columns import column_key
+from recbole_ext.data.sources.options import ValueOptions
+from recbole_ext.inference.column_index import ColumnIndex
+from recbole_ext.inference.conditions import Condition, read_condition, refuse_sign_in
+from recbole_ext.inference.scales import TRUTHS
 
-_RANGE = re.compile(r"([\[(])\s*([\d.e+-]+|-inf)\s*,\s*([\d.e+-]+|\+?inf)\s*([\])])")
-_LABELS_SEARCHED = 2000
-_TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+# A search for similar labels is slow, so one call makes only so many.
+_MOST_HINTS = 3
 
 
 class Filters:
-    def __init__(self, items: Ids, table: ItemTable | None, separator: str) -> None:
+    """The options of the `conversion` settle how to read the table's dates, where the cells do not."""
+
+    def __init__(
+        self, items: Ids, table: ItemTable | None, separator: str, conversion: dict[str, Any] | None = None
+    ) -> None:
         self._items, self._table, self._separator = items, table, separator
-        self._indexes: dict[str, dict[str | float, np.ndarray]] = {}
+        kept = conversion or {}
+        self._options = ValueOptions.given({key: kept.get(key) for key in ("date_order", "time_format")})
+        self._indexes: dict[str, ColumnIndex] = {}
 
     def allowed(self, items: Any, exclude: Any, where: Any) -> Tensor:
         """A mask of the items that pass all three. Ids that the model does not know are passed over."""
@@ -34,9 +39,13 @@ class Filters:
         if exclude is not None:
             mask[self._known(exclude, "exclude")] = False
         if where is not None and not isinstance(where, dict):
-            raise SettingError(f"where is {where!r}, but must map columns to values: {{'genre': ['Drama']}}.")
+            raise SettingError(
+                f"where is {quoted(where)}, but must map columns to values: {{'genre': ['Drama']}}."
+            )
+        hinted: set[str] = set()
         for column, wanted in (where or {}).items():
-            mask &= torch.from_numpy(self._having(self._field(column), listed_ids(wanted)))
+            field = self._field(column)
+            mask &= torch.from_numpy(self._meeting(field, read_condition(field, wanted), hinted))
         return mask
 
     def _known(self, values: Any, argument: str) -> Tensor:
@@ -54,43 +63,35 @@ class Filters:
                 "This model was saved without its item table, so where has no columns. Filter with items or "
                 "exclude, give the table to update, or refit the run."
             )
+        if column not in self._table:
+            refuse_sign_in(column)
         if (field := field_named(column, self._table)) is None:
             present = f"It has: {', '.join(self._table)}." if self._table else "Give update a table with it."
-            raise SettingError(f"The item table has no column {column!r}, which where names. {present}")
+            raise SettingError(f"The item table has no column {quoted(column)}, which where names. {present}")
         return field
 
-    def _having(self, field: str, values: list[Any]) -> np.ndarray:
-        index, mask = self._index(field), np.zeros(len(self._items.raw), bool)
-        for value in values:
-            try:
-                text = as_text(value)
-            except BadValue as problem:
-                raise SettingError(f"A value of {field} in where {problem}.") from None
-            if (key := _key(text)) in index:
-                mask[index[key]] = True
-            elif interval := _interval(text):
-                for each in (each for each in index if isinstance(each, float) and each in interval):
-                    mask[index[each]] = True
-            elif labels := [each for each in index if isinstance(each, str) and each][:_LABELS_SEARCHED]:
-                getLogger().warning(f"No item has {text!r} in {field}. {suggest(key, labels)}".strip())
-            elif isinstance(key, float):
-                getLogger().warning(f"No item has {text} in {field}. A range is written as text: '[10,20)'.")
-            else:
-                raise SettingError(
-                    f"{field} holds numbers, but where gives {text!r}. Give one, or a range like [10,20)."
-                )
+    def _meeting(self, field: str, condition: Condition, hinted: set[str]) -> np.ndarray:
+        index, mask = self._index(field), np.ones(len(self._items.raw), bool)
+        absent: list[str] = []
+        if condition.any_of is not None:
+            mask, absent = index.having(condition.any_of)
+        if condition.none_of:
+            having, missing = index.having(condition.none_of)
+            mask &= ~having
+            # That nothing is hidden today is no slip of the pen.
+            absent += [text for text in missing if text and text.lower() not in TRUTHS]
+        if condition.bounds:
+            mask &= index.within(condition.bounds)
+        if absent:
+            hint = index.hint_for(absent[0]) if field not in hinted and len(hinted) < _MOST_HINTS else ""
+            hinted.add(field)
+            getLogger().warning(f"No item has {some_of(absent)} in {field}. {hint}".strip())
         return mask
 
-    def _index(self, field: str) -> dict[str | float, np.ndarray]:
-        """The items under each value. A cell of several values counts under each, and as a whole."""
+    def _index(self, field: str) -> ColumnIndex:
         if field not in self._indexes:
             assert self._table is not None
-            column, places = self._table[field], dict[str | float, list[int]]()
-            for item, cell in enumerate(column["cells"]):
-                parts = cell.split(self._separator) if column["type"].endswith("_seq") else []
-                for key in {_key(text) for text in (cell, *parts)}:
-                    places.setdefault(key, []).append(item)
-            self._indexes[field] = {key: np.array(items) for key, items in places.items()}
+            self._indexes[field] = ColumnIndex(field, self._table[field], self._separator, self._options)
         return self._indexes[field]
 
 
@@ -98,23 +99,3 @@ def field_named(column: Any, table: ItemTable) -> str | None:
     """A conversion respells the names, and puts `item_` before those that the interactions have too."""
     by_key = {column_key(field): field for field in table}
     return column if column in table else by_key.get(key := column_key(column)) or by_key.get(f"item{key}")
-
-
-def _key(text: str) -> str | float:
-    """Letter case does not count, a conversion joins a label's words by `_`, and 1, 1.0 and true are one."""
-    text = "_".join(text.casefold().split())
-    # A leading zero marks a code, and a long number may be one that a float would round.
-    is_plain = re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?(e[+-]?\d+)?", text)
-    number = as_number(text, ".") if is_plain else _TRUTHS.get(text)
-    return text if number is None else number
-
-
-def _interval(text: str) -> pd.Interval | None:
-    """As in RecBole's `val_interval`: [10,20) holds 10 and not 20."""
-    if not (found := _RANGE.fullmatch(text)):
-        return None
-    closed = {"[]": "both", "[)": "left", "(]": "right", "()": "neither"}[found[1] + found[4]]
-    try:
-        return pd.Interval(float(found[2]), float(found[3]), closed)
-    except ValueError:
-        raise SettingError(f"{text} in where is no range. Write the lower bound first: [10,20).") from None

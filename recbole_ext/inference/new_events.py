@@ -1,107 +1,133 @@
 """The part of an update that concerns events, and the users who are new."""
 
-from logging import getLogger
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, TRAIN, VALID, StoredDataset
-from recbole_ext.data.ids import Ids, some_of
-from recbole_ext.data.rows import take
-from recbole_ext.inference.inputs import ORDER, columns_of, history_of, row_fields_of
+from recbole_ext.data.ids import Ids
+from recbole_ext.inference.intake import Intake
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.serving import Scorer
-from recbole_ext.sources.values import without_point
 
+from recbole.config import Config
 from recbole.data.interaction import Interaction
 
 
 class NewEvents(NamedTuple):
-    """`rows` are those that the model lacked, in order. The last three say what was left out."""
+    """`rows` are those that the model lacked, in order. They take the place of its `replaced` events.
+
+    `given` is the journal's table with a time for each row, and with three more columns: the `item`'s number,
+    whether the model can take the row (`is_taken`), and whether it had it already (`is_known`).
+    """
 
     rows: Interaction
     reviews: list[str]
     users: list[str]
-    refused_users: list[str]
-    refused_items: list[str]
-    refused_rows: int
+    replaced: Tensor
+    given: pd.DataFrame
 
 
-def new_events(scorer: Scorer, items: Ids, frame: Any) -> NewEvents:
+def new_events(scorer: Scorer, intake: Intake, items: Ids, journal: pd.DataFrame) -> NewEvents:
     """`items` include those that the same update adds. New users are numbered after the known ones."""
-    data = scorer.dataset
-    reads_ratings = isinstance(scorer.model, RatingBase) and data.has_ratings
-    frame = frame.dropna(how="all") if isinstance(frame, pd.DataFrame) else frame
-    columns = columns_of(frame, data, ["user_id", "item_id", *["rating"] * reads_ratings])
-    (user_ids, users), (item_ids, of_items) = (
-        scorer.users.look_up(columns["user_id"]),
-        items.look_up(columns["item_id"]),
-    )
-    is_new, has_item = users.numpy() == 0, of_items.numpy() > 0
-    scorer.users.check_new(columns["user_id"][is_new])
-    if data.has_times and "timestamp" not in columns and len(frame.columns) > len(columns):
-        unread = [str(name) for name in frame.columns if name not in [each.name for each in columns.values()]]
-        getLogger().warning(
-            f"The events have no timestamp, so they count as the latest, in their order. If "
-            f"{some_of(unread)} holds their times, name it timestamp."
-        )
-    kept = has_item & (~is_new | scorer.takes_new_users)
-    names = np.array([without_point(user_ids[row]) for row in np.flatnonzero(is_new & kept)], dtype=object)
-    numbers, newcomers = pd.factorize(names)
-    users[torch.from_numpy(is_new & kept)] = torch.from_numpy(data.user_num + numbers)
+    data, given = scorer.dataset, journal.reset_index(drop=True)
+    users = scorer.users.look_up(given.user_id)[1].numpy()
+    given["item"] = items.look_up(given.item_id)[1].numpy()
+    given["is_taken"] = given.is_positive & (given["item"] > 0) & ((users > 0) | scorer.takes_new_users)
+    if intake.reads_ratings:
+        given["is_taken"] &= given.rating.notna()
+    is_new = given.is_taken.to_numpy() & (users == 0)
+    numbers, newcomers = pd.factorize(given.user_id[is_new].to_numpy(object))
+    users[is_new] = data.user_num + numbers
+    if data.has_times:
+        given["time"], given["tick"] = _times(given, users, data, intake), intake.clock.tick
 
-    rows, reviews = history_of(
-        {name: each[kept] for name, each in columns.items()}, items, data, reads_ratings
-    )
-    rows[data.uid_field] = users[torch.from_numpy(kept)]
-    rows.interaction.update(row_fields_of(frame[kept], data))
-    is_timed = "timestamp" in columns and data.has_times
-    order = rows[ORDER].argsort(stable=True)
-    order = order[_is_unknown(take(rows, order), data, is_timed, reads_ratings)]
-    return NewEvents(
-        take(rows, order),
-        [reviews[place] for place in order.tolist()],
-        list(newcomers),
-        list(dict.fromkeys(user_ids[row] for row in np.flatnonzero(has_item & ~kept))),
-        list(dict.fromkeys(item_ids[row] for row in np.flatnonzero(~has_item))),
-        int((~kept).sum()),
-    )
+    taken = given.assign(user=users)[given.is_taken].sort_values("time", kind="stable")
+    is_known, corrects, replaced = _compare(taken, data, intake.reads_ratings)
+    given["is_known"] = given.index.isin(taken.index[is_known])
+    given["corrects"] = given.index.isin(taken.index[corrects])
+    taken = taken[~is_known]
+    rows = intake.as_interaction(taken, *(torch.tensor(taken[side].to_numpy()) for side in ("user", "item")))
+    rows.interaction.update(intake.row_fields(taken))
+    return NewEvents(rows, taken.review.fillna("").tolist(), list(newcomers), replaced, given)
 
 
-def _is_unknown(rows: Interaction, data: StoredDataset, is_timed: bool, is_rated: bool) -> Tensor:
-    """An event is known if one has the same user and item, and the same time and rating where given."""
-    fields = [data.uid_field, data.iid_field, *[data.time_field] * is_timed, *[data.rating_field] * is_rated]
-    pairs = [each[data.uid_field] * 2**32 + each[data.iid_field] for each in (data.events, rows)]
-    rivals = take(data.events, torch.from_numpy(pd.Index(pairs[0].numpy()).isin(pairs[1].numpy())))
-    old, new = (pd.DataFrame({field: each[field].numpy() for field in fields}) for each in (rivals, rows))
-    is_known = pd.concat([old, new]).duplicated().to_numpy()[len(old) :]
-    if is_timed and _has_rounded_times(data):
-        rounded = new.astype({data.time_field: "float32"})
-        is_known = is_known | pd.MultiIndex.from_frame(rounded).isin(pd.MultiIndex.from_frame(old))
-    return torch.from_numpy(~is_known)
+def _times(given: pd.DataFrame, users: np.ndarray, data: StoredDataset, intake: Intake) -> np.ndarray:
+    """An event with no time comes after its user's others. Another user's future does not move it."""
+    tick = intake.clock.tick
+    times = np.where(given.tick == tick, given.time, given.time * given.tick / tick)
+    if (is_untimed := np.isnan(times)).any():
+        of_events = pd.Series(data.events[data.time_field].double().numpy())
+        own = of_events.groupby(data.events[data.uid_field].numpy()).max().reindex(users[is_untimed])
+        times[is_untimed] = np.fmax(own.to_numpy(), intake.clock.latest_event())
+    return times
 
 
-def _has_rounded_times(data: StoredDataset) -> bool:
+def said_again(rows: pd.DataFrame, data: StoredDataset, is_rated: bool) -> np.ndarray:
+    """The rows that another one repeats or overrules. They are in their order, with a column `pair`."""
+    is_last, keep = ~rows.duplicated("pair", keep="last").to_numpy(), data.config["rm_dup_inter"]
+    if keep:
+        return rows.duplicated("pair").to_numpy() if keep == "first" else ~is_last
+    # With no time, a row says what holds now.
+    is_copy = rows.duplicated(["pair", "time", "rating"] if is_rated else ["pair", "time"]).to_numpy()
+    return np.where(rows.is_timed.to_numpy() & data.has_times, is_copy, ~is_last)
+
+
+def _compare(new: pd.DataFrame, data: StoredDataset, is_rated: bool) -> tuple[np.ndarray, np.ndarray, Tensor]:
+    """Which of the `new` rows add nothing, which correct a rating, and which of the model's events go."""
+    fields = {"time": data.time_field} if data.has_times else {}
+    fields |= {"rating": data.rating_field} if is_rated else {}
+    new = new.assign(pair=new.user * 2**32 + new["item"]).astype({"rating": "float32"})
+    pairs = (data.events[data.uid_field] * 2**32 + data.events[data.iid_field]).numpy()
+    places = np.flatnonzero(pd.Index(pairs).isin(new.pair))
+    old = pd.DataFrame({name: data.events[field].numpy()[places] for name, field in fields.items()}, places)
+    old = old.assign(pair=pairs[places], is_trained=data.events[PART].numpy()[places] == TRAIN)
+
+    same, is_timed = ["pair", *fields], new.is_timed.to_numpy() & data.has_times
+    is_old = _are_among(new, old, same)
+    if data.has_times and has_rounded_times(data.config):
+        is_old |= _are_among(new.astype({"time": "float32"}), old, same)
+    latest = old.sort_values(["time"][: data.has_times], kind="stable").drop_duplicates("pair", keep="last")
+    holds = _are_among(new, latest, ["pair", "rating"] if is_rated else ["pair"])
+    is_known = np.where(is_timed, is_old, holds) | said_again(new, data, is_rated)
+    if (keep := data.config["rm_dup_inter"]) == "first":
+        is_known |= new.pair.isin(old.pair).to_numpy()
+    elif keep == "last" and data.has_times:
+        is_known |= (new.time < new.pair.map(latest.set_index("pair").time)).to_numpy()
+
+    corrects = is_timed & ~is_old & (_are_among(new, old, ["pair", "time"]) if data.has_times else False)
+    # The weights have learnt from a training row, so that stays.
+    is_replaced = ~old.is_trained & old.pair.isin(new.pair[~is_known & (~is_timed | (keep == "last"))])
+    replaced = torch.zeros(len(pairs), dtype=torch.bool)
+    replaced[places[is_replaced.to_numpy()]] = True
+    return is_known, corrects, replaced
+
+
+def _are_among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    return pd.MultiIndex.from_frame(rows[columns]).isin(pd.MultiIndex.from_frame(others[columns]))
+
+
+def has_rounded_times(config: Config) -> bool:
     """RecBole's own data set keeps them in 32 bits."""
-    return not (data.config["protocol"] or data.config["all_positions"])
+    return not (config["protocol"] or config["all_positions"])
 
 
-def joined_events(scorer: Scorer, rows: Interaction | None) -> Interaction:
+def joined_events(scorer: Scorer, new_ones: NewEvents | None) -> Interaction:
     """All events by user and time. None of them counts as a test row any more."""
-    data, columns = scorer.dataset, dict(scorer.dataset.events.interaction)
-    for field, old in columns.items() if rows is not None else ():
-        assert rows is not None
-        new = rows[field] if field in rows else old.new_zeros(len(rows), *old.shape[1:])
-        new = new.fill_(VALID) if field == PART else new
-        columns[field] = (
-            torch.cat([old.double(), new]) if field == data.time_field else torch.cat([old, new.to(old)])
-        )
+    data = scorer.dataset
+    columns = dict(data.events.interaction)
+    if new_ones:
+        for field, old in take(data.events, ~new_ones.replaced).interaction.items():
+            blank = old.new_full((len(new_ones.rows), *old.shape[1:]), VALID if field == PART else 0)
+            old = old.double() if field == data.time_field else old
+            columns[field] = torch.cat([old, new_ones.rows.interaction.get(field, blank).to(old)])
     columns[PART] = columns[PART].clamp(max=VALID)
     keys = [columns[data.time_field].numpy()] if data.has_times else []
-    if _has_rounded_times(data):
+    if has_rounded_times(data.config):
         # Or a new event could come before an earlier one that was rounded up.
         keys = [times.astype("float32") for times in keys]
     if isinstance(scorer.model, RatingBase):

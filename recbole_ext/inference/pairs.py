@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.stored import PART, TEST
-from recbole_ext.inference.inputs import columns_of, row_fields_of, ticks_of
+from recbole_ext.inference.intake import Intake
 from recbole_ext.models.serving import Scorer
 
 from recbole.data.interaction import Interaction
@@ -19,8 +19,8 @@ class Pairs:
     """A pair of the run's test part gets the history that it was tested with."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._data = scorer, scorer.dataset
-        data = self._data
+        self._scorer, self._intake = scorer, Intake(scorer)
+        self._data = data = scorer.dataset
         places = (data.events[PART] == TEST).nonzero().squeeze(1)
         users, items = (data.events[field][places] for field in (data.uid_field, data.iid_field))
         self.untested_ends = data.starts[1:] - users.bincount(minlength=data.user_num)
@@ -30,32 +30,29 @@ class Pairs:
     def _keys(self, users: Tensor, items: Tensor) -> Tensor:
         return users * self._data.item_num + items
 
-    def rows_for(self, frame: pd.DataFrame) -> Iterable[tuple[Tensor, Interaction]]:
-        data, columns = self._data, columns_of(frame, self._data, ["user_id", "item_id"])
-        users, items = (
-            self._scorer.users.numbers(columns["user_id"]),
-            self._scorer.items.numbers(columns["item_id"]),
-        )
-        times = None
-        if "timestamp" in columns and data.has_times:
-            times = ticks_of(columns["timestamp"], data)
-        context = row_fields_of(frame, data)
+    def rows_for(self, frame: pd.DataFrame, served: Scorer) -> Iterable[tuple[Tensor, Interaction, Scorer]]:
+        """Places in the frame, their rows, and what scores them. `served` scores the untested pairs."""
+        data, columns = self._data, self._intake.pairs(frame)
+        users = self._scorer.users.numbers(columns["user_id"])
+        items = self._scorer.items.numbers(columns["item_id"])
+        times = torch.tensor(columns["time"].to_numpy()) if columns["time"].notna().any() else None
+        context = self._intake.row_fields(columns)
         is_tested, events = self._find_in_test(self._keys(users, items), times)
-        ends = data.starts[users + 1] if times is None else self._ends_at(users, times)
-        ends = torch.where(is_tested, events if data.tests_next_item else self.untested_ends[users], ends)
+        tested_ends = events if data.tests_next_item else self.untested_ends[users]
         for tested in (True, False):
-            chosen = (is_tested == tested).nonzero().squeeze(1)
+            scorer, chosen = self._scorer if tested else served, (is_tested == tested).nonzero().squeeze(1)
+            ends = tested_ends if tested else _ends_at(scorer, users, times)
             for some in chosen.split(_ROWS_AT_ONCE) if len(chosen) else ():
-                rows = self._scorer.rows(users[some], ends[some], tested)
+                rows = scorer.rows(users[some], ends[some], tested)
                 rows[data.iid_field] = items[some]
-                if times is not None or (tested and data.has_times):
-                    rows[data.time_field] = (
-                        data.events[data.time_field][events[some]] if times is None else times[some]
-                    )
+                if times is not None:
+                    rows[data.time_field] = times[some]
+                elif tested and data.has_times:
+                    rows[data.time_field] = data.events[data.time_field][events[some]]
                 for field in data.row_fields if tested else ():
                     rows[field] = data.events[field][events[some]]
                 rows.interaction.update({field: column[some] for field, column in context.items()})
-                yield some, rows
+                yield some, rows, scorer
 
     def _find_in_test(self, keys: Tensor, times: Tensor | None) -> tuple[Tensor, Tensor]:
         """Whether each row was tested, and as which event. With no times, a pair's events take turns."""
@@ -71,15 +68,15 @@ class Pairs:
             first = first + is_other
         return end > first, places[first.clamp(max=last)]
 
-    def _ends_at(self, users: Tensor, times: Tensor) -> Tensor:
-        """Where each user's events from that time on begin, by bisection."""
-        low, high, of_events = (
-            self._data.starts[users],
-            self._data.starts[users + 1],
-            self._scorer.latest.events[self._data.time_field],
-        )
-        while (is_open := low < high).any():
-            middle = (low + high) // 2
-            is_earlier = is_open & (of_events[middle.clamp(max=len(of_events) - 1)] < times)
-            low, high = torch.where(is_earlier, middle + 1, low), torch.where(is_earlier, high, middle)
-        return low
+
+def _ends_at(scorer: Scorer, users: Tensor, times: Tensor | None) -> Tensor:
+    """Where each user's events from that time on begin, by bisection."""
+    low, high = scorer.dataset.starts[users], scorer.dataset.starts[users + 1]
+    if times is None:
+        return high
+    of_events = scorer.latest.events[scorer.dataset.time_field]
+    while (is_open := low < high).any():
+        middle = (low + high) // 2
+        is_earlier = is_open & (of_events[middle.clamp(max=len(of_events) - 1)] < times)
+        low, high = torch.where(is_earlier, middle + 1, low), torch.where(is_earlier, high, middle)
+    return low

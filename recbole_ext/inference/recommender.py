@@ -1,6 +1,7 @@
 """A saved model, ready to be asked."""
 
-from contextlib import suppress
+import time
+from collections.abc import Mapping
 from functools import cached_property
 from logging import getLogger
 from numbers import Integral
@@ -11,27 +12,30 @@ import pandas as pd
 import safetensors.torch
 import torch
 
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.settings import excludes_seen
+from recbole_ext.data.datasets.passed_over import PassedOver
 from recbole_ext.data.ids import listed_ids
-from recbole_ext.errors import SettingError
-from recbole_ext.files import filling
-from recbole_ext.inference import export
+from recbole_ext.data.sources.options import OF_A_CONVERSION_ALONE, ValueOptions
+from recbole_ext.data.sources.values import as_text
+from recbole_ext.inference import export, saving
 from recbole_ext.inference.explanation import Explanation
 from recbole_ext.inference.filters import Filters
-from recbole_ext.inference.lists import Lister, Wish
+from recbole_ext.inference.lists import RecommendOptions, TopKRanker
 from recbole_ext.inference.pairs import Pairs
+from recbole_ext.inference.run_options import stored_options
+from recbole_ext.inference.saving import Origin
+from recbole_ext.inference.settling import settled
 from recbole_ext.inference.similar import Likeness
-from recbole_ext.inference.twins import Twins
-from recbole_ext.inference.updating import updated
+from recbole_ext.inference.updating import Counts, updated
+from recbole_ext.models.blend.choice import has_blend, label_of
 from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.models.recbole_serving import scorer_for
-from recbole_ext.models.serving import Scorer, Weights
-from recbole_ext.run_settings import excludes_seen
-from recbole_ext.sources.values import as_text
+from recbole_ext.models.serving import Scorer
 from recbole_ext.training import model_folder, saved_model
+from recbole_ext.training.answers import check_answers
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY, is_tested
-
-from recbole.data.interaction import Interaction
 
 _UNTESTED = {"refit": "refitted on every row", "update": "updated"}
 
@@ -65,38 +69,55 @@ class Recommender:
     once. It can be pickled.
     """
 
+    # Of the `update` that made it.
+    _counts = Counts()
+
     def __init__(self, folder: Path) -> None:
         contents, model, data = saved_model.restore(folder)
-        self._open(contents, scorer_for(model, data))
+        origin = Origin(model_folder.find(folder).resolve(), frozenset(contents.manifest["updates"]))
+        self._open(contents, scorer_for(model, data), origin)
+        check_answers(self._scorer, contents, f"The saved model in {folder}")
 
-    def _open(self, contents: Contents, scorer: Scorer) -> None:
+    def _open(self, contents: Contents, scorer: Scorer, origin: Origin) -> None:
+        self._origin = origin
         self._scorer, self._model, self._data = scorer, scorer.model, scorer.dataset
         # The model has the same weights, and they need not be in memory twice.
         self._contents = Contents(contents.manifest, contents.tensors | saved_model.weights_of(scorer.model))
-        self._pairs, self._twins = Pairs(scorer), Twins(scorer)
-        self._lister = Lister(scorer, self._pairs, self._twins)
+        self._pairs = Pairs(scorer)
         table = contents.manifest["data"]["item_table"]
-        self._filters = Filters(scorer.items, table, self._data.config["seq_separator"])
-        self._warns = isinstance(scorer.model, RatingModel) and not scorer.has_lists
+        config = self._data.config
+        self._filters = Filters(scorer.items, table, config["seq_separator"], stored_options(config))
+        self._warns = isinstance(scorer.model, RatingModel) and not has_blend(config)
+
+    @cached_property
+    def _as_tested(self) -> TopKRanker:
+        return TopKRanker(self._scorer, self._pairs, PassedOver(self._contents.tensors))
+
+    @cached_property
+    def _served(self) -> TopKRanker:
+        if (scorer := settled(self._scorer, self._contents)) is self._scorer:
+            return self._as_tested
+        return TopKRanker(scorer, self._pairs, PassedOver(self._contents.tensors))
 
     def __getstate__(self) -> dict[str, Any]:
-        manifest, tensors = saved_model.apart(self._contents)
-        return {"manifest": manifest, "tensors": safetensors.torch.save(tensors)}
+        manifest, tensors = saved_model.clone_contiguous(self._contents)
+        packed = safetensors.torch.save(tensors)
+        return {"manifest": manifest, "tensors": packed, "origin": tuple(self._origin)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         model_folder.check_version(state["manifest"], "The pickled model")
-        contents = Contents(
-            model_folder.migrated(state["manifest"]), safetensors.torch.load(state["tensors"])
-        )
+        tensors = safetensors.torch.load(state["tensors"])
+        contents = model_folder.current(state["manifest"], tensors, time.time())
         saved_model.check_registered(contents, "The pickled model")
-        self._open(contents, scorer_for(*saved_model.build(contents)))
+        origin = Origin(*state.get("origin", (None, frozenset())))
+        self._open(contents, scorer_for(*saved_model.build(contents)), origin)
+        check_answers(self._scorer, contents, "The pickled model")
 
     def __repr__(self) -> str:
         origin, data = _UNTESTED.get(self._contents.manifest["origin"]), self._data
         note = f", {origin}, with no test score of its own" if origin else ""
-        return (
-            f"<{data.config['model']} of {data.user_num - 1:,} users and {data.item_num - 1:,} items{note}>"
-        )
+        size = f"{data.user_num - 1:,} users and {data.item_num - 1:,} items"
+        return f"<{label_of(data.config)} of {size}{note}>"
 
     @property
     def users(self) -> list[str]:
@@ -130,8 +151,8 @@ class Recommender:
             ```
         """
         predictions = torch.empty(len(frame) if isinstance(frame, pd.DataFrame) else 0)
-        for places, rows in self._pairs.rows_for(frame):
-            predictions[places] = self._scorer.predict(rows).float()
+        for places, rows, scorer in self._pairs.rows_for(frame, self._served.scorer):
+            predictions[places] = scorer.predict(rows).float()
         return pd.Series(predictions.double().numpy(), frame.index, name="prediction")
 
     def recommend(
@@ -140,6 +161,7 @@ class Recommender:
         k: int = 10,
         *,
         history: pd.DataFrame | None = None,
+        history_options: Mapping[str, Any] | None = None,
         exclude_seen: bool | None = None,
         as_tested: bool = False,
         by: str = "relevance",
@@ -155,13 +177,14 @@ class Recommender:
             k: The number of items for each user. A list is shorter if fewer items pass the filters.
             history: The events of someone new, in place of `users`. It needs `item_id`, and `rating` if
                 the model predicts ratings. `timestamp`, `review` and `user_id` are optional.
+            history_options: Options of `convert` for reading `history`, such as `{"date_order": "dmy"}`.
             exclude_seen: Whether to leave out each user's own items. The default is the run's setting.
             as_tested: Whether to ignore the events of the run's test part, as the test did.
             by: `"relevance"` orders by the column `relevance`, and `"rating"` by the column `score`.
             items: The ids of the only items that may be listed.
             exclude: The ids of items that must not be listed.
             where: The values that an item must have in columns of the item table, as in
-                `{"genre": ["Drama"], "price": "[0,20)"}`. One matching value in each column is enough.
+                `{"genre": ["Drama"], "hidden": {"!=": True}, "price": {">=": 10, "<": 20}}`.
             unknown: What an unknown user gets. `"error"` raises an error, `"skip"` gives no rows, and
                 `"popular"` gives the items with the most events.
 
@@ -192,16 +215,19 @@ class Recommender:
         if as_tested and (origin := _UNTESTED.get(self._contents.manifest["origin"])):
             raise SettingError(f"This model was {origin}, so it has no test part. Leave out as_tested.")
         hides = excludes_seen(self._data.config) if exclude_seen is None else exclude_seen
-        allowed = self._filters.allowed(items, exclude, where) & self._lister.candidates(as_tested)
-        wish = Wish(int(k), allowed, hides, as_tested, by == "rating", unknown)
-        lister = self._lister
-        lists = lister.for_users(users, wish) if history is None else lister.for_newcomers(history, wish)
+        ranker = self._as_tested if as_tested else self._served
+        allowed = self._filters.allowed(items, exclude, where) & ranker.candidates(as_tested)
+        options = RecommendOptions(int(k), allowed, hides, as_tested, by == "rating", unknown)
+        if history is None:
+            lists = ranker.for_users(users, options)
+        else:
+            lists = ranker.for_newcomers(history, _options(history_options or {}), options)
         if self._warns and by != "rating":
             self._warns = False
             getLogger().warning(
                 f"This {self._data.config['model']} model orders its lists by the predicted rating. "
                 "Such lists are weak, since a rating says little about what a user will pick. "
-                "For better ones, train TAMMF, HARMF or NMACDR with their defaults."
+                "For better ones, train the model Blend, or set blend=True."
             )
         return lists
 
@@ -240,7 +266,7 @@ class Recommender:
         _check_choice("unknown", unknown, ("error", "skip"))
         ids, wanted = self._scorer.items, listed_ids(items)
         numbers = ids.numbers(wanted) if unknown == "error" else ids.look_up(wanted)[1]
-        allowed = self._filters.allowed(None, exclude, where) & self._lister.catalogue
+        allowed = self._filters.allowed(None, exclude, where) & self._as_tested.catalogue
         return self._likeness.nearest(numbers[numbers > 0], int(k), allowed)
 
     @cached_property
@@ -252,23 +278,26 @@ class Recommender:
         events: pd.DataFrame | None = None,
         items: pd.DataFrame | None = None,
         users: pd.DataFrame | None = None,
+        **options: Any,
     ) -> "Recommender":
         """Make a new model that also knows further events, users and items, without training.
 
-        If the model cannot score a new user or item, that user or item is left out with a warning.
+        The events are read as `convert` read the model's data, and pass the run's filters. What the model
+        cannot score yet is kept for the next refit, with a warning.
 
         Args:
             events: A table with `user_id` and `item_id`, and `rating` if the model predicts ratings.
                 `timestamp` and `review` are optional. Events that the model already has change nothing.
             items: A table with `item_id`, and any columns of the item table or new ones.
             users: A table with `user_id` and the fields of new users, for a model that reads such fields.
+            **options: The options of `from_dataframe`, such as `user_column="customer"`.
 
         Returns:
             The new model. The model that you called is unchanged.
 
         Raises:
             DataError: A table lacks a column, or has a value that cannot be read.
-            SettingError: You gave neither `events` nor `items`.
+            SettingError: You gave neither `events` nor `items`, or an option is not valid.
 
         Example:
             ```python
@@ -279,20 +308,24 @@ class Recommender:
         if events is None and items is None:
             raise SettingError("update was given nothing to add. Give events, items or both.")
         fresh = object.__new__(Recommender)
-        fresh._open(*updated(self._scorer, self._contents, events, items, users))
+        reading = _options(options)
+        contents, scorer, fresh._counts = updated(self._scorer, self._contents, events, items, users, reading)
+        fresh._open(contents, scorer, self._origin._replace(is_updated=True))
         return fresh
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write the model to a folder that `load` can open.
 
         A model that is already in the folder is replaced as a whole. A `load` at the same moment gets
-        either the old model or the new one.
+        either the old model or the new one. Updates that only the folder's model has are kept, unless this
+        model is an earlier state of that one and you have not updated it.
 
         Args:
             path: The folder to write.
+            force: Whether to drop the updates that only the folder's model has.
 
         Raises:
-            SettingError: The folder holds a run's `results.json`.
+            SettingError: The folder holds a run's `results.json`, or updates of another data set.
 
         Example:
             ```python
@@ -308,8 +341,7 @@ class Recommender:
             getLogger().warning(
                 f"The test scores in {folder.parent} are not those of the model now in {folder}."
             )
-        with filling(folder, model_folder.FILES) as draft:
-            model_folder.write(draft, saved_model.apart(self._contents))
+        saving.save(folder, self._scorer, self._contents, self._origin, force)
 
     def export(self, out: str | Path) -> None:
         """Write the users' and the items' vectors, for a search index.
@@ -327,7 +359,7 @@ class Recommender:
             recbole_ext.load("bpr/model").export("vectors")
             ```
         """
-        export.export(self._scorer, self._lister.catalogue, Path(out).expanduser())
+        export.export(self._served.scorer, self._served.catalogue, Path(out).expanduser())
 
     def explain(self, user: Any, item: Any) -> Explanation:
         """Show the attention weights behind a prediction, and what puts the item in the user's list.
@@ -349,37 +381,22 @@ class Recommender:
             ```
         """
         data = self._data
-        with self._twins.borrowed() as scorer:
-            ((_, row),) = self._pairs.rows_for(pd.DataFrame({"user_id": [user], "item_id": [item]}))
-            tables, notes, draw = _weights(scorer, row)
-            if scorer.has_lists:
-                pair = int(row[data.uid_field]), int(row[data.iid_field])
-                tables = tables | scorer.reasons(*pair)
-                relevance, prior = (
-                    scorer.relevance(row, False)[0, pair[1]],
-                    self._model.lists.arrays["prior"][pair[1]],
-                )
-                notes = [
-                    *notes,
-                    f"Its relevance for a list is {relevance:.3f}, of which {prior:.3f} is the same for "
-                    "every user. The column `adds` has the largest parts of the rest.",
-                ]
+        frame = pd.DataFrame({"user_id": [user], "item_id": [item]})
+        ((_, row, asked),) = self._pairs.rows_for(frame, self._served.scorer)
+        with (self._as_tested if asked is self._scorer else self._served).twins.borrowed() as scorer:
+            tables, notes, draw = scorer.weights(row)
             score = scorer.predict(row).item()
         about = scorer.items.columns(row[data.iid_field])
         title = about["title"][0] if "title" in about else None
         return Explanation(
-            data.config["model"], as_text(user), about["item_id"][0], title, score, tables, notes, draw
+            label_of(data.config), as_text(user), about["item_id"][0], title, score, tables, notes, draw
         )
 
 
-def _weights(scorer: Scorer, row: Interaction) -> Weights:
-    """A model that has lists can explain those, even if it has no attention or was given no ratings."""
-    if not scorer.has_lists:
-        return scorer.weights(row)
-    with suppress(SettingError):
-        if scorer.dataset.has_ratings:
-            return scorer.weights(row)
-    return Weights({}, [])
+def _options(given: Mapping[str, Any]) -> ValueOptions:
+    for key in given.keys() & OF_A_CONVERSION_ALONE:
+        raise SettingError(f"The option {key} is for a conversion alone. Leave it out.")
+    return ValueOptions.given(dict(given))
 
 
 def _check_k(k: Any) -> None:

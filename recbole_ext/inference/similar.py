@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from scipy import sparse
@@ -11,8 +10,10 @@ from torch.nn.functional import normalize
 
 from recbole_ext.inference.lists import SCORES_AT_ONCE
 from recbole_ext.inference.top import best_places
-from recbole_ext.lists.links import unit_rows
 from recbole_ext.models.serving import Scorer
+from recbole_ext.ranking.links import unit_rows
+
+_LISTS_ONLY_RELATED = 4
 
 
 class Likeness:
@@ -20,7 +21,11 @@ class Likeness:
 
     def __init__(self, scorer: Scorer) -> None:
         space: Any = scorer.item_space()
-        self._items = scorer.items
+        self._items, data = scorer.items, scorer.dataset
+        # Before format 4, a list was filled up with unrelated items.
+        self._least = 0 if data.format_version >= _LISTS_ONLY_RELATED else -torch.inf
+        if not sparse.issparse(space) and not scorer.scores_by_description:
+            space = space * ~data.untrained(data.iid_field).unsqueeze(1)
         self._rows: Any = unit_rows(space) if sparse.issparse(space) else normalize(space.float())
         self._columns = sparse.csr_array(self._rows.T) if sparse.issparse(space) else self._rows.T
 
@@ -29,11 +34,10 @@ class Likeness:
         for some in queries.split(max(1, SCORES_AT_ONCE // len(allowed))) if len(queries) else ():
             cosines = self._rows[some.numpy()] @ self._columns
             cosines = torch.from_numpy(cosines.toarray()) if sparse.issparse(cosines) else cosines
-            cosines.masked_fill_(~allowed, -torch.inf)[torch.arange(len(some)), some] = -torch.inf
+            cosines.masked_fill_(~allowed | (cosines <= self._least), -torch.inf)
+            cosines[torch.arange(len(some)), some] = -torch.inf
             row, rank, items = best_places(cosines, k)
             parts.append((some[row], rank, items, cosines[row, items]))
         query, rank, items, scores = map(torch.cat, zip(*parts, strict=True))
         columns = {"query_id": self._items.raw[query.numpy()], "rank": rank.numpy() + 1}
-        return pd.DataFrame(
-            columns | self._items.columns(items) | {"score": scores.numpy().astype(np.float64)}
-        )
+        return pd.DataFrame(columns | self._items.columns(items) | {"score": scores.double().numpy()})

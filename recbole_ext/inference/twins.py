@@ -23,10 +23,14 @@ class Twins:
         try:
             twin = self._idle.pop()
         except IndexError:
-            twin = copy(self._scorer)
-            twin.model = self._copied(twin.model)
+            twin = self.another()
         yield twin
         self._idle.append(twin)
+
+    def another(self) -> Scorer:
+        twin = copy(self._scorer)
+        twin.model = self._copied(twin.model)
+        return twin
 
     def _copied(self, value: Any) -> Any:
         """The built-in models write only into tables of users. All other tensors are shared."""

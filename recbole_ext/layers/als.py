@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from recbole_ext import distributed
+from recbole_ext.common import distributed
+from recbole_ext.common.ragged import firsts_of, spans
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
-from recbole_ext.ragged import firsts_of, spans
 
 # An entity's rows are padded to whole blocks, so that one batched product serves any mix of lengths.
 _BLOCK = 16
@@ -49,7 +49,7 @@ class Ratings(nn.Module):
         """For each row, x and y of the linear model  y = x . (the entity's row of its table)."""
         return _design(other_table.index_select(0, self.ids[1 - side, rows]), self.targets[rows], self.biases)
 
-    def predict(self, tables: Sequence[Tensor], ids: Pair) -> Tensor:
+    def predict(self, tables: Sequence[Tensor], ids: Pair | Tensor) -> Tensor:
         users, items = (tables[side].index_select(0, ids[side]) for side in SIDES)
         return rating_of(users, items, self.biases)
 
@@ -91,9 +91,8 @@ class Ratings(nn.Module):
             features, targets = self.design(side, rows, tables[1 - side])
             grams = moments(owners, features, len(entities)).double() + weights.diag()
             inverses, at_once = grams.inverse(), _NUMBERS_AT_ONCE // len(weights) ** 2 + 1
-            for owner, row, x, y in zip(
-                *(part.split(at_once) for part in (owners, rows, features, targets)), strict=True
-            ):
+            parts = (part.split(at_once) for part in (owners, rows, features, targets))
+            for owner, row, x, y in zip(*parts, strict=True):
                 # Sherman and Morrison's update.
                 gain = (inverses[owner] * x.unsqueeze(1)).sum(dim=2)
                 error = (y - (x * solutions[row]).sum(dim=1)) / (1 - (gain * x).sum(dim=1))
@@ -161,9 +160,8 @@ def moments(owners: Tensor, rows: Tensor, count: int) -> Tensor:
     padded = rows.new_zeros(int(blocks.sum()) * _BLOCK, width)
     padded.index_copy_(0, spans(firsts_of(blocks) * _BLOCK, counts)[1], rows)
     padded = padded.view(-1, _BLOCK, width)
-    return padded.new_zeros(count, width, width).index_add_(
-        0, torch.repeat_interleave(blocks), padded.mT @ padded
-    )
+    sums = padded.new_zeros(count, width, width)
+    return sums.index_add_(0, torch.repeat_interleave(blocks), padded.mT @ padded)
 
 
 def column_weights(lambdas: Sequence[float], size: int) -> Tensor:

@@ -48,16 +48,16 @@ def averaged(
             if number not in followed:
                 mean.lerp_(parameter.detach(), rate)
 
-    _assign(parameters, live or average)
+    assign(parameters, live or average)
     with optimizer.register_step_pre_hook(before_step), optimizer.register_step_post_hook(after_step):
         yield
     for number in followed:
         catch_up(number, slice(None))
     live[:] = [parameter.detach().clone() for parameter in parameters]
-    _assign(parameters, average)
+    assign(parameters, average)
 
 
 @torch.no_grad()
-def _assign(parameters: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+def assign(parameters: Sequence[Tensor], values: Sequence[Tensor]) -> None:
     for parameter, value in zip(parameters, values, strict=True):
         parameter.copy_(value)

@@ -99,10 +99,8 @@ class NextItemLoss(nn.Module):
         # A spare last column takes the masks of the items that were not drawn, and then the target's logit.
         column_of = torch.full(self.proposal.shape, len(drawn), device=drawn.device)
         column_of[drawn] = torch.arange(len(drawn), device=drawn.device)
-        masked, last = (
-            column_of[torch.cat([targets[:, None], seen], dim=1)],
-            torch.full_like(targets, len(drawn)),
-        )
+        masked = column_of[torch.cat([targets[:, None], seen], dim=1)]
+        last = torch.full_like(targets, len(drawn))
         parts = (part.chunk(heads, 1) for part in (states, pad(negatives, (0, 0, 0, 1)), states * positives))
         losses = [
             _Softmax.apply(queries, columns, last, masked, offsets, own.sum(dim=1))
@@ -164,11 +162,5 @@ class _Softmax(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         of_states, of_table, of_own = context.saved_tensors
         scale = gradients[0] / len(of_states)
-        return (
-            of_states * scale,
-            of_table * scale,
-            None,
-            None,
-            None,
-            None if of_own is None else of_own * scale,
-        )
+        of_own = None if of_own is None else of_own * scale
+        return of_states * scale, of_table * scale, None, None, None, of_own

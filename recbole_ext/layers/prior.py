@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from recbole_ext import distributed
+from recbole_ext.common import distributed
 from recbole_ext.layers.factors import Factors
 from recbole_ext.layers.rating_graph import SIDES, Pair, RatingGraph
 

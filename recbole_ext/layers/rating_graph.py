@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recbole_ext.ragged import firsts_of
+from recbole_ext.common.ragged import firsts_of
 
 USER, ITEM = SIDES = (0, 1)
 

@@ -39,16 +39,14 @@ def step_by_rows(model: nn.Module, optimizer: Any) -> None:
 
 def rows_to_be_stepped(optimizer: Any) -> dict[Tensor, Tensor]:
     """For a hook before the step: the rows of each table that is stepped by rows."""
-    return {
-        weight: gradient.indices()[0] for weight, gradient in getattr(optimizer, "row_gradients", {}).items()
-    }
+    gradients = getattr(optimizer, "row_gradients", {})
+    return {weight: gradient.indices()[0] for weight, gradient in gradients.items()}
 
 
 def _step(weight: Tensor, gradient: Tensor, state: dict[str, Tensor], settings: dict[str, Any]) -> None:
     if not state:
-        state.update(
-            step=weight.new_zeros(()), exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight)
-        )
+        state["step"] = weight.new_zeros(())
+        state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(weight), torch.zeros_like(weight)
     if "last_step" not in state:
         state["last_step"] = state["step"].expand(len(weight), 1).clone()
     rows, values, decay = gradient.indices()[0], gradient.values(), settings["betas"][1]

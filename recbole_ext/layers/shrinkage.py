@@ -6,7 +6,7 @@ from math import ceil
 
 import torch
 
-from recbole_ext import distributed
+from recbole_ext.common import distributed
 from recbole_ext.layers.als import Ratings, column_weights
 from recbole_ext.layers.rating_graph import USER
 
@@ -21,11 +21,11 @@ Lambdas = tuple[float, ...]
 
 
 def choose_lambdas(
-    ratings: Ratings, given: Sequence[float | None], size: int, init_std: float, towards_zero: bool = False
+    ratings: Ratings, given: Sequence[float | None], size: int, init_std: float, towards_mean: bool = True
 ) -> Lambdas:
     """Fill in those of `given` that are None. Their order is that of `column_weights`.
 
-    The priors pull towards tables that predict the mean, unless `towards_zero`.
+    The priors pull towards tables that predict the mean or, without `towards_mean`, towards zero.
     """
     lambdas = tuple(value or guess for value, guess in zip(given, _FIRST_GUESSES, strict=True))
     free = [place for place, value in enumerate(given) if value is None]
@@ -33,12 +33,12 @@ def choose_lambdas(
         return lambdas
     ratings = _of_some_users(ratings)
     if ratings.biases:
-        error = _cross_validation(ratings, 0, init_std, towards_zero)
+        error = _cross_validation(ratings, 0, init_std, towards_mean)
         for place in {0, 1}.intersection(free):
             lambdas = _walk(lambdas, {place}, error)
     # Either side's vectors can be scaled against the other's, so only the product of these two counts.
     if places := {2, 3}.intersection(free):
-        lambdas = _walk(lambdas, places, _cross_validation(ratings, size, init_std, towards_zero))
+        lambdas = _walk(lambdas, places, _cross_validation(ratings, size, init_std, towards_mean))
     return lambdas
 
 
@@ -54,7 +54,7 @@ def _of_some_users(ratings: Ratings) -> Ratings:
 
 
 def _cross_validation(
-    ratings: Ratings, size: int, init_std: float, towards_zero: bool
+    ratings: Ratings, size: int, init_std: float, towards_mean: bool
 ) -> Callable[[Lambdas], float]:
     """Each fold gets its own copy of the users and items, so that one factorisation fits them all."""
     count, device = len(ratings.targets), ratings.targets.device
@@ -66,7 +66,7 @@ def _cross_validation(
     sizes = folds * ratings.sizes[0], folds * ratings.sizes[1]
     fitted = Ratings((users[~held], items[~held]), targets[~held], sizes, ratings.biases)
     first, means = fitted.first_tables(size, init_std), fitted.level_tables(size)
-    if towards_zero:
+    if not towards_mean:
         means = [torch.zeros_like(table) for table in means]
 
     @cache

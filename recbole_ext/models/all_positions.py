@@ -5,8 +5,8 @@ from copy import copy
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
+from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.history import HistoryDataset
-from recbole_ext.errors import SettingError
 from recbole_ext.layers.dropout import ByteDropout
 from recbole_ext.models.window_model import WindowModel
 

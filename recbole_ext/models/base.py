@@ -2,26 +2,52 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import torch
+from scipy import sparse
 from torch import Tensor, nn
 
-from recbole_ext.data.rows import take
-from recbole_ext.errors import DataError
+from recbole_ext.common.errors import DataError
+from recbole_ext.common.settings import Settings
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.models.serving import Scorer
-from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 from recbole.model.abstract_recommender import AbstractRecommender
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
+# A column of scores that a stored model's fusion reads in place of its long-term branch's.
+OF_SIGNALS = "scores_of_signals"
 
 T = TypeVar("T")
 # Batches, and the loss to take a step on for each.
 Stage = tuple[Any, Callable[[Interaction], Tensor]]
+
+
+class Scoring(Enum):
+    """What a model that has a blend gives. As USUAL, a model of ratings gives those, and others the blend."""
+
+    USUAL = auto()
+    RANKING = auto()
+    ALONE = auto()
+
+
+SCORING = ContextVar("scoring", default=Scoring.USUAL)
+
+
+@contextmanager
+def scoring(mode: Scoring) -> Iterator[None]:
+    """Inside a block that is ALONE, no other mode applies."""
+    token = SCORING.set(Scoring.ALONE if SCORING.get() is Scoring.ALONE else mode)
+    try:
+        yield
+    finally:
+        SCORING.reset(token)
 
 
 class Model(AbstractRecommender):
@@ -45,6 +71,10 @@ class Model(AbstractRecommender):
     def stored_facts(self) -> dict[str, Any]:
         """What it has read from files. A saved model gives this back as `dataset.model_facts`."""
         return {}
+
+    def item_features(self, dataset: Any) -> list[sparse.csr_array] | None:
+        """Counts of the words and labels that it has read, by item. With None, a blend reads the files."""
+        return None
 
     def served_weights(self) -> dict[str, Tensor]:
         """What a saved model has beside the `state_dict`, and is given back in it."""

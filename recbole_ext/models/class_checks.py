@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from recbole_ext.errors import SettingError
+from recbole_ext.common.errors import SettingError
 from recbole_ext.models import properties
 from recbole_ext.models.rating_model import RatingBase, SolvedRatingModel
 from recbole_ext.models.window_model import WindowModel
@@ -26,18 +26,17 @@ def check_class(model: type, taken: Iterable[str]) -> None:
     for key in ("defaults", *properties.SECTIONS):
         if not isinstance(getattr(model, key, {}), dict):
             raise SettingError(f"{name}.{key} must be a dict, with the name of a setting as each key.")
-    for method in missing_methods(model):
+    if method := _missing_method(model):
         raise SettingError(f"{name} has no method {method}. Define it in the class.")
 
 
-def missing_methods(model: type) -> list[str]:
+def _missing_method(model: type) -> str | None:
     def lacks(method: str, base: type = AbstractRecommender) -> bool:
         return getattr(model, method) is getattr(base, method)
 
     if issubclass(model, WindowModel):
-        return ["encode(self, items, times)"] * lacks("encode", WindowModel)
-    trains = not lacks("calculate_loss") or issubclass(model, SolvedRatingModel)
-    scores = not lacks("predict") or not (issubclass(model, RatingBase) or lacks("full_sort_predict"))
-    return ["calculate_loss(self, interaction)"] * (not trains) + ["predict(self, interaction)"] * (
-        not scores
-    )
+        return "encode(self, items, times)" if lacks("encode", WindowModel) else None
+    if lacks("calculate_loss") and not issubclass(model, SolvedRatingModel):
+        return "calculate_loss(self, interaction)"
+    is_needed = issubclass(model, RatingBase) or lacks("full_sort_predict")
+    return "predict(self, interaction)" if is_needed and lacks("predict") else None

@@ -1,4 +1,4 @@
-"""RecBole's rankers as what they come down to: links between items, or vectors of users and items.
+"""Export RecBole's models as item weights or embeddings.
 
 Their constructors would solve them again on every load, and could not read a new history.
 """
@@ -14,9 +14,9 @@ from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
-from recbole_ext.lists import links
-from recbole_ext.lists.solved import Solved
 from recbole_ext.models.serving import NEW_USER, Additions, Scorer
+from recbole_ext.ranking import links
+from recbole_ext.ranking.solved import Solved
 
 from recbole.data.interaction import Interaction
 from recbole.model.general_recommender import BPR, EASE, ItemKNN, Pop, SLIMElastic
@@ -42,9 +42,8 @@ class PicksScorer(Scorer):
         """RecBole tests these models on the training rows alone."""
         if _PICKS in rows:
             return sparse.csr_array(rows[_PICKS].numpy())
-        return (self._trained if AFTER_VALIDATION in rows else self.known)[
-            rows[self.dataset.uid_field].numpy()
-        ]
+        picks = self._trained if AFTER_VALIDATION in rows else self.known
+        return picks[rows[self.dataset.uid_field].numpy()]
 
     @contextmanager
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:
@@ -62,6 +61,10 @@ class PicksScorer(Scorer):
 
 
 class LinkScorer(PicksScorer):
+    @property
+    def ranks_by_vectors(self) -> bool:
+        return False
+
     def full_sort(self, rows: Interaction) -> Tensor:
         scores = self.picks_of(rows) @ self.model.arrays["links"]
         return torch.from_numpy(scores.toarray() if sparse.issparse(scores) else scores)
@@ -69,9 +72,8 @@ class LinkScorer(PicksScorer):
     def item_space(self) -> sparse.csr_array:
         table = self.model.arrays["links"].T
         parts = (sparse.csr_array(table[start : start + 1000]) for start in range(0, table.shape[0], 1000))
-        return links.as_space(
-            sparse.vstack([links.strongest(part, _LINKS_COMPARED) for part in parts], "csr")
-        )
+        strongest = [links.strongest(part, _LINKS_COMPARED) for part in parts]
+        return links.as_space(sparse.vstack(strongest, "csr"))
 
 
 class VectorScorer(PicksScorer):
@@ -87,22 +89,31 @@ class VectorScorer(PicksScorer):
         return self.user_vectors(rows) @ self.item_vectors().T
 
     def item_space(self) -> Tensor | sparse.csr_array:
-        vectors = self.item_vectors()
+        return self.item_vectors() if self.ranks_by_vectors else super().item_space()
+
+    @property
+    def ranks_by_vectors(self) -> bool:
         # Pop has one number for each item.
-        return vectors if vectors.shape[1] > 1 else super().item_space()
+        return bool(self.model.arrays["items"].shape[1] > 1)
+
+    def settle(self) -> None:
+        arrays, users = self.model.arrays, self.untrained_users.numpy()
+        arrays["users"] = arrays["users"].copy()
+        arrays["users"][users] = self.model.estimate(self.known[np.flatnonzero(users)])
 
     def with_users(self, count: int) -> dict[str, Tensor]:
         nothing = sparse.csr_array((count, self.dataset.item_num), dtype=np.float32)
-        return {
-            "users": torch.from_numpy(np.vstack([self.model.arrays["users"], self.model.estimate(nothing)]))
-        }
+        users = np.vstack([self.model.arrays["users"], self.model.estimate(nothing)])
+        return {"users": torch.from_numpy(users)}
 
     def absorb(self, added: Additions) -> None:
         """A vector moves by as much as the new events move its estimate."""
         before = added.before.picks(added.before.dataset.events)
         before.resize(self.known.shape)
-        now, then = (self.model.estimate(picks[added.users.numpy()]) for picks in (self.known, before))
-        self.model.arrays["users"][added.users.numpy()] += now - then
+        trained = sparse.diags_array((~self.unscored_items).float().numpy())
+        users, estimate = added.users.numpy(), self.model.estimate
+        now, then = estimate(self.known[users] @ trained), estimate(before[users] @ trained)
+        self.model.arrays["users"][users] += now - then
 
 
 class Links(Solved):
@@ -141,9 +152,8 @@ def of(model: Any, train: Any) -> Links | Vectors | None:
     """None for a model that has no such form."""
     if isinstance(model, EASE | SLIMElastic | ItemKNN) and getattr(model, "method", "item") == "item":
         table, linked = model.w if isinstance(model, ItemKNN) else model.item_similarity, Links()
-        linked.arrays["links"] = (sparse.csr_array if sparse.issparse(table) else np.asarray)(
-            table, dtype="f4"
-        )
+        as_array = sparse.csr_array if sparse.issparse(table) else np.asarray
+        linked.arrays["links"] = as_array(table, dtype="f4")
         return linked
     if isinstance(model, Pop):
         tables = torch.ones(train.user_num, 1), model.item_cnt / model.item_cnt.max().clamp(min=1)
@@ -158,8 +168,7 @@ def of(model: Any, train: Any) -> Links | Vectors | None:
     else:
         return None
     vectors = Vectors()
-    vectors.arrays["users"], vectors.arrays["items"] = (
-        table.detach().float().cpu().numpy() for table in tables
-    )
+    for name, table in zip(("users", "items"), tables, strict=True):
+        vectors.arrays[name] = table.detach().float().cpu().numpy()
     vectors.regress(sparse.csr_array(train.inter_matrix("csr"), dtype=np.float32))
     return vectors

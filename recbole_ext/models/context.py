@@ -11,14 +11,11 @@ from recbole.utils import FeatureSource, FeatureType
 
 def context_fields(dataset: ExactDataset) -> list[str]:
     """As in RecBole, a number counts only if `numerical_features` names it."""
-    tables = [
-        table for table in (dataset.user_feat, dataset.item_feat, dataset.inter_feat) if table is not None
-    ]
+    tables = dataset.user_feat, dataset.item_feat, dataset.inter_feat
+    loaded = {field for table in tables if table is not None for field in table}
     tokens = dataset.fields([FeatureType.TOKEN, FeatureType.TOKEN_SEQ], list(FeatureSource))
     usable = {*tokens, *(dataset.config["numerical_features"] or [])} - {dataset.uid_field, dataset.iid_field}
-    return [
-        field for field in dataset.field2type if field in usable and any(field in table for table in tables)
-    ]
+    return [field for field in dataset.field2type if field in usable and field in loaded]
 
 
 class Context(nn.Module):
@@ -45,6 +42,4 @@ class Context(nn.Module):
         return Interaction(columns)
 
     def without_row_fields(self, rows: Interaction) -> Interaction:
-        return Interaction(
-            {field: column for field, column in rows.interaction.items() if field not in self.keys}
-        )
+        return Interaction({field: rows[field] for field in rows.columns if field not in self.keys})

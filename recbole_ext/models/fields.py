@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from recbole_ext.data.datasets.exact import ExactDataset
@@ -16,13 +16,11 @@ from recbole.data.interaction import Interaction
 ROW = 2
 
 
-class Fields(nn.Module):
+class Fields:
     """A token is one feature, a list of tokens their mean, and a number is standardised. Padding is none."""
 
     def __init__(self, dataset: ExactDataset, context: Context) -> None:
-        super().__init__()
-        # A function, or the context would be a part of two modules.
-        self._complete = context.forward
+        self._context = context
         self._ids = dataset.uid_field, dataset.iid_field
         self._counts = dataset.user_num, dataset.item_num
         self._names = [
@@ -33,9 +31,8 @@ class Fields(nn.Module):
         self._offsets = dict(zip(context.keys, np.cumsum([0, *sizes[:-1]]).tolist(), strict=True))
         self.size = sum(sizes)
         self._scales: dict[str, tuple[float, float]] = {}
-        for names, table in zip(
-            self._names, (dataset.user_feat, dataset.item_feat, dataset.inter_feat), strict=True
-        ):
+        tables = dataset.user_feat, dataset.item_feat, dataset.inter_feat
+        for names, table in zip(self._names, tables, strict=True):
             for field in (field for field in names if table[field].is_floating_point()):
                 values = table[field][..., 0][table[field][..., 1] > 0].double()
                 spread = values.std(correction=0).item() if len(values) else 0.0
@@ -45,13 +42,15 @@ class Fields(nn.Module):
     def has(self, side: int) -> bool:
         return bool(self._names[side])
 
-    def of_everyone(self, side: int, device: torch.device) -> Interaction:
+    def _everyone(self, side: int) -> Interaction:
+        device = next(self._context.buffers()).device
         numbers = torch.arange(self._counts[side], device=device)
         return Interaction({self._ids[side]: numbers, self._ids[1 - side]: 0 * numbers})
 
-    def features(self, side: int, rows: Interaction) -> Pair:
-        """For each row, the numbers of its features on this side, and their values."""
-        rows, numbers, values = self._complete(rows), [], []
+    def _features(self, side: int, rows: Interaction | None) -> Pair:
+        """For each row, the numbers of its features on this side, and their values. None is everyone."""
+        rows = self._context(self._everyone(side) if rows is None else rows)
+        numbers, values = [], []
         for field in self._names[side]:
             column = rows[field]
             own = (column[..., 1].long() if field in self._scales else column).view(len(column), -1)
@@ -63,13 +62,13 @@ class Fields(nn.Module):
             values.append(share.float())
         return torch.cat(numbers, dim=1), torch.cat(values, dim=1)
 
-    def total(self, side: int, rows: Interaction, table: Tensor) -> Tensor:
-        """For each row, its features times their rows of `table`."""
-        numbers, values = self.features(side, rows)
+    def total(self, side: int, table: Tensor, rows: Interaction | None = None) -> Tensor:
+        """For each row, or else each user or item, its features times their rows of `table`."""
+        numbers, values = self._features(side, rows)
         return embedding_bag(numbers, table, mode="sum", per_sample_weights=values.to(table.dtype))
 
-    def matrix(self, side: int, rows: Interaction) -> sparse.csr_array:
-        numbers, values = (part.cpu().numpy() for part in self.features(side, rows))
+    def matrix(self, side: int, rows: Interaction | None = None) -> sparse.csr_array:
+        numbers, values = (part.cpu().numpy() for part in self._features(side, rows))
         places = np.arange(len(numbers)).repeat(numbers.shape[1]), numbers.ravel()
         matrix = sparse.csr_array((values.ravel(), places), (len(numbers), self.size))
         matrix.eliminate_zeros()

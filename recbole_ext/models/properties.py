@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
-from recbole_ext import shipped
+from recbole_ext.common import shipped
 from recbole_ext.models.all_positions import ALL_POSITIONS
 from recbole_ext.models.base import Model
 
@@ -21,10 +21,8 @@ def own_defaults(model: type) -> dict[str, Any]:
 
 
 def presets(model: type, all_positions: bool) -> dict[str, dict[str, Any]]:
-    fast = [
-        fast.__name__ for plain, fast in ALL_POSITIONS.items() if all_positions and issubclass(model, plain)
-    ]
-    files = [*(shipped.read("model", name) for name in fast), *_declarations(model)]
+    fast = [fast for plain, fast in ALL_POSITIONS.items() if all_positions and issubclass(model, plain)]
+    files = [*map(_declared_by, fast), *_declarations(model)]
     return shipped.merge(*(file.get("presets", {}) for file in files))
 
 

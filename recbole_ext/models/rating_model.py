@@ -1,18 +1,18 @@
 """Base classes of the models that predict ratings."""
 
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rating_scale import RatingScale
-from recbole_ext.data.rows import take
-from recbole_ext.errors import DataError, SettingError
-from recbole_ext.layers.rating_graph import Pair
-from recbole_ext.models.base import Model
+from recbole_ext.data.datasets.rows import take
+from recbole_ext.layers.rating_graph import ITEM, Pair
+from recbole_ext.models.base import Model, Scoring, scoring
 from recbole_ext.models.context import Context, context_fields
 from recbole_ext.models.fields import Fields
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories
@@ -42,6 +42,7 @@ class RatingBase(Model):
         self.n_users: int = dataset.user_num
         self.n_items: int = dataset.item_num
         self.scale: RatingScale = dataset.scale
+        self.has_ratings: bool = dataset.has_ratings
 
     def shown_to_recbole(self, config: Config, dataset: RatingDataset) -> Any:
         return dataset
@@ -93,19 +94,17 @@ class RatingBase(Model):
 
     def predict_ratings(self, interaction: Interaction) -> Tensor:
         """The same as `predict`, unless the model ranks by another score."""
-        return self.predict(interaction)
+        with scoring(Scoring.ALONE):
+            return self.predict(interaction)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         """For each row, the prediction for every item, flattened."""
-        return self.of_all_items(interaction, self.predict)
-
-    def of_all_items(self, interaction: Interaction, predict: Callable[[Interaction], Tensor]) -> Tensor:
         device = interaction[self.USER_ID].device
         scores = []
         for pairs in torch.arange(len(interaction) * self.n_items, device=device).split(_PAIRS_AT_ONCE):
             rows = take(interaction, pairs // self.n_items)
             rows[self.ITEM_ID] = pairs % self.n_items
-            scores.append(predict(rows))
+            scores.append(self.predict(rows))
         return torch.cat(scores)
 
 
@@ -162,9 +161,9 @@ class RatingModel(RatingBase, ContextRecommender):
     def embed_input_fields(self, interaction: Interaction) -> tuple[Tensor | None, Tensor | None]:
         return super().embed_input_fields(self._context(interaction))
 
-    def of_all_items(self, interaction: Interaction, predict: Callable[[Interaction], Tensor]) -> Tensor:
+    def full_sort_predict(self, interaction: Interaction) -> Tensor:
         """A list is for no particular row, so the fields of rows are unknown."""
-        return super().of_all_items(self._context.without_row_fields(interaction), predict)
+        return super().full_sort_predict(self._context.without_row_fields(interaction))
 
 
 class LeanRatingModel(RatingModel):
@@ -174,6 +173,11 @@ class LeanRatingModel(RatingModel):
         super().__init__(config, dataset)
         self.field_names = list(self._context.keys)
         self.fields = Fields(dataset, self._context) if self.field_names else None
+
+    def item_features(self, dataset: Any) -> list[sparse.csr_array] | None:
+        if "use_fields" not in self.settings_class.model_fields:
+            return None
+        return [self.fields.matrix(ITEM)] if self.fields and self.fields.has(ITEM) else []
 
     def context_fields(self, config: Config, dataset: RatingDataset) -> list[str]:
         reads = "use_fields" in self.settings_class.model_fields and config["use_fields"]

@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
+from functools import cache
 from typing import Any
 
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, StoredDataset
-from recbole_ext.data.rows import take
-from recbole_ext.errors import SettingError
 from recbole_ext.models import registry
+from recbole_ext.models.blend.serving import BlendScorer
 from recbole_ext.models.condensed import PicksScorer
 from recbole_ext.models.serving import NEW_USER, Scorer
 
@@ -24,9 +26,15 @@ from recbole.utils import ModelType
 _PAIRS_AT_ONCE = 4096
 
 
-def scorer_for(model: Any, dataset: StoredDataset) -> Scorer:
+def scorer_for(model: Any, dataset: StoredDataset, with_blend: bool = True) -> Scorer:
     usual = AutoEncoderScorer if isinstance(model, AutoEncoderMixin) else RecBoleScorer
-    return getattr(model, "scorer_class", usual)(model, dataset)
+    own = getattr(model, "scorer_class", usual)
+    return (_with_blend(own) if with_blend and hasattr(model, "added_blend") else own)(model, dataset)
+
+
+@cache
+def _with_blend(own: type) -> type:
+    return type(own.__name__, (BlendScorer, own), {})
 
 
 class AutoEncoderScorer(PicksScorer):
@@ -34,13 +42,8 @@ class AutoEncoderScorer(PicksScorer):
         model, picks = copy(self.model), torch.from_numpy(self.picks_of(rows).toarray()).clamp(max=1)
         # On a copy, since other threads have other histories.
         model.get_rating_matrix = lambda users: picks
-        users = _in_weights(rows[self.dataset.uid_field], self.dataset)
+        users = self.in_weights(rows[self.dataset.uid_field])
         return model.full_sort_predict(Interaction({self.dataset.uid_field: users})).view(len(rows), -1)
-
-
-def _in_weights(users: Tensor, dataset: StoredDataset) -> Tensor:
-    """Users who came by `update` are the padding user to the model."""
-    return users.masked_fill(users >= dataset.trained_users, NEW_USER)
 
 
 class RecBoleScorer(Scorer):
@@ -103,11 +106,18 @@ class RecBoleScorer(Scorer):
         vectors = self.item_vectors()
         return super().item_space() if vectors is None else vectors - vectors[1:].mean(dim=0)
 
+    @property
+    def gives_ratings(self) -> bool:
+        return hasattr(self.dataset, "scale") and registry.predicts_ratings(self.dataset.config.model_class)
+
+    def ratings(self, rows: Interaction) -> Tensor:
+        return self.predict(rows)
+
+    def as_trained(self, scores: Tensor) -> Tensor:
+        return self.dataset.scale.to_unit(scores) if self.gives_ratings else scores
+
     def _in_ratings(self, scores: Tensor) -> Tensor:
-        is_share = hasattr(self.dataset, "scale") and registry.predicts_ratings(
-            self.dataset.config.model_class
-        )
-        return self.dataset.scale.from_unit(scores) if is_share else scores
+        return self.dataset.scale.from_unit(scores) if self.gives_ratings else scores
 
     def _completed(self, rows: Interaction) -> Interaction:
         """Fields that the rows lack are padding."""
@@ -121,13 +131,9 @@ class RecBoleScorer(Scorer):
     def _padded(self, data: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tensor) -> Interaction:
         width = self.dataset.max_item_list_len
         lengths = lengths.clamp(max=width)
-        rows = data.lists(
-            ends - lengths,
-            lengths,
-            width,
-            [field for field in data.events.columns if field != data.uid_field],
-        )
+        fields = [field for field in data.events.columns if field != data.uid_field]
+        rows = data.lists(ends - lengths, lengths, width, fields)
         # RecBole's models need a position to read. A user with no history has the padding item there.
         rows[data.item_list_length_field] = lengths.clamp(min=1)
-        rows[data.uid_field] = _in_weights(users, self.dataset)
+        rows[data.uid_field] = self.in_weights(users)
         return rows

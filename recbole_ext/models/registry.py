@@ -7,26 +7,21 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, TypeVar
 
-from recbole_ext.errors import SettingError
-from recbole_ext.models.bias import Bias
+from recbole_ext.common.errors import SettingError
 from recbole_ext.models.class_checks import check_class
-from recbole_ext.models.factorisation import LFM, PMF, BiasedMF
 from recbole_ext.models.rating_model import RatingBase
-from recbole_ext.models.ridge import FadedRidge
 
 import recbole
 from recbole.utils import ModelType
 
 RECBOLE_FOLDER = Path(recbole.__file__).parent
-FAMILIES = {ModelType.SEQUENTIAL: "sequential", ModelType.CONTEXT: "context_aware"}
 
-# Each folder beside this file is a paper's package, and names its models in MODELS.
-_PAPERS = [
-    f"{__package__}.{found.name}" for found in iter_modules([str(Path(__file__).parent)]) if found.ispkg
-]
-_OF_PAPERS = [model for paper in _PAPERS for model in import_module(paper).MODELS]
+# Each folder beside this file names its models in MODELS. The baselines are listed last.
+_FOLDERS = [found.name for found in iter_modules([str(Path(__file__).parent)]) if found.ispkg]
 MODELS: dict[str, Any] = {
-    model.__name__: model for model in (*_OF_PAPERS, Bias, PMF, BiasedMF, LFM, FadedRidge)
+    model.__name__: model
+    for folder in sorted(_FOLDERS, key=lambda name: name == "baselines")
+    for model in import_module(f"{__package__}.{folder}").MODELS
 }
 
 OWN_MODELS: dict[str, Any] = {}

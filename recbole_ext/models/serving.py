@@ -1,7 +1,7 @@
 """What serving asks of a model."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,22 +10,24 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
-from recbole_ext.data.rows import take
-from recbole_ext.errors import SettingError
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
-from recbole_ext.ragged import spans
 
 from recbole.data.interaction import Interaction
 
 # A new user is scored as RecBole's padding user, whose place in each table is free.
 NEW_USER = 0
 _SOLVED_AT_ONCE = 128
+# The table of an explanation whose rows add up to the score.
+PARTS = "parts of the score"
 _FOR_NEW_USERS = "For someone new, give recommend a history, or set its unknown to skip or popular."
-_FOR_NEW_ITEMS = "Leave it out. If it is new, ITFR and HARMF take it by update, and other models by refit."
+_FOR_NEW_ITEMS = "Leave it out. If it is new, Blend, ITFR and HARMF take it by update, and others by refit."
 
 
 class History(NamedTuple):
@@ -80,10 +82,21 @@ class Scorer:
         self.history_items, self.history_data = self.items, dataset
         # With each history as it is best known, where `dataset` has it as the run did.
         self.latest = dataset
+        # By number, the users whom RecBole's model is to take for its padding user.
+        self.strangers = torch.arange(dataset.user_num) >= dataset.trained_users
         self.prepare()
 
     def prepare(self) -> None:
         pass
+
+    def read_histories_of_the_source(self) -> None:
+        source = self.dataset.source
+        assert source is not None
+        raw, remedy = source.field2id_token[source.iid_field], "A history must be one of the source domain."
+        self.history_data, self.history_items = source, Ids(raw, "source item", remedy, source.titles)
+
+    def in_weights(self, users: Tensor) -> Tensor:
+        return users.masked_fill(self.strangers[users], NEW_USER)
 
     def rows(self, users: Tensor, ends: Tensor, as_tested: bool) -> Interaction:
         """The rows of users whose histories end before these places of the data set's events."""
@@ -100,11 +113,21 @@ class Scorer:
             self.model.fold_in(History(events[data.iid_field], events[data.rating_field], reviews))
         yield Interaction({self.dataset.uid_field: torch.tensor([NEW_USER])})
 
+    @property
+    def gives_ratings(self) -> bool:
+        return hasattr(self.model, "predict_ratings") and self.dataset.has_ratings
+
     def predict(self, rows: Interaction) -> Tensor:
         """A rating if the model predicts those, and otherwise the score that ranks."""
-        if hasattr(self.model, "predict_ratings"):
-            return self.model.scale.clip(self.model.predict_ratings(rows))
-        return self.model.predict(rows)
+        return self.model.scale.clip(self.ratings(rows)) if self.gives_ratings else self.model.predict(rows)
+
+    def ratings(self, rows: Interaction) -> Tensor:
+        """Unclipped."""
+        return self.model.predict_ratings(rows)
+
+    def as_trained(self, scores: Tensor) -> Tensor:
+        """Those of `full_sort`, on the scale that the model itself has."""
+        return scores
 
     def full_sort(self, rows: Interaction) -> Tensor:
         """The model's `score`, as [row, item]."""
@@ -124,7 +147,7 @@ class Scorer:
 
     def item_vectors(self) -> Tensor | None:
         """With `user_vectors`, their dot products give the order of a list. None if there are none such."""
-        return None if self._factors is None or self.has_lists else self._factors[ITEM]
+        return None if self._factors is None else self._factors[ITEM]
 
     def user_vectors(self, rows: Interaction) -> Tensor:
         assert self._factors is not None
@@ -160,11 +183,41 @@ class Scorer:
             self.model.solve_users(users, RatedHistories(owners, items, ratings, reviews))
 
     @property
+    def untrained_users(self) -> Tensor:
+        """By number. A model of two domains knows a user from the other one."""
+        data = self.dataset
+        return data.untrained(data.uid_field) & (data.source is None)
+
+    @property
+    def unscored_users(self) -> Tensor:
+        """By number, those of whom the model can make nothing."""
+        return self.untrained_users & ((self.dataset.starts.diff() == 0) | (not self.takes_new_users))
+
+    @property
+    def unscored_items(self) -> Tensor:
+        """By number, those whose only score would come from a vector that was never trained."""
+        data = self.dataset
+        has_other_score = self.scores_by_description or data.tests_new_items or not self.ranks_by_vectors
+        return data.untrained(data.iid_field) & (not has_other_score)
+
+    @property
+    def ranks_by_vectors(self) -> bool:
+        return True
+
+    def settle(self) -> None:
+        """Treat the users who have events, but no training row, as new ones. It writes to tables of users."""
+        is_new = self.untrained_users & ~self.unscored_users
+        users = is_new[: self.dataset.trained_users].nonzero().squeeze(1)
+        self.strangers = self.strangers.index_fill(0, users, True)
+        if len(users) and self._is_rating_model:
+            self.absorb(Additions(users, {}, self))
+
+    @property
     def scores_by_description(self) -> bool:
-        """Whether it can score an item by attributes or text. If so, `lenders` and `with_items` are there."""
+        """Whether it can score an item by attributes or text. If so, the next two methods are there."""
         return False
 
-    def lenders(self, cells: Cells) -> sparse.csr_array:
+    def neighbour_weights(self, cells: Cells) -> sparse.csr_array:
         """[new item, item]: the share that each trained item has in what a new one is taken to be.
 
         An item that has nothing in common with any has an empty row.
@@ -172,29 +225,26 @@ class Scorer:
         raise NotImplementedError
 
     def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """The model's facts and those of its weights that the new items change. `shares` are the lenders."""
+        """The model's facts and the weights that the new items change, given their `neighbour_weights`."""
         raise NotImplementedError
+
+    def item_words(self) -> tuple[sparse.csr_array | None, list[str]]:
+        """The counts of the words that it has read of each item, and those words."""
+        return None, []
 
     @property
     def has_lists(self) -> bool:
-        """Whether `relevance` differs from the score. If so, `ratings` and `reasons` are there too."""
+        """Whether `relevance` differs from the score, which is then a rating."""
         return False
 
-    def relevance(self, rows: Interaction, as_tested: bool, history: Interaction | None = None) -> Tensor:
-        """What a list is ordered by, as [row, item]. `history` has the events of a new user."""
+    def relevance(self, rows: Interaction) -> Tensor:
+        """What a list is ordered by, as [row, item]."""
         return self.full_sort(rows)
-
-    def ratings(self, rows: Interaction) -> Tensor:
-        raise NotImplementedError
-
-    def reasons(self, user: int, item: int) -> dict[str, pd.DataFrame]:
-        """Tables of what puts the item in the user's list."""
-        return {}
 
     def weights(self, row: Interaction) -> Weights:
         raise SettingError(
             f"{self.dataset.config['model']} has no attention weights to show. "
-            "Explain a TAMMF, ITFR, AM_LST, HARMF or NMACDR model."
+            "Explain a TAMMF, ITFR, AM_LST, HARMF or NMACDR model, or one with a blend."
         )
 
 
@@ -215,27 +265,20 @@ class WindowScorer(Scorer):
         yield new_user_row(self.dataset, events, self.model.max_seq_length)
 
     def item_vectors(self) -> Tensor | None:
-        if getattr(self.model, "links", None) or not hasattr(self.model, "last_states"):
-            return None
         return self.model.item_vectors(None)
 
     def user_vectors(self, rows: Interaction) -> Tensor:
         return self.model.last_states(rows)
 
     def item_space(self) -> Tensor | sparse.csr_array:
-        if not hasattr(self.model, "last_states"):
-            return self.model.lists.item_space()
         vectors = self.model.item_vectors(None)
         # What all items share says nothing of their likeness.
         return vectors - vectors[1:].mean(dim=0)
 
 
 def listed(dataset: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tensor) -> Interaction:
-    fields = [
-        field
-        for field in (dataset.iid_field, dataset.rating_field, dataset.time_field)
-        if field in dataset.events
-    ]
+    wanted = dataset.iid_field, dataset.rating_field, dataset.time_field
+    fields = [field for field in wanted if field in dataset.events]
     rows = dataset.lists(ends - lengths, lengths, max(int(lengths.max()), 1), fields)
     rows[dataset.uid_field], rows[dataset.item_list_length_field] = users, lengths
     return rows
@@ -247,13 +290,15 @@ def new_user_row(dataset: HistoryDataset, events: Interaction, longest: int) -> 
     return listed(alone, torch.tensor([NEW_USER]), end, end.clamp(max=longest))
 
 
+def with_rows_of_neighbours(table: Tensor, shares: sparse.csr_array) -> Tensor:
+    return torch.cat([table, torch.from_numpy(shares @ table.numpy()).to(table.dtype)])
+
+
 @contextmanager
 def outputs_of(*modules: torch.nn.Module) -> Iterator[list[Any]]:
     """Collects what the modules give inside the block, in the order of their calls."""
     outputs: list[Any] = []
-    hooks = [module.register_forward_hook(lambda *call: outputs.append(call[-1])) for module in modules]
-    try:
+    with ExitStack() as hooks:
+        for module in modules:
+            hooks.enter_context(module.register_forward_hook(lambda *call: outputs.append(call[-1])))
         yield outputs
-    finally:
-        for hook in hooks:
-            hook.remove()

@@ -7,15 +7,14 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
+from recbole_ext.common.errors import DataError, SettingError
+from recbole_ext.common.settings import Settings, excludes_seen
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.loaders.window import TARGETS, WindowLoader
-from recbole_ext.errors import DataError, SettingError
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
 from recbole_ext.models.base import Model, Stage
 from recbole_ext.models.serving import Scorer, WindowScorer
-from recbole_ext.run_settings import excludes_seen
-from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -179,17 +178,14 @@ class WindowModel(Model, SequentialRecommender):
 
     def predict(self, interaction: Interaction) -> Tensor:
         # RecBole's sampled evaluation repeats a history for each candidate. It is encoded once.
-        fields = [
-            field for field in (self.ITEM_SEQ, self.TIME_SEQ, self.ITEM_SEQ_LEN) if field in interaction
-        ]
+        wanted = self.ITEM_SEQ, self.TIME_SEQ, self.ITEM_SEQ_LEN
+        fields = [field for field in wanted if field in interaction]
         is_new = torch.ones_like(interaction[self.ITEM_ID], dtype=torch.bool)
         changes = [interaction[field].view(len(is_new), -1).diff(dim=0).any(dim=1) for field in fields]
         is_new[1:] = torch.stack(changes).any(dim=0)
         rows = Interaction({field: interaction[field][is_new] for field in fields})
-        return self._pair_scores(rows, is_new.cumsum(0) - 1, interaction[self.ITEM_ID])
-
-    def _pair_scores(self, rows: Interaction, row: Tensor, items: Tensor) -> Tensor:
-        return (self.last_states(rows)[row] * self.item_vectors(items)).sum(dim=1)
+        states = self.last_states(rows)[is_new.cumsum(0) - 1]
+        return (states * self.item_vectors(interaction[self.ITEM_ID])).sum(dim=1)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         return self.last_states(interaction) @ self.once("items", lambda: self.item_vectors(None)).T

@@ -33,8 +33,8 @@ def picture(draw: Callable[[Any], None], height: float) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(drawn.encode()).decode()
 
 
-def svg(draw: Callable[[Any], None], height: float) -> str:
-    """What `draw` puts on a Matplotlib figure."""
+def svg(draw: Callable[[Any], None], height: float = 3) -> str:
+    """What `draw` puts on a Matplotlib figure. It may set another height."""
     # Matplotlib takes a second to import, which only pages should pay.
     from matplotlib import rc_context
     from matplotlib.figure import Figure

@@ -4,7 +4,7 @@ from logging import getLogger
 from typing import Any
 
 from recbole_ext.data.datasets.fingerprint import check_same_ids, file_stamp, id_numbering
-from recbole_ext.patching import Function, around
+from recbole_ext.plugin.patching import Function, around
 
 from recbole.config import Config
 from recbole.data import utils as data_utils

@@ -16,7 +16,7 @@ from scipy.sparse import dok_matrix
 
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_table
-from recbole_ext.patching import Function, around, for_recbole_only
+from recbole_ext.plugin.patching import Function, around, for_recbole_only
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset, SequentialDataset
@@ -46,6 +46,9 @@ def install() -> None:
     _restore_pandas_agg()
     _let_hyperopt_draw_from_recboles_generator()
     _let_metrics_read_counts()
+    _count_no_flops_without_predict()
+    _give_ksr_one_precision()
+    _find_the_defaults_of_tree_models()
     _avoid_torch_warnings()
 
 
@@ -131,12 +134,11 @@ def _restore_pandas_fillna() -> None:
             config = dataset.config
             if not atomic.reads_strictly(config):
                 frame = read_csv(path, **options)
-            elif source == FeatureSource.INTERACTION:
-                required = atomic.required_fields(config, getattr(dataset, "reads_ratings", False))
-                frame = read_table(Path(path), config, options["usecols"], required)
             else:
-                ids = {dataset.uid_field, dataset.iid_field}
-                frame = read_table(Path(path), config, options["usecols"], ids)
+                required = {dataset.uid_field, dataset.iid_field}
+                if source == FeatureSource.INTERACTION:
+                    required = atomic.required_fields(config, getattr(dataset, "reads_ratings", False))
+                frame = read_table(Path(path), config, options["usecols"], required)
             return frame.fillna({column: "" for column in frame if column.endswith("_seq")})
 
         with for_recbole_only(pd, "read_csv", read):
@@ -196,8 +198,40 @@ def _let_metrics_read_counts() -> None:
         return result
 
 
+def _count_no_flops_without_predict() -> None:
+    """`predict` of SASRecCPR and GRU4RecCPR is `assert False`, and only the count for the log calls it.
+
+    A model that only ranks all items need not have `predict` either.
+    """
+
+    @around(import_module("recbole.utils"), "get_flops")
+    def count(original: Function, *args: Any, **kwargs: Any) -> float:
+        try:
+            return original(*args, **kwargs)
+        except (AssertionError, NotImplementedError):
+            return 0.0
+
+
+def _give_ksr_one_precision() -> None:
+    """KSR multiplies its float32 states by relation vectors that it has loaded as float64."""
+
+    @around(resolve_name("recbole.model.sequential_recommender.ksr:KSR"), "__init__")
+    def build(original: Function, model: Any, *args: Any, **kwargs: Any) -> None:
+        original(model, *args, **kwargs)
+        model.relation_Matrix = model.relation_Matrix.float()
+
+
+def _find_the_defaults_of_tree_models() -> None:
+    """Their property files have lower-case names, which RecBole finds only where case is ignored."""
+
+    @around(Config, "_load_internal_config_dict")
+    def load(original: Function, config: Config, model: str, model_class: type, dataset: str) -> None:
+        original(config, model.lower() if model in ("XGBoost", "LightGBM") else model, model_class, dataset)
+
+
 def _avoid_torch_warnings() -> None:
     trainer_module = import_module("recbole.trainer.trainer")
-    vars(trainer_module)["amp"] = SimpleNamespace(GradScaler=partial(torch.amp.GradScaler, "cuda"))
+    current = {name: partial(getattr(torch.amp, name), "cuda") for name in ("GradScaler", "autocast")}
+    vars(trainer_module)["amp"] = SimpleNamespace(**vars(trainer_module.amp) | current)
     for message in ("The given NumPy array is not writable", "torch.sparse.SparseTensor.* is deprecated"):
         warnings.filterwarnings("ignore", message=message, module=r"recbole\.")

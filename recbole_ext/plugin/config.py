@@ -8,13 +8,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Self
 
-from recbole_ext import converted
-from recbole_ext.configuration.given import check_keys, read_user_file
-from recbole_ext.configuration.layering import find_model_and_dataset, layer_settings
+from recbole_ext.common.errors import SettingError
+from recbole_ext.config.given import check_keys, read_user_file
+from recbole_ext.config.layering import find_model_and_dataset, layer_settings
+from recbole_ext.data import converted
 from recbole_ext.data.files.atomic import folder_of
-from recbole_ext.errors import SettingError
 from recbole_ext.models import properties, registry
-from recbole_ext.patching import Function, around
+from recbole_ext.plugin.patching import Function, around
 from recbole_ext.protocols import registry as protocols
 from recbole_ext.protocols.metrics import metrics_of
 

@@ -1,6 +1,5 @@
 """Puts the plugin's models, data sets, loaders and trainer into RecBole's own pipeline."""
 
-import sys
 from collections.abc import Callable
 from functools import cache, reduce
 from logging import getLogger
@@ -10,21 +9,25 @@ from typing import Any
 
 import torch
 
-from recbole_ext.data.datasets.constants import constant_warnings
+from recbole_ext.common.errors import DataError, SettingError, suggest
 from recbole_ext.data.datasets.exact import ExactDataset
 from recbole_ext.data.datasets.fingerprint import file_stamp, split_fingerprint
 from recbole_ext.data.datasets.history import HistoryDataset
-from recbole_ext.data.datasets.repeats import repeat_warnings
+from recbole_ext.data.datasets.rows import take
+from recbole_ext.data.datasets.split_warnings import constant_warnings, repeat_warnings
+from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.files import atomic
+from recbole_ext.data.loaders.negatives import full_ranking_samplers, training_sampler
 from recbole_ext.data.loaders.ranking import RankingLoader
 from recbole_ext.data.loaders.rating import RatingEvalLoader
-from recbole_ext.data.rows import take
-from recbole_ext.errors import DataError, SettingError, suggest
 from recbole_ext.models import registry
 from recbole_ext.models.all_positions import ALL_POSITIONS
-from recbole_ext.models.popularity import CountedPop
-from recbole_ext.patching import Function, around
+from recbole_ext.models.baselines.popularity import CountedPop
+from recbole_ext.models.blend.added import Blended
+from recbole_ext.models.blend.choice import has_blend
+from recbole_ext.plugin.patching import Function, around
 from recbole_ext.protocols.registry import protocol_of
+from recbole_ext.training.blend_trainer import BlendTrainer
 from recbole_ext.training.checkpoints import SafeTrainer
 from recbole_ext.training.rating_trainer import RatingTrainer
 
@@ -49,7 +52,6 @@ def install() -> None:
     _specialise(Trainer, _trainers_for)
     _specialise(AbstractRecommender, _variants_of)
     around(recbole_utils, "get_model")(_find_model)
-    around(recbole_utils, "get_flops")(_count_flops)
     around(quick_start, "run_recbole")(_register_class)
     around(data_utils, "get_dataloader")(_choose_loader)
     around(data_utils, "create_samplers")(_check_split)
@@ -57,13 +59,9 @@ def install() -> None:
     around(Dataset, "_download")(_download)
     around(Dataset, "_load_inter_feat")(_check_files)
     around(Dataset, "_data_filtering")(_name_filters)
-    # Our models can be imported from where RecBole has its own.
-    for name, model in registry.MODELS.items():
-        path = f"recbole.model.{registry.FAMILIES[model.type]}_recommender.{name.lower()}"
-        setattr(sys.modules.setdefault(path, ModuleType(path)), name, model)
 
 
-def _specialise(general: Any, choose: Callable[[type, Config], list[type | None]]) -> None:
+def _specialise(general: Any, choose: Callable[[type, Config, Any], list[type | None]]) -> None:
     """Make `general(config, ...)` and its subclasses build on the classes that the config calls for.
 
     RecBole picks these classes by the model's name, but a protocol applies to any model. This also serves
@@ -71,7 +69,8 @@ def _specialise(general: Any, choose: Callable[[type, Config], list[type | None]
     """
 
     def new(cls: type, config: Any = None, *args: Any, **kwargs: Any) -> Any:
-        specials = [] if config is None else filter(None, choose(cls, config))
+        second = next(iter((*args, *kwargs.values())), None)
+        specials = [] if config is None else filter(None, choose(cls, config, second))
         built: Any = object.__new__(reduce(_combine, specials, cls))
         if isinstance(built, ExactDataset) and config is not None:
             built.protocol = protocol_of(config)
@@ -91,7 +90,8 @@ def _combine(asked: type, special: type) -> type:
         # Pickle would look the class up by name, and find `asked`.
         return _blank, (asked, special), self.__getstate__()
 
-    return type(asked.__name__, (asked, special), {"__module__": asked.__module__, "__reduce_ex__": pickled})
+    bases = (special, asked) if "goes_first" in vars(special) else (asked, special)
+    return type(asked.__name__, bases, {"__module__": asked.__module__, "__reduce_ex__": pickled})
 
 
 def _blank(asked: type, special: type) -> Any:
@@ -102,17 +102,17 @@ def _is_ours(config: Config) -> bool:
     return bool(config["protocol"] or config["all_positions"])
 
 
-def _datasets_for(asked: type, config: Config) -> list[type | None]:
+def _datasets_for(asked: type, config: Config, _: Any) -> list[type | None]:
     return [_of_base_model(recbole_datasets, "Dataset", config), *protocol_of(config).dataset_classes(config)]
 
 
-def _trainers_for(asked: type, config: Config) -> list[type | None]:
-    own = (
-        _of_base_model(recbole_trainers, "Trainer", config)
-        if asked.__module__.startswith("recbole.")
-        else None
-    )
-    return [own, RatingTrainer if _is_ours(config) else SafeTrainer]
+def _trainers_for(asked: type, config: Config, model: Any) -> list[type | None]:
+    is_recboles = asked.__module__.startswith("recbole.")
+    return [
+        _of_base_model(recbole_trainers, "Trainer", config) if is_recboles else None,
+        RatingTrainer if _is_ours(config) else SafeTrainer,
+        BlendTrainer if isinstance(model, Blended) else None,
+    ]
 
 
 def _of_base_model(module: ModuleType, kind: str, config: Config) -> type | None:
@@ -121,20 +121,23 @@ def _of_base_model(module: ModuleType, kind: str, config: Config) -> type | None
     return None if base == config["model"] else getattr(module, base + kind, None)
 
 
-def _variants_of(model: type, config: Config) -> list[type | None]:
-    if issubclass(model, Pop):
-        return [CountedPop] if config["protocol"] else []
-    return [
+def _variants_of(model: type, config: Config, dataset: Any) -> list[type | None]:
+    variants: list[type | None] = [CountedPop if issubclass(model, Pop) and config["protocol"] else None]
+    variants += [
         fast for plain, fast in ALL_POSITIONS.items() if issubclass(model, plain) and config["all_positions"]
     ]
+    # A model's parts get no blend, and a saved model's is applied by its scorer.
+    is_whole = issubclass(model, getattr(config, "model_class", ()))
+    is_saved = isinstance(dataset, StoredDataset)
+    return [*variants, Blended if is_whole and not is_saved and has_blend(config) else None]
 
 
 def _find_model(original: Function, model_name: str) -> type:
     try:
         return registry.MODELS.get(model_name) or registry.OWN_MODELS.get(model_name) or original(model_name)
     except (ValueError, AttributeError, ImportError) as error:
-        known = [*registry.MODELS, *registry.OWN_MODELS, *registry.recbole_model_names()]
-        if isinstance(error, ImportError) and model_name.lower() in map(str.lower, known):
+        known = [*registry.MODELS, *registry.OWN_MODELS, *(recboles := registry.recbole_model_names())]
+        if isinstance(error, ImportError) and model_name.lower() in map(str.lower, recboles):
             raise SettingError(f"{model_name} needs the package {error.name}. Install it first.") from None
         hint = suggest(model_name, known) or "`recbole-ext models` lists them, and --models_from adds yours."
         raise SettingError(f"There is no model named {model_name!r}. {hint}") from None
@@ -147,20 +150,11 @@ def _register_class(original: Function, model: Any = None, *args: Any, **kwargs:
     return original(model, *args, **kwargs)
 
 
-def _count_flops(original: Function, *args: Any, **kwargs: Any) -> float:
-    """The count calls `predict`, which a model that only ranks all items need not have."""
-    try:
-        return original(*args, **kwargs)
-    except NotImplementedError:
-        return 0.0
-
-
 def _choose_loader(original: Function, config: Config, phase: str) -> Any:
     protocol, own = protocol_of(config), getattr(config.model_class, "loader_class", None)
     chosen = (own or protocol.train_loader(config)) if phase == "train" else protocol.eval_loader(config)
-    return chosen or original(
-        config.final_config_dict | {"model": registry.known_name(config.model_class)}, phase
-    )
+    as_its_base = config.final_config_dict | {"model": registry.known_name(config.model_class)}
+    return chosen or original(as_its_base, phase)
 
 
 def _leave_out_seen_items(
@@ -169,12 +163,10 @@ def _leave_out_seen_items(
     """RecBole leaves them in for sequential models, and silently skips users who have no row."""
     if isinstance(test_data, RatingEvalLoader) and isinstance(test_data.dataset, HistoryDataset):
         test_data = test_data.rankings
-    part = test_data.queries if isinstance(test_data, RankingLoader) else test_data.dataset
+    part: Any = test_data.queries if isinstance(test_data, RankingLoader) else test_data.dataset
     if not isinstance(test_data, RankingLoader) and not isinstance(part, HistoryDataset):
         scores = original(uid_series, model, test_data, device)
-        if isinstance(test_data, RatingEvalLoader) and (
-            test_data.dataset.protocol.by_time or test_data.dataset.protocol.only_ranks
-        ):
+        if isinstance(test_data, RatingEvalLoader) and (part.protocol.by_time or part.protocol.only_ranks):
             scores[:, test_data.rankings.outside_catalogue] = -torch.inf
         return scores
     users = torch.as_tensor(uid_series)
@@ -200,14 +192,28 @@ def _check_split(original: Function, config: Config, dataset: Dataset, built_dat
             "Lower topk and valid_metric, or use --protocol=next-item."
         )
     # When Config first gave these, the log file was not open yet.
-    for warning in [
-        *getattr(config, "warnings", []),
-        *repeat_warnings(built_datasets),
-        *constant_warnings(built_datasets[0]),
-    ]:
+    of_settings = getattr(config, "warnings", [])
+    for warning in [*of_settings, *repeat_warnings(built_datasets), *constant_warnings(built_datasets[0])]:
         getLogger().warning(warning)
     getLogger().info(f"Split fingerprint: {split_fingerprint(built_datasets)}")
-    samplers = sampler, *_ = original(config, dataset, built_datasets)
+    return _create_samplers(original, config, dataset, built_datasets)
+
+
+def _create_samplers(original: Function, config: Config, dataset: Dataset, built_datasets: Any) -> Any:
+    if config["protocol"] and not config["repeatable"]:
+        # A protocol's loaders choose the candidates of the other parts.
+        return training_sampler(config, built_datasets[0]), None, None
+    try:
+        samplers = sampler, *_ = original(config, dataset, built_datasets)
+    except ValueError as error:
+        if "interacted with all items" not in str(error):
+            raise
+        if set(config["eval_args"]["mode"].values()) <= {"full", "labeled"}:
+            return full_ranking_samplers(config, built_datasets)
+        raise DataError(
+            f"A user of {config['dataset']} has every item, so the mode of eval_args finds no negatives. "
+            "Use the mode full, or leave such users out with user_inter_num_interval."
+        ) from None
     if config["protocol"] and sampler is not None and sampler.distribution == "popularity":
         # RecBole draws popular negatives by the counts of all parts.
         rows = getattr(built_datasets[0], "split_rows", built_datasets[0].inter_feat)
@@ -230,18 +236,16 @@ def _download(original: Function, dataset: Dataset) -> None:
 
 
 def _check_files(original: Function, dataset: Dataset, *args: Any) -> None:
-    # Someone else's subclass may read other files.
-    if type(dataset).__module__.partition(".")[0] in ("recbole", "recbole_ext"):
-        atomic.check_interaction_files(
-            dataset.config, protocol_of(dataset.config).reads_ratings(dataset.config)
-        )
-    dataset.file_stamp = file_stamp(dataset.config)
+    config = dataset.config
+    if atomic.is_read_by_recbole(dataset):
+        atomic.check_interaction_files(config, protocol_of(config).reads_ratings(config))
+    dataset.file_stamp = file_stamp(config)
     original(dataset, *args)
-    if len(dataset.config["benchmark_filename"] or ()) == 2:
+    if len(config["benchmark_filename"] or ()) == 2:
         dataset.file_size_list.insert(1, 0)
         getLogger().warning(
             "benchmark_filename names two files, which are taken for training and testing. With no "
-            f"validation rows, training takes all {dataset.config['epochs']} epochs, and the last is tested."
+            f"validation rows, training takes all {config['epochs']} epochs, and the last is tested."
         )
 
 
@@ -270,10 +274,9 @@ def _name_filters(original: Function, dataset: Dataset) -> None:
             raise
         config, idle = dataset.config, (None, False, "[0,inf)")
         filters = [f"{key}={config[key]!r}" for key in _FILTERS if config[key] not in idle]
-        if dataset.item_feat is not None and config["filter_inter_by_user_or_item"]:
-            filters.append("filter_inter_by_user_or_item, which drops the ids that the item file lacks")
-        elif dataset.user_feat is not None and config["filter_inter_by_user_or_item"]:
-            filters.append("filter_inter_by_user_or_item, which drops the ids that the user file lacks")
+        side = "user" if dataset.item_feat is None else "item"
+        if getattr(dataset, f"{side}_feat") is not None and config["filter_inter_by_user_or_item"]:
+            filters.append(f"filter_inter_by_user_or_item, which drops the ids that the {side} file lacks")
         raise DataError(
             f"No rows of {config['dataset']} are left after {' and '.join(filters)}. Loosen that, or leave "
             "it out."

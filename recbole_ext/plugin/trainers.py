@@ -6,14 +6,17 @@ from uuid import uuid4
 
 import torch
 
-from recbole_ext import distributed
-from recbole_ext.patching import Function, around
+from recbole_ext.common import distributed
+from recbole_ext.plugin import summary_writers
+from recbole_ext.plugin.patching import Function, around
+from recbole_ext.protocols.metrics import check_cut_off
 from recbole_ext.training.checkpoints import resume
+from recbole_ext.training.idle_threads import yielding_to_others
 from recbole_ext.training.run import Run
 
 from recbole import utils
 from recbole.config import Config
-from recbole.trainer.trainer import AbstractTrainer, Trainer
+from recbole.trainer.trainer import AbstractTrainer, DecisionTreeTrainer, NCLTrainer, Trainer
 
 
 def install() -> None:
@@ -23,6 +26,27 @@ def install() -> None:
     around(utils, "ensure_dir")(lambda _, dir_path: Path(dir_path).mkdir(parents=True, exist_ok=True))
     around(AbstractTrainer, "__init__")(_keep_results)
     around(Trainer, "__init__")(_find_checkpoint)
+    for name in ("fit", "evaluate"):
+        around(Trainer, name)(_share_the_cores)
+    around(NCLTrainer, "fit")(_share_the_cores)
+    for with_own_loop in (Trainer, NCLTrainer, DecisionTreeTrainer):
+        around(with_own_loop, "fit")(_check_valid_metric)
+    summary_writers.install()
+
+
+def _share_the_cores(original: Function, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:
+    # RecBole's own runs keep RecBole's numbers, to the last bit.
+    with yielding_to_others(bool(trainer.config["protocol"] or trainer.config["all_positions"])):
+        return original(trainer, *args, **kwargs)
+
+
+def _check_valid_metric(
+    original: Function, trainer: Trainer, train_data: Any, valid_data: Any = None, *args: Any, **kwargs: Any
+) -> Any:
+    """Not when the Config is built, because RecBole needs the metric only if it validates."""
+    if valid_data and trainer.eval_step > 0 and not trainer.config["protocol"]:
+        check_cut_off(trainer.config)
+    return original(trainer, train_data, valid_data, *args, **kwargs)
 
 
 def _find_checkpoint(original: Function, trainer: Trainer, config: Config, model: Any) -> None:

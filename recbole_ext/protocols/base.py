@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar
 
-from recbole_ext import shipped
+from recbole_ext.common import shipped
+from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.next_item import NextItemDataset
 from recbole_ext.data.datasets.presplit import PresplitSequences
+from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.data.files import atomic
 from recbole_ext.data.loaders.window import WindowLoader
-from recbole_ext.data.rows import is_sequential
-from recbole_ext.errors import SettingError
+from recbole_ext.models.blend.choice import asks_for_blend
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import domains, metrics
 from recbole_ext.protocols.draft import Draft
@@ -25,6 +26,10 @@ class Task:
     # How many sampled items a target is ranked against. 0 stands for every unseen item.
     negatives: ClassVar[int] = 0
     needs_ratings: ClassVar[bool] = False
+    # Whether every model's data set has the file's ratings.
+    loads_ratings: ClassVar[bool] = False
+    # If so, `predict` gives the score that ranks, and NeuMF trains as a ranker.
+    only_ranks: ClassVar[bool] = False
     ranks_only_known_users: ClassVar[bool] = False
     # Whether many candidates first appear after the training rows end.
     meets_new_items: ClassVar[bool] = False
@@ -47,6 +52,8 @@ class Task:
         self.refuse_relevant_rating(draft)
         if draft.settings.get("exclude_seen") is not None:
             raise SettingError("exclude_seen needs a protocol. Name one, such as next-item, or leave it out.")
+        if draft.settings.get("clean_rows"):
+            raise SettingError("clean_rows needs a protocol. Name one, such as top-n, or leave it out.")
         if draft.settings.get("all_positions"):
             self.fit_to_histories(draft)
             if draft.user.get("eval_args", {}).get("order") == "TO":
@@ -63,6 +70,9 @@ class Task:
 
     def reads_ratings(self, config: Config) -> bool:
         return issubclass(config.model_class, RatingBase)
+
+    def has_blend(self, config: Config) -> bool:
+        return asks_for_blend(config.model_class, config.final_config_dict)
 
     def domain_configs(self, config: Config) -> list[Config]:
         """A config for each data set that a run reads."""
@@ -90,10 +100,8 @@ class Task:
                 "them into one .inter file with timestamps, and leave out benchmark_filename."
             )
         draft.require_times()
-        switched_off, exact = (
-            ["save_dataset", "save_dataloaders", *draft.fit_batches()],
-            [settings["TIME_FIELD"]],
-        )
+        switched_off = ["save_dataset", "save_dataloaders", *draft.fit_batches()]
+        exact = [settings["TIME_FIELD"]]
         if issubclass(draft.model, RatingBase):
             draft.require_ratings()
             switched_off.append("threshold")
@@ -105,8 +113,10 @@ class Task:
         if columns is None or columns.get("inter") == "*":
             return
         listed = columns.get("inter") or []
+        needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], *exact]
         if "inter" not in (draft.user.get("load_col") or {}):
             # RecBole's default names these two, whatever the fields are called.
             listed = [field for field in listed if field not in ("user_id", "item_id")]
-        needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], *exact]
+            if self.name and asks_for_blend(draft.model, settings) and settings["RATING_FIELD"]:
+                needed.append(settings["RATING_FIELD"])
         columns["inter"] = list(dict.fromkeys([*needed, *listed]))

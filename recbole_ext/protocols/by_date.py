@@ -8,15 +8,15 @@ from typing import Any
 
 from torch import Tensor
 
+from recbole_ext.common.errors import DataError, SettingError
+from recbole_ext.common.time_units import EARLIEST
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.files import atomic
-from recbole_ext.errors import DataError, SettingError
 from recbole_ext.models import registry
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import metrics
 from recbole_ext.protocols.draft import Draft
 from recbole_ext.protocols.held_out import HeldOut
-from recbole_ext.time_units import EARLIEST
 
 _CUTS = ("valid_from", "test_from")
 
@@ -88,7 +88,7 @@ class ByDate(HeldOut):
                     f"No {name} user of {train.dataset_name} has an earlier row, so nobody can be ranked. "
                     "Move valid_from and test_from, or use --protocol=rating-temporal."
                 )
-            counts += [f"{unknown:,} of {users:,} {name} users"] * bool(unknown)
+            counts += [f"{unknown:,} of {users:,} {name} users"] if unknown else []
         if counts:
             train.logger.warning(f"Left out of the ranking, for lack of a history: {' and '.join(counts)}.")
 

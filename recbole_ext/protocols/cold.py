@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset, Domain, source_config
 from recbole_ext.data.datasets.rating import RatingDataset
-from recbole_ext.data.rows import is_among
-from recbole_ext.errors import DataError, SettingError
+from recbole_ext.data.datasets.rows import is_among
 from recbole_ext.protocols import domains
 from recbole_ext.protocols.draft import Draft
 from recbole_ext.protocols.held_out import HeldOut
@@ -39,9 +39,9 @@ class _Cold(HeldOut):
 
     def refuse_warm(self, field: str, train: RatingDataset, held_out: RatingDataset) -> None:
         ids = held_out.inter_feat[field]
-        for warm in ids[is_among(ids, train.inter_feat[field])][:1].tolist():
+        if warm := ids[is_among(ids, train.inter_feat[field])].tolist():
             raise DataError(
-                f"The {self.kind} {str(train.id2token(field, warm))!r} is in both the training file and "
+                f"The {self.kind} {str(train.id2token(field, warm[0]))!r} is in both the training file and "
                 f"a later file of benchmark_filename, so this is no {self.name} split. Use --protocol=rating."
             )
 
@@ -88,9 +88,8 @@ class ColdUser(_Cold):
                 "That is too few to split into training, validation and test users. "
                 "Add shared users, or loosen the filters."
             )
-        in_valid, in_test = (
-            is_among(dataset.inter_feat[dataset.uid_field], users) for users in (valid, test)
-        )
+        users = dataset.inter_feat[dataset.uid_field]
+        in_valid, in_test = is_among(users, valid), is_among(users, test)
         return [~in_valid & ~in_test, in_valid, in_test]
 
     def check_parts(self, train: Any, valid: RatingDataset, test: RatingDataset) -> None:

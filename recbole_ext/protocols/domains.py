@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from recbole_ext.errors import SettingError, suggest
+from recbole_ext.common.errors import SettingError, suggest
+from recbole_ext.common.run_settings import RunSettings
+from recbole_ext.common.settings import Settings, is_unset
 from recbole_ext.protocols.draft import Draft
-from recbole_ext.run_settings import RunSettings
-from recbole_ext.settings import Settings, is_unset
 
 _BLOCKS = ("source_domain", "target_domain")
 _FIELDS = ("USER_ID_FIELD", "ITEM_ID_FIELD", "RATING_FIELD", "TIME_FIELD")
@@ -58,11 +58,11 @@ def resolve(draft: Draft) -> None:
     settings, user, target = draft.settings, draft.user, draft.dataset
     source = _one_name("source_dataset", user.get("source_dataset"), "source_domain", user)
     if source is None and target != "ml-100k":
+        is_misspelt = suggest(target, ["ml-100k"], False)
+        hint = " Only ml-100k, which is a demonstration, needs none." if is_misspelt else ""
         raise SettingError(
             f"The protocol 'cold-user' needs a source domain beside the target {target!r}. "
-            "Pass --source_dataset=NAME, or put a source_domain block in a config file."
-            + " Only ml-100k, which is a demonstration, needs none."
-            * bool(suggest(target, ["ml-100k"], False))
+            f"Pass --source_dataset=NAME, or put a source_domain block in a config file.{hint}"
         )
     known, own = ("dataset", *_DOMAIN_KEYS), {}
     for name in _BLOCKS:

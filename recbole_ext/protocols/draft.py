@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
-from recbole_ext.data.rows import is_sequential
-from recbole_ext.errors import SettingError, suggest
+from recbole_ext.common.errors import SettingError, suggest
+from recbole_ext.common.settings import Settings
+from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.window_model import WindowSettings
-from recbole_ext.settings import Settings
 
 
 class _Training(Settings):

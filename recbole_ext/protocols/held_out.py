@@ -4,14 +4,15 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.rated_history import RatedHistoryDataset
 from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.data.loaders.held_out import HeldOutLoader
 from recbole_ext.data.loaders.rating import RatingEvalLoader, RatingTrainLoader
-from recbole_ext.data.rows import is_sequential
-from recbole_ext.errors import SettingError
 from recbole_ext.models import properties, registry
-from recbole_ext.models.listing import Listing
+from recbole_ext.models.blend.choice import declared_by
+from recbole_ext.models.blend.model import Blend
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import metrics
 from recbole_ext.protocols.base import Task
@@ -25,11 +26,9 @@ _OF_RATINGS = ("RMSE", "MAE")
 
 class HeldOut(Task):
     baselines: ClassVar[tuple[str, ...]] = ("Bias", "Pop")
-    needs_ratings = True
+    needs_ratings = loads_ratings = True
     # Whether a user's held-out rows come after the training rows, so that models may read histories.
     by_time: ClassVar[bool] = False
-    # If so, `predict` gives the score that ranks, and NeuMF trains as a ranker.
-    only_ranks: ClassVar[bool] = False
     holds_out_items: ClassVar[bool] = False
     has_source: ClassVar[bool] = False
     # If not, a run with no RMSE is validated on its first metric.
@@ -80,14 +79,13 @@ class HeldOut(Task):
         return registry.predicts_ratings(model) and not (self.only_ranks and registry.ranks_items(model))
 
     def reads_ratings(self, config: Config) -> bool:
-        """A model with lists of its own can do without, unless an error of ratings is asked for."""
-        can_do_without = (
-            issubclass(config.model_class, Listing)
-            and config["list_readout"]
-            and all(map(metrics.is_of_rankings, config["metrics"]))
-        )
-        is_asked_for = self.needs_ratings or config["relevant_rating"] is not None
-        return is_asked_for or (self.fits_ratings(config.model_class) and not can_do_without)
+        """A paper's model with a blend can do without, unless an error of ratings is asked for."""
+        model = config.model_class
+        has_lists = self.has_blend(config) and "list_readout" in declared_by(model)
+        can_do_without = has_lists and all(map(metrics.is_of_rankings, config["metrics"]))
+        if config["relevant_rating"] is not None or (self.needs_ratings and not issubclass(model, Blend)):
+            return True
+        return self.fits_ratings(model) and not can_do_without
 
     def dataset_classes(self, config: Config) -> list[type | None]:
         own = getattr(config.model_class, "dataset_class", None)
@@ -102,6 +100,8 @@ class HeldOut(Task):
     def _choose_metrics(self, draft: Draft) -> None:
         settings, name, asked = draft.settings, draft.model.__name__, metrics.metrics_of(draft.settings)
         ranking = list(filter(metrics.is_of_rankings, asked))
+        if issubclass(draft.model, Blend) and not ranking and "metrics" not in draft.user:
+            ranking = asked = list(TopN().properties()["metrics"])
         for metric in asked:
             if metric.upper() not in _OF_RATINGS and metric not in ranking:
                 raise SettingError(
@@ -118,9 +118,8 @@ class HeldOut(Task):
             if "metrics" in draft.user and ranking != asked:
                 draft.warnings.append(f"{name} only ranks, so no error of ratings is reported.")
         computed = metrics.computed_metrics(settings)
-        if "valid_metric" not in draft.user and settings["valid_metric"].lower() not in map(
-            str.lower, computed
-        ):
+        is_computed = settings["valid_metric"].lower() in map(str.lower, computed)
+        if "valid_metric" not in draft.user and not is_computed:
             is_usual = self.prefers_ndcg and "NDCG@10" in computed and not set(computed) & set(_OF_RATINGS)
             settings["valid_metric"] = "NDCG@10" if is_usual else computed[0]
         metrics.check_cut_off(settings)

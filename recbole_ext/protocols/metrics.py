@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from recbole_ext.errors import SettingError, suggest
+from recbole_ext.common.errors import SettingError, suggest
 
 from recbole.evaluator import metric_types
 from recbole.evaluator.register import metric_information

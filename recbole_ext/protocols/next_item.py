@@ -1,8 +1,8 @@
 """The protocols that rank each user's next item."""
 
+from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.next_item import NextItemDataset
 from recbole_ext.data.loaders.next_item import NextItemLoader
-from recbole_ext.errors import SettingError
 from recbole_ext.models import registry
 from recbole_ext.protocols import metrics
 from recbole_ext.protocols.base import Task

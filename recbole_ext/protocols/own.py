@@ -1,6 +1,7 @@
 """The base of a user's own protocol."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,10 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_ext import shipped
+from recbole_ext.common import shipped
+from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.rating import RatingDataset
-from recbole_ext.data.rows import ROW_NUMBER, take
-from recbole_ext.errors import SettingError
+from recbole_ext.data.datasets.rows import ROW_NUMBER, take
 from recbole_ext.protocols.held_out import HeldOut
 
 from recbole.config import Config
@@ -64,15 +65,12 @@ class Protocol(HeldOut):
         return shipped.merge(shipped.read("protocol", "rating-temporal"), order, *own)
 
     def masks(self, dataset: RatingDataset) -> list[Tensor]:
-        rows = pd.DataFrame(
-            {
-                field: dataset.id2token(field, column.numpy())
-                if field in dataset.field2id_token and not column.is_floating_point()
-                else column.numpy()
-                for field, column in dataset.inter_feat.interaction.items()
-                if column.dim() == 1 and field != ROW_NUMBER
-            }
-        )
+        columns = {}
+        for field, column in dataset.inter_feat.interaction.items():
+            if column.dim() == 1 and field != ROW_NUMBER:
+                is_token = field in dataset.field2id_token and not column.is_floating_point()
+                columns[field] = dataset.id2token(field, column.numpy()) if is_token else column.numpy()
+        rows = pd.DataFrame(columns)
         parts = self._part_numbers(self.split(rows, dataset.config), len(rows))
         dataset.inter_feat = take(dataset.inter_feat, parts >= 0)
         return [parts[parts >= 0] == number for number in range(len(_PARTS))]
@@ -85,24 +83,21 @@ class Protocol(HeldOut):
         if (labels := np.asarray(given, dtype=object)).shape != (count,):
             raise SettingError(f"{type(self).__name__}.split gave no list of {count:,} values. {remedy}")
         numbers = pd.Index(_PARTS).get_indexer(labels)
-        for label in labels[(numbers < 0) & pd.notna(labels)][:1]:
-            raise SettingError(f"{type(self).__name__}.split gave {label!r}. {remedy}")
+        if len(wrong := labels[(numbers < 0) & pd.notna(labels)]):
+            raise SettingError(f"{type(self).__name__}.split gave {wrong[0]!r}. {remedy}")
         return torch.from_numpy(numbers)
 
     def check_parts(self, train: RatingDataset, valid: RatingDataset, test: RatingDataset) -> None:
         if not self.by_time or not train.has_times:
             return
-        first, second, third = (
-            pd.Series(part.inter_feat[part.time_field].numpy()).groupby(
-                part.inter_feat[part.uid_field].numpy()
-            )
-            for part in (train, valid, test)
-        )
-        for earlier, later in ((first, second), (first, third), (second, third)):
+        user, time = train.uid_field, train.time_field
+        parts = (train.inter_feat, valid.inter_feat, test.inter_feat)
+        times = [pd.Series(rows[time].numpy()).groupby(rows[user].numpy()) for rows in parts]
+        for earlier, later in combinations(times, 2):
             gaps = later.min() - earlier.max()
-            for user in gaps.index[gaps < 0][:1]:
+            if len(users := gaps.index[gaps < 0]):
                 raise SettingError(
                     f"{type(self).__name__} has by_time, but the parts of the user "
-                    f"{str(train.id2token(train.uid_field, user))!r} overlap in time. "
+                    f"{str(train.id2token(user, users[0]))!r} overlap in time. "
                     "Correct split, or set by_time to False."
                 )

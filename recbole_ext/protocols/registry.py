@@ -5,11 +5,11 @@ from pathlib import Path
 from pkgutil import iter_modules
 from typing import Any, TypeVar
 
-from recbole_ext.errors import SettingError, suggest
+from recbole_ext.common.errors import SettingError, suggest
+from recbole_ext.common.settings import is_unset
 from recbole_ext.protocols import domains
 from recbole_ext.protocols.base import Task
 from recbole_ext.protocols.own import Protocol
-from recbole_ext.settings import is_unset
 
 from recbole.config import Config
 
@@ -87,7 +87,7 @@ def protocol_of(config: Config) -> Task:
 
 
 def choose_protocol(user: dict[str, Any], usual: str | None) -> Task:
-    """If the user names a source domain, a model whose usual protocol is `rating` gets `cold-user`."""
-    if usual == "rating" and domains.names_a_source(user):
+    """If the user names a source domain, a model whose usual split is at random gets `cold-user`."""
+    if usual in ("rating", "top-n") and domains.names_a_source(user):
         usual = "cold-user"
     return protocol_named(user.get("protocol", usual))

@@ -2,41 +2,41 @@
 
 import json
 import os
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from threading import Event, Thread
-from typing import Any
 
-import pandas as pd
 import torch
-from anyio import to_thread
 from fastapi import Depends, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 
-from recbole_ext.data.ids import listed_ids
-from recbole_ext.errors import RecboleExtError, SettingError
-from recbole_ext.server import bodies
+from recbole_ext.common.errors import RecboleExtError
+from recbole_ext.inference.recommender import Recommender
+from recbole_ext.server import answers, bodies, limits
 from recbole_ext.server.current import CurrentModel
 from recbole_ext.server.guard import Guard
-from recbole_ext.sources.columns import column_key, wanted_names
+from recbole_ext.server.lanes import Lanes
+from recbole_ext.server.parsing import Body, parse
+from recbole_ext.server.refusal import refusal
 from recbole_ext.training.own_code import register_from
 from recbole_ext.version import VERSION
 
 TOKEN, SETTINGS = "RECBOLE_EXT_TOKEN", "RECBOLE_EXT_SERVER"
-# With two, one long request holds up no other. More only contend for Python's lock.
-_THREADS = 2
+# A small request gives up Python's lock hundreds of times. Beside a large one, it waits so long each time.
+_SECONDS_BETWEEN_SWITCHES = 0.0005
 _ABOUT = (
-    f"A body has at most {bodies.MOST_BYTES:,} bytes, {bodies.MOST_USERS:,} users or items to list for, and "
-    f"{bodies.MOST_ROWS:,} rows in a table. k is at most {bodies.MOST_K:,}, and a reply has at most "
-    f"{bodies.MOST_LISTED:,} rows."
+    f"A body has at most {limits.MOST_BYTES:,} bytes, {limits.MOST_USERS:,} users or items to list for, "
+    f"{limits.MOST_ROWS:,} rows in a table, and {limits.MOST_VALUES:,} values in where. k is at most "
+    f"{limits.MOST_K:,}, and a reply has at most {limits.MOST_LISTED:,} rows."
 )
 
 
 def from_environment() -> FastAPI:
     """Uvicorn calls this in each worker."""
     settings = json.loads(os.environ[SETTINGS])
+    sys.setswitchinterval(_SECONDS_BETWEEN_SWITCHES)
     if settings["workers"] > 1:
         register_from([Path(path) for path in settings["models_from"]])
         torch.set_num_threads(max(1, torch.get_num_threads() // settings["workers"]))
@@ -46,7 +46,6 @@ def from_environment() -> FastAPI:
 def create_app(current: CurrentModel, token: str | None) -> FastAPI:
     @asynccontextmanager
     async def following(app: FastAPI) -> AsyncIterator[None]:
-        to_thread.current_default_thread_limiter().total_tokens = _THREADS
         stopped = Event()
         Thread(target=current.follow, args=(stopped,), daemon=True).start()
         yield
@@ -56,78 +55,42 @@ def create_app(current: CurrentModel, token: str | None) -> FastAPI:
         title="recbole-ext", version=VERSION, description=_ABOUT, lifespan=following, redoc_url=None
     )
     app.add_middleware(Guard, token=token)
-    app.add_exception_handler(RecboleExtError, lambda _, error: _json({"detail": str(error)}, 400))
-    app.add_exception_handler(RequestValidationError, _refuse_body)
-    route: dict[str, Any] = {
-        "response_model": bodies.Rows,
-        "responses": {status: {"model": bodies.Refusal} for status in (400, 401, 413, 422)},
-        # This only lets the page of docs send the token, which `Guard` checks.
-        "dependencies": [Depends(HTTPBearer(auto_error=False))] if token else [],
-    }
+    app.add_exception_handler(RecboleExtError, lambda _, error: refusal(400, str(error)))
+    lanes = Lanes()
+
+    def add_route(name: str, kind: type[Body], plan: Callable[[Body, Recommender], answers.Job]) -> None:
+        """The page of docs describes it with the docstring of `plan`."""
+        schema = {"application/json": {"schema": kind.model_json_schema()}}
+
+        @app.post(
+            f"/{name}",
+            name=name,
+            description=plan.__doc__,
+            openapi_extra={"requestBody": {"required": True, "content": schema}},
+            response_model=bodies.Reply,
+            responses={status: {"model": bodies.Refusal} for status in (400, 401, 408, 413, 422, 503)},
+            # This only lets the page of docs send the token, which `Guard` checks.
+            dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
+        )
+        async def answer(request: Request) -> Response:
+            content = await request.body()
+
+            def read() -> answers.Job:
+                return plan(parse(content, request.headers.get("content-type", ""), kind), current.model)
+
+            # FastAPI would read even a large body in the event loop, and hold up every connection.
+            size = len(content) / limits.SMALL_BYTES
+            job = read() if size <= 1 else await lanes.of(size).run(read, request.is_disconnected)
+            lane = lanes.of(max(size, job.size))
+            reply = await lane.run(lambda: job.reply(current.model), request.is_disconnected)
+            return Response(reply, media_type="application/json")
 
     @app.get("/health")
     async def health() -> bodies.Health:
         """Which model is served, and since when."""
         return bodies.Health(status="ok", model=repr(current.model).strip("<>"), loaded_at=current.loaded_at)
 
-    @app.post("/recommend", **route)
-    def recommend(body: bodies.Recommend) -> Response:
-        """The best items for each of `users`, or for the newcomers in `history`."""
-        model, history = current.model, None if body.history is None else _frame(body.history)
-        if history is not None:
-            owners = [column for column in history if column_key(column) in wanted_names("user_id", None)]
-            count = max((history[column].nunique() for column in owners), default=1)
-        else:
-            count = len(model.users if body.users is None else listed_ids(body.users))
-        _check_size(count, body.k)
-        return _rows(model.recommend(**body.model_dump(exclude={"history"}), history=history))
-
-    @app.post("/similar", **route)
-    def similar(body: bodies.Similar) -> Response:
-        """The items most like each of `items`."""
-        _check_size(len(listed_ids(body.items)), body.k)
-        return _rows(current.model.similar_items(**dict(body)))
-
-    @app.post("/predict", **route)
-    def predict(body: bodies.Predict) -> Response:
-        """Each row of `frame`, with its `prediction`."""
-        frame = _frame(body.frame)
-        return _rows(frame.assign(prediction=current.model.predict(frame)) if body.frame else frame)
-
+    add_route("recommend", bodies.Recommend, answers.recommend)
+    add_route("similar", bodies.Similar, answers.similar)
+    add_route("predict", bodies.Predict, answers.predict)
     return app
-
-
-def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    """As objects, or one missing id would turn the others into floats."""
-    return pd.DataFrame(rows, dtype=object)
-
-
-def _check_size(lists: int, k: int) -> None:
-    if lists > bodies.MOST_USERS or lists * k > bodies.MOST_LISTED:
-        raise SettingError(
-            f"The request is for {lists:,} lists of {k:,}, but the limits are {bodies.MOST_USERS:,} lists "
-            f"and {bodies.MOST_LISTED:,} rows. Name fewer users, or lower k."
-        )
-
-
-def _rows(table: pd.DataFrame) -> Response:
-    # JSON has no NaN, and pandas would round the scores.
-    columns = {
-        name: [cell if cell == cell else None for cell in cells.tolist()] for name, cells in table.items()
-    }
-    return _json(
-        {"rows": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]}
-    )
-
-
-def _json(content: dict[str, Any], status: int = 200) -> Response:
-    return Response(json.dumps(content), status, media_type="application/json")
-
-
-def _refuse_body(request: Request, error: Exception) -> Response:
-    assert isinstance(error, RequestValidationError)
-    # Of a value's several allowed types, the one that it came nearest to says most.
-    problem = min(error.errors(), key=lambda each: each["type"].endswith("_type"))
-    if problem["type"] == "json_invalid" or len(problem["loc"]) < 2:
-        return _json({"detail": "The body must be a JSON object, sent as application/json."}, 422)
-    return _json({"detail": f"{problem['loc'][1]}: {problem['msg']}. /docs has the arguments."}, 422)

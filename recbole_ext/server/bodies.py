@@ -2,43 +2,89 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-MOST_BYTES = 2**20
-MOST_USERS, MOST_K, MOST_ROWS, MOST_LISTED = 1000, 1000, 10_000, 100_000
+from recbole_ext.server import limits
 
-Id = StrictStr | StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)]
+Rows = list[dict[str, Any]]
+
+
+def _check_cells(rows: Rows) -> Rows:
+    """Each key becomes a column of every row."""
+    columns = len({key for row in rows for key in row})
+    if columns > limits.MOST_KEYS or len(rows) * columns > limits.MOST_CELLS:
+        raise ValueError(
+            f"Its {len(rows):,} rows have {columns:,} different keys, but a table may have "
+            f"{limits.MOST_KEYS:,} columns and {limits.MOST_CELLS:,} cells. Give every row the same keys"
+        )
+    return rows
+
+
+def values_in(where: dict[str, Any] | None) -> list[Any]:
+    values = []
+    for wanted in (where or {}).values():
+        for given in wanted.values() if isinstance(wanted, dict) else [wanted]:
+            values += given if isinstance(given, list) else [given]
+    return values
+
+
+def _check_values(where: dict[str, Any]) -> dict[str, Any]:
+    """By hand, since pydantic would report each bad value once for each type that it might have had."""
+    values = values_in(where)
+    if len(values) > limits.MOST_VALUES:
+        raise ValueError(f"It has {len(values):,} values, but may have at most {limits.MOST_VALUES:,}")
+    if not all(isinstance(value, str | int | float) for value in values):
+        raise ValueError("A value must be a text, a number, true or false")
+    if any(len(str(value)) > limits.LONGEST_TEXT for value in values):
+        raise ValueError(f"A value may have at most {limits.LONGEST_TEXT:,} characters")
+    return where
+
+
+Text = Annotated[str, Field(max_length=limits.LONGEST_TEXT)]
+Id = Text | int | float
+Cell = Annotated[str, Field(max_length=limits.LONGEST_CELL)] | int | float | bool | None
 Frame = Annotated[
-    list[dict[str, Id | StrictBool | None]], Field(max_length=MOST_ROWS, description="A table, row by row.")
+    list[dict[str, Cell]],
+    Field(max_length=limits.MOST_ROWS, fail_fast=True, description="A table, row by row."),
+    AfterValidator(_check_cells),
 ]
-Ids = Annotated[list[Id], Field(max_length=MOST_USERS)]
+Ids = Annotated[list[Id], Field(max_length=limits.MOST_USERS, fail_fast=True)]
+ManyIds = Annotated[list[Id], Field(max_length=limits.MOST_IDS, fail_fast=True)]
+Option = Text | int | bool | Ids | None
+Where = Annotated[dict[str, Any], Field(max_length=limits.MOST_CONDITIONS), AfterValidator(_check_values)]
 
 
 class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class _ForLists(_Body):
-    k: Annotated[StrictInt, Field(ge=1, le=MOST_K)] = 10
-    exclude: list[Id] | Id | None = Field(None, description="Items to leave out.")
-    where: dict[str, list[Id | StrictBool] | Id | StrictBool] | None = Field(
+class ForLists(_Body):
+    k: Annotated[int, Field(ge=1, le=limits.MOST_K)] = 10
+    exclude: ManyIds | Id | None = Field(None, description="Items to leave out.")
+    where: Where | None = Field(
         None,
-        description="For columns of the item table, the values to keep.",
-        examples=[{"genre": ["Drama"]}],
+        description="For columns of the item table: a value, a list of values, or values under the signs "
+        "=, !=, <, <=, > and >=.",
+        examples=[{"genre": ["Drama"], "price": {">=": 10, "<": 20}}],
     )
 
 
-class Recommend(_ForLists):
+class Recommend(ForLists):
     users: Ids | Id | None = Field(None, examples=[["196"]])
     history: Frame | None = None
-    items: list[Id] | Id | None = Field(None, description="The only items that may be listed.")
-    exclude_seen: StrictBool | None = None
-    as_tested: StrictBool = False
+    history_options: dict[str, Option] | None = Field(
+        None,
+        description="How to read `history`: the options of `convert`.",
+        examples=[{"time_format": "%d/%m/%Y"}],
+    )
+    items: ManyIds | Id | None = Field(None, description="The only items that may be listed.")
+    exclude_seen: bool | None = None
+    as_tested: bool = False
     by: Literal["relevance", "rating"] = "relevance"
     unknown: Literal["error", "skip", "popular"] = "error"
 
 
-class Similar(_ForLists):
+class Similar(ForLists):
     items: Ids | Id
     unknown: Literal["error", "skip"] = "error"
 
@@ -47,8 +93,9 @@ class Predict(_Body):
     frame: Frame
 
 
-class Rows(BaseModel):
-    rows: list[dict[str, Any]]
+class Reply(BaseModel):
+    rows: Rows
+    warnings: list[str] = Field([], description="Present only if the request caused any.")
 
 
 class Refusal(BaseModel):

@@ -1,6 +1,5 @@
 """Checkpoints that survive faults, for every model."""
 
-import shlex
 from copy import copy
 from pathlib import Path
 from pickle import UnpicklingError
@@ -8,10 +7,11 @@ from typing import Any
 
 import torch
 
-from recbole_ext import distributed
+from recbole_ext.common import distributed
+from recbole_ext.common.errors import DataError, SettingError, TrainingError
+from recbole_ext.common.files import replacing
 from recbole_ext.data.datasets.fingerprint import check_same_data, check_same_ids
-from recbole_ext.errors import DataError, SettingError, TrainingError
-from recbole_ext.files import replacing
+from recbole_ext.data.sources import shell
 
 from recbole.config import Config
 from recbole.trainer import Trainer
@@ -24,7 +24,7 @@ class SafeTrainer(Trainer):
         try:
             return super().fit(*args, **kwargs)
         except KeyboardInterrupt as interrupt:
-            flag = shlex.quote(f"--resume={self.saved_model_file}")
+            flag = shell.quote(f"--resume={self.saved_model_file}")
             advice = f"To go on from the best epoch, give the same command with {flag}"
             interrupt.add_note(advice if Path(self.saved_model_file).is_file() else "No epoch was saved yet.")
             raise
@@ -75,7 +75,7 @@ class SafeTrainer(Trainer):
                 super()._save_checkpoint(epoch, False, saved_model_file=str(draft))
         except (OSError, RuntimeError) as error:
             # PyTorch reports a failed write as a RuntimeError.
-            kept = " The previous one is whole: go on from it with --resume." * path.is_file()
+            kept = " The previous one is whole: go on from it with --resume." if path.is_file() else ""
             why = f"{error}." if isinstance(error, OSError) else "Is the disk full?"
             raise OSError(f"Cannot write the checkpoint {path}. {why}{kept}") from error
         finally:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -12,13 +12,19 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from recbole_ext.errors import DataError
-from recbole_ext.files import settle
+from recbole_ext.common.errors import DataError
+from recbole_ext.common.files import locked, settle
+from recbole_ext.data.datasets.stored import tensors_under
+from recbole_ext.models.blend.stored import with_links_in_the_mix
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 5
 
 MANIFEST, _TENSORS = "model.json", "tensors-{}.safetensors"
 FILES = (MANIFEST, _TENSORS.format("*"))
+# Before the names of the tensors that hold what `update` was given.
+JOURNAL = "journal."
+WEIGHTS = "weights."
+_LOCK = ".recbole-ext-model-lock"
 _COPY_AGAIN = "Copy the whole folder again."
 
 
@@ -85,7 +91,28 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Contents:
             "answers. Restore the file, or train again with the settings that you want."
         )
     # A copy, since the file would stay mapped, and a later save removes it.
-    return Contents(migrated(manifest), {name: tensor.clone() for name, tensor in load_file(path).items()})
+    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    return current(manifest, tensors, (folder / MANIFEST).stat().st_mtime)
+
+
+def manifest_of(folder: Path) -> dict[str, Any] | None:
+    """Without reading the tensors. None if the folder has no model, or a damaged one with no updates."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return migrated(json.loads((folder / MANIFEST).read_bytes()), 0)
+    for path in folder.glob(_TENSORS.format("*")):
+        with suppress(OSError, SafetensorError), safe_open(path, "pt") as tensors:
+            if JOURNAL + "events" in tensors.keys():  # noqa: SIM118
+                raise DataError(
+                    f"{folder / MANIFEST} is missing or damaged, and {path.name} holds updates that would be "
+                    "lost. Restore the file, or remove the folder."
+                )
+    return None
+
+
+def changing(folder: Path) -> AbstractContextManager[None]:
+    """Whoever replaces the model in `folder` holds this from reading the old one to writing the new one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return locked(folder / _LOCK)
 
 
 def check_version(manifest: dict[str, Any], origin: object) -> None:
@@ -96,9 +123,17 @@ def check_version(manifest: dict[str, Any], origin: object) -> None:
         )
 
 
-def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
+def current(manifest: dict[str, Any], tensors: dict[str, Tensor], written_at: float) -> Contents:
+    if manifest["format_version"] < 5 and not manifest.get("form"):
+        weights = with_links_in_the_mix(tensors_under(WEIGHTS, tensors), manifest["config"])
+        others = {name: tensor for name, tensor in tensors.items() if not name.startswith(WEIGHTS)}
+        tensors = others | {WEIGHTS + name: tensor for name, tensor in weights.items()}
+    return Contents(migrated(manifest, written_at), tensors)
+
+
+def migrated(manifest: dict[str, Any], written_at: float) -> dict[str, Any]:
     """With the keys of the current format. It keeps its version, by which it answers as it did."""
-    manifest.pop("tensors", None)
+    name = manifest.pop("tensors", {}).get("sha256", "")[:16]
     if manifest["format_version"] == 1:
         manifest["data"] |= {"tests_new_items": False, "only_ranks": False, "has_ratings": True}
         manifest |= {"is_own_class": False, "other_parameters": {}}
@@ -109,6 +144,10 @@ def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
         manifest |= {"form": None, "origin": "run", "best_epoch": None}
         manifest["data"] |= {"item_table": None, "added_items": [], "updated_columns": []}
         manifest["data"]["trained_users"] = len(manifest["data"]["users"])
+    if "updates" not in manifest:
+        is_updated = manifest["origin"] == "update" or manifest["data"]["updated_columns"]
+        manifest |= {"updates": [name or uuid4().hex[:16]] if is_updated else [], "training": ""}
+        manifest["updated_at"] = written_at
     return manifest
 
 

@@ -10,11 +10,11 @@ from uuid import uuid4
 
 import cloudpickle
 
-from recbole_ext.errors import RecboleExtError, SettingError
+from recbole_ext.common.errors import RecboleExtError, SettingError
+from recbole_ext.config.source_code import SourceCode, is_installed
 from recbole_ext.models import registry as models
 from recbole_ext.protocols import registry as protocols
 from recbole_ext.protocols.own import Protocol
-from recbole_ext.source_code import Source, is_installed
 
 from recbole.model.abstract_recommender import AbstractRecommender
 
@@ -63,7 +63,7 @@ def _import(path: Path) -> ModuleType:
     # A file named like a library, such as random.py, must not take its place.
     other = getattr(PathFinder.find_spec(path.stem), "origin", None)
     is_library = path.stem in sys.stdlib_module_names or bool(other and is_installed(other))
-    module = ModuleType("own_" * is_library + path.stem.replace(".", "_"))
+    module = ModuleType(("own_" if is_library else "") + path.stem.replace(".", "_"))
     module.__file__, sys.modules[module.__name__] = str(path.absolute()), module
     # As for a script, the files beside it can be imported.
     if (folder := str(path.absolute().parent)) not in sys.path:
@@ -72,21 +72,15 @@ def _import(path: Path) -> ModuleType:
         exec(compile(source, module.__file__, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         del sys.modules[module.__name__]
-        lines = [
-            step.lineno
-            for step in traceback.extract_tb(error.__traceback__)
-            if step.filename == module.__file__
-        ]
+        steps = traceback.extract_tb(error.__traceback__)
+        lines = [step.lineno for step in steps if step.filename == module.__file__]
         line = lines[-1] if lines else getattr(error, "lineno", None)
-        where, cause = (
-            f"{path}, line {line}" if line else path,
-            " ".join(str(getattr(error, "msg", error)).split()),
-        )
+        where = f"{path}, line {line}" if line else path
+        cause = " ".join(str(getattr(error, "msg", error)).split())
         if isinstance(error, RecboleExtError):
             raise SettingError(f"{where}: {cause}") from None
-        remedy = (
-            "Install what it needs, or correct the name" if isinstance(error, ImportError) else "Correct it"
-        )
+        is_missing = isinstance(error, ImportError)
+        remedy = "Install what it needs, or correct the name" if is_missing else "Correct it"
         raise SettingError(
             f"{where} fails on import with {type(error).__name__}: {cause[:200].rstrip('.')}. {remedy}."
         ) from None
@@ -100,7 +94,7 @@ class PackedClasses:
         classes = list(classes)
         by_value = {
             module
-            for name, module in Source(*classes).modules.items()
+            for name, module in SourceCode(*classes).modules.items()
             if name not in cloudpickle.list_registry_pickle_by_value()
             and not is_installed(getattr(module, "__file__", None) or "")
         }

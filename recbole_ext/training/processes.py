@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
-from recbole_ext import errors
+from recbole_ext.common import errors
 from recbole_ext.models.registry import OWN_MODELS
 from recbole_ext.protocols.registry import OWN_PROTOCOLS
 from recbole_ext.training.own_code import PackedClasses

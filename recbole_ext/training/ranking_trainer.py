@@ -8,18 +8,25 @@ from torch.nn.functional import pad
 
 from recbole_ext.data.loaders.next_item import CANDIDATES
 from recbole_ext.data.loaders.ranking import RankingLoader
-from recbole_ext.models.listing import Listing
+from recbole_ext.training.list_metrics import LIST_METRICS, CandidateCollector, largest_score
 from recbole_ext.training.repeatable_trainer import RepeatableTrainer
 
+from recbole.config import Config
 from recbole.data.interaction import Interaction
 
 
 class RankingTrainer(RepeatableTrainer):
+    def __init__(self, config: Config, model: torch.nn.Module) -> None:
+        super().__init__(config, model)
+        if config["protocol"]:
+            self.eval_collector = CandidateCollector(config)
+            for name in LIST_METRICS.keys() & self.evaluator.metric_class.keys():
+                self.evaluator.metric_class[name] = LIST_METRICS[name](config)
+
     def evaluate(self, eval_data: Any, *args: Any, **kwargs: Any) -> dict[str, float] | None:
         if isinstance(eval_data, RankingLoader) and self.eval_collector.register.need("data.num_items"):
-            # Coverage is of the candidates, whatever an item file adds. RecBole counts the padding too.
-            candidates = int((~eval_data.outside_catalogue).sum())
-            self.eval_collector.data_struct.set("data.num_items", candidates + 1)
+            # Coverage is of the candidates, without the padding item and whatever an item file adds.
+            self.eval_collector.data_struct.set("data.num_items", int((~eval_data.outside_catalogue).sum()))
         return super().evaluate(eval_data, *args, **kwargs)
 
     def _full_sort_batch_eval(self, batched_data: Any) -> tuple[Interaction, Tensor, Tensor, Tensor]:
@@ -29,14 +36,12 @@ class RankingTrainer(RepeatableTrainer):
         rows, excluded, row, targets = batched_data
         if CANDIDATES in rows:
             scores = self.model.score_candidates(rows.to(self.device), rows[CANDIDATES].to(self.device))
-        elif isinstance(self.model, Listing) and self.model.has_lists:
-            scores = self.model.relevance(rows.to(self.device))
         else:
             _, scores, _, _ = super()._full_sort_batch_eval((rows, None, row, targets))
         if scores.amax().isnan():
             raise self.diverged("Some scores are NaN")
         # Candidates stay above the excluded items, and leave room for a tie to be broken.
-        limit = torch.finfo(scores.dtype).max / 2
+        limit = largest_score(scores)
         scores.clamp_(-limit, limit).masked_fill_(excluded.to(scores.device), -torch.inf)
         # Lowered by the least possible amount, the target loses every tie.
         own = scores[row, targets]

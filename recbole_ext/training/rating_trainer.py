@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 
-from recbole_ext import distributed
+from recbole_ext.common.errors import SettingError
 from recbole_ext.data.loaders.rating import RatingEvalLoader
-from recbole_ext.errors import SettingError
-from recbole_ext.models.listing import Listing
+from recbole_ext.models.blend.added import Blended
 from recbole_ext.models.rating_model import RatingBase, SolvedRatingModel
 from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.training.ranking_trainer import RankingTrainer
@@ -30,46 +29,26 @@ class RatingTrainer(RankingTrainer):
 
     def __init__(self, config: Config, model: torch.nn.Module) -> None:
         super().__init__(config, model)
-        self._lists = model.lists if isinstance(model, Listing) else None
         self._has_ratings = getattr(model, "has_ratings", True)
         if getattr(model, "is_solved_at_once", False) or not self._has_ratings:
             self.epochs, self.eval_step = 1, 1
-        # Lists that are solved at once are the same in every epoch, so the error of the ratings picks one.
-        self._picks_by_error = (
-            self._lists is not None
-            and self._has_ratings
-            and is_of_rankings(self.valid_metric.partition("@")[0])
-        )
-        if self._picks_by_error:
+        # A predicted rating has little part in a blend's lists, so the error of the ratings picks the epoch.
+        only_rates = isinstance(model, Blended) and model.only_rates and self._has_ratings
+        self.picks_by_error = only_rates and is_of_rankings(self.valid_metric.partition("@")[0])
+        if self.picks_by_error:
             self.valid_metric, self.valid_metric_bigger = "rmse", False
             self.evaluator.metric_class["rmse"] = RMSE(config)
             self.best_valid_score = self.best_valid_score if self.start_epoch else math.inf
 
-    def fit(
-        self,
-        train_data: Any,
-        valid_data: Any = None,
-        verbose: bool = True,
-        saved: bool = True,
-        show_progress: bool = False,
-        callback_fn: Any = None,
-    ) -> Any:
+    def fit(self, train_data: Any, valid_data: Any = None, *args: Any, **kwargs: Any) -> Any:
         self._valid_data = valid_data
-        each_epoch = None if self._picks_by_error else callback_fn
-        score, result = super().fit(train_data, valid_data, verbose, saved, show_progress, each_epoch)
-        if result and (self._picks_by_error or len(self._metrics_by_kind()) > 1):
+        score, result = super().fit(train_data, valid_data, *args, **kwargs)
+        # A blend is validated once it is fitted.
+        if result and len(self._metrics_by_kind()) > 1 and not isinstance(self.model, Blended):
             self.best_valid_result = result = self.evaluate(valid_data, load_best_model=False)
-        if result and self._picks_by_error:
-            score = result[self.config["valid_metric"].lower()]
-            if callback_fn:
-                callback_fn(0, score)
         return score, result
 
     def _passes(self, train_data: Any, epoch: int, loss: Any, show_progress: bool) -> Any:
-        if self._lists is not None and not self._lists.is_solved:
-            self.model.solve_lists()
-            # Rounding may differ between machines, and with it which links are kept.
-            self._lists.arrays = distributed.broadcast(self._lists.arrays)
         if not self._has_ratings:
             return 0.0
         if isinstance(self.model, SolvedRatingModel):
@@ -106,7 +85,7 @@ class RatingTrainer(RankingTrainer):
     def _metrics_by_kind(self) -> dict[EvaluatorType, list[str]]:
         kinds: dict[EvaluatorType, list[str]] = {}
         for metric in map(
-            str.lower, ["rmse"] if self._only_kind and self._picks_by_error else self.config["metrics"]
+            str.lower, ["rmse"] if self._only_kind and self.picks_by_error else self.config["metrics"]
         ):
             kinds.setdefault(metric_types[metric], []).append(metric)
         return kinds

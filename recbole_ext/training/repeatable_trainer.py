@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from recbole_ext import distributed
-from recbole_ext.data.rows import is_sequential
+from recbole_ext.common import distributed
+from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.layers.row_steps import step_by_rows
 from recbole_ext.models.base import Model, frozen
 from recbole_ext.training.checkpoints import SafeTrainer
@@ -46,8 +46,8 @@ class RepeatableTrainer(SafeTrainer):
     ) -> tuple[float, dict[str, float] | None]:
         """As RecBole's, and the model is left with the weights of its best epoch."""
         if self.start_epoch and valid_data and self.eval_step > 0:
-            # A checkpoint has the best score, but not the other metrics.
-            self.best_valid_result = self._valid_epoch(valid_data)[1]
+            # A checkpoint has only the best score, and an earlier release's may be of links too.
+            self.best_valid_score, self.best_valid_result = self._valid_epoch(valid_data)
             self._remember_best()
 
         def after_validation(epoch: int, score: float) -> None:
@@ -78,9 +78,8 @@ class RepeatableTrainer(SafeTrainer):
     def _passes(self, train_data: Any, epoch: int, loss: Any, show_progress: bool) -> Any:
         """An epoch's work: a pass of gradient steps for each of the model's stages."""
         ours, losses = isinstance(self.model, Model), []
-        for batches, own in (
-            self.model.stages(epoch, train_data, self.optimizer) if ours else [(train_data, None)]
-        ):
+        stages = self.model.stages(epoch, train_data, self.optimizer) if ours else [(train_data, None)]
+        for batches, own in stages:
             stage_loss = loss or own
             if distributed.is_distributed(self.config):
                 stage_loss = shared(stage_loss or self.model.calculate_loss, self.model)
@@ -110,19 +109,15 @@ class RepeatableTrainer(SafeTrainer):
             if load_best_model and not model_file and distributed.is_distributed(self.config):
                 self._load_from_first_process()
                 load_best_model = False
+            scores = super().evaluate(eval_data, load_best_model, model_file, show_progress)
             # Each process scores every row. The first one's figures decide for all.
-            scores = distributed.broadcast(
-                super().evaluate(eval_data, load_best_model, model_file, show_progress)
-            )
+            scores = distributed.broadcast(scores)
         return {metric: float(score) for metric, score in scores.items()}
 
     def _load_from_first_process(self) -> None:
         """The others may be on machines that lack the file."""
-        saved = (
-            torch.load(self.saved_model_file, "cpu", weights_only=False)
-            if distributed.is_main_process(self.config)
-            else {}
-        )
+        is_first = distributed.is_main_process(self.config)
+        saved = torch.load(self.saved_model_file, "cpu", weights_only=False) if is_first else {}
         weights, others = distributed.broadcast((saved.get("state_dict"), saved.get("other_parameter")))
         self.model.load_state_dict(weights)
         self.model.load_other_parameter(others)

@@ -10,9 +10,10 @@ from typing import Any
 import pandas as pd
 import torch
 
+from recbole_ext.common.json_values import jsonable
 from recbole_ext.data.loaders.next_item import CANDIDATES
 from recbole_ext.data.loaders.ranking import RankingLoader
-from recbole_ext.json_values import jsonable
+from recbole_ext.models.blend.choice import label_of
 from recbole_ext.training import user_scores
 from recbole_ext.version import VERSION
 
@@ -56,9 +57,8 @@ class ScoredRows:
         """The tables by the names of their files."""
         tables, test = {}, self._test._dataset
         for name, batches in self.tables.items():
-            tables[name] = table = pd.DataFrame(
-                {key: torch.cat([batch[key] for batch in batches]).numpy() for key in batches[0]}
-            )
+            columns = {key: torch.cat([batch[key] for batch in batches]).numpy() for key in batches[0]}
+            tables[name] = table = pd.DataFrame(columns)
             table["user_id"] = test.id2token(test.uid_field, table["user_id"].to_numpy())
             table["item_id"] = test.id2token(test.iid_field, table["item_id"].to_numpy())
             if REPEAT in table and not table[REPEAT].any():
@@ -70,15 +70,12 @@ class ScoredRows:
         if not any(batch[REPEAT].any() for batch in self.tables.get("ranks.tsv", ()) if REPEAT in batch):
             return {}
         of_ranks = [metric for metric in metrics if user_scores.table_for(metric) == "ranks"]
-        places = self.config["metric_decimal_place"]
-        return {
-            KINDS_OF_TARGET[is_repeat]: {"rows": len(rows)}
-            | {
-                metric: round(user_scores.score(user_scores.totals(rows, metric), metric), places)
-                for metric in of_ranks
-            }
-            for is_repeat, rows in self.with_ids()["ranks.tsv"].groupby(REPEAT)
-        }
+        places, found = self.config["metric_decimal_place"], dict[str, dict[str, float]]()
+        for is_repeat, rows in self.with_ids()["ranks.tsv"].groupby(REPEAT):
+            scores = found.setdefault(KINDS_OF_TARGET[is_repeat], {"rows": len(rows)})
+            for metric in of_ranks:
+                scores[metric] = round(user_scores.score(user_scores.totals(rows, metric), metric), places)
+        return found
 
     def write(self, folder: Path) -> None:
         for name, table in self.with_ids().items():
@@ -88,7 +85,9 @@ class ScoredRows:
 def write_summary(folder: Path, config: Config, **facts: Any) -> None:
     summary = {
         "format_version": FORMAT_VERSION,
-        **{key: config[key] for key in ("model", "dataset", "protocol", "seed")},
+        "model": config["model"],
+        "label": label_of(config),
+        **{key: config[key] for key in ("dataset", "protocol", "seed")},
         **facts,
         "config": config.final_config_dict,
         "versions": {

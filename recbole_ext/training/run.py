@@ -1,18 +1,22 @@
 """One run of any model: prepare, fit, evaluate, save."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
 
-from recbole_ext import distributed
+from recbole_ext.common import distributed
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.files import filling, make_writable
+from recbole_ext.config.source_code import settings_read_by
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
-from recbole_ext.errors import SettingError
-from recbole_ext.files import filling, make_writable
-from recbole_ext.source_code import settings_read_by
+from recbole_ext.models.base import SCORING, Scoring
+from recbole_ext.models.blend.choice import label_of
 from recbole_ext.training import model_folder, saved_model
+from recbole_ext.training.journal import Journal
+from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY, TABLES, ScoredRows, write_summary
 
 from recbole.config import Config
@@ -57,6 +61,15 @@ class Run:
         return [None if loader is None else loader._dataset for loader in (self.train, self.valid, self.test)]
 
     @property
+    def label(self) -> str:
+        return label_of(self.config)
+
+    @property
+    def test_alone(self) -> dict[str, float] | None:
+        """With a blend, the test's rankings by the model alone."""
+        return getattr(self.trainer, "result_alone", None)
+
+    @property
     def folder(self) -> Path | None:
         """Where this process writes the run's files, if it does."""
         writes = self.config["results_dir"] and distributed.is_main_process(self.config)
@@ -73,10 +86,12 @@ class Run:
 
         if self.folder:
             make_writable(self.folder, "results_dir")
+            self._replaces_updates(self.folder)
         trainer = self.trainer
-        with watching(
-            trainer, "_train_epoch" if hasattr(trainer, "_train_epoch") else "_train_at_once", timed
-        ):
+        with ExitStack() as stack:
+            for name in ("_train_epoch", "_train_at_once", "fit_blend"):
+                if hasattr(trainer, name):
+                    stack.enter_context(watching(trainer, name, timed))
             # The class's method, because the trainer's own may be one that leads back here.
             score, self.valid_result = type(trainer).fit(trainer, self.train, self.valid, *args, **kwargs)
         return score, self.valid_result
@@ -86,7 +101,8 @@ class Run:
         self.scored = ScoredRows(self.config, self.test)
 
         def keep(collect: Callable[..., None], *batch: Any) -> None:
-            if (self.folder or self.config["protocol"]) and self.config["single_spec"]:
+            is_wanted = (self.folder or self.config["protocol"]) and self.config["single_spec"]
+            if is_wanted and SCORING.get() is not Scoring.ALONE:
                 self.scored.keep(*batch)
             collect(*batch)
 
@@ -108,6 +124,8 @@ class Run:
             "valid": self.valid_result,
             "test": self.test_result,
         }
+        if getattr(self.model, "has_network", False):
+            facts |= {"test_alone": self.test_alone, "blend_weights": self.model.added_blend.weights}
         facts |= {"epochs_run": self.epochs_run(), "best_epoch": self._best_epoch()}
         facts["train_seconds"] = round(self.train_seconds, 3)
         if by_repeat := self.scored.by_repeat(self.test_result or ()):
@@ -115,11 +133,34 @@ class Run:
         if getattr(test := self.parts[-1], "protocol", None) and test.protocol.ranks_only_known_users:
             facts["unranked_users"] = len(test.users_with_no_history())
         contents = saved_model.contents_of(self.model, self.config, self.parts, best_epoch=self._best_epoch())
-        with replacing_results(folder) as draft:
-            write_summary(draft, self.config, **facts)
-            self.scored.write(draft)
-            if contents:
-                model_folder.write(draft / "model", contents)
+        has_model = (folder / "model" / model_folder.MANIFEST).is_file()
+        with model_folder.changing(folder / "model") if has_model else nullcontext():
+            if self._replaces_updates(folder):
+                contents = self._with_updates(folder / "model", contents)
+            with replacing_results(folder) as draft:
+                write_summary(draft, self.config, **facts)
+                self.scored.write(draft)
+                if contents:
+                    model_folder.write(draft / "model", contents)
+
+    def _replaces_updates(self, folder: Path) -> bool:
+        earlier = model_folder.manifest_of(folder / "model")
+        if earlier and earlier["updates"] and earlier["config"]["dataset"] != self.config["dataset"]:
+            raise SettingError(
+                f"{folder / 'model'} holds updates of the data set {earlier['config']['dataset']}, which "
+                "this run would lose. Choose another results_dir, or remove that folder."
+            )
+        return bool(earlier and earlier["updates"])
+
+    def _with_updates(self, folder: Path, contents: Contents | None) -> Contents:
+        """They are kept but not applied, since the run's scores must be its model's."""
+        if contents is None:
+            raise SettingError(f"The updates in {folder} would be lost. Choose another results_dir.")
+        self.trainer.logger.warning(
+            f"The new model in {folder} does not know the updates of the one before it. They are kept for "
+            "the next refit."
+        )
+        return Journal.of(model_folder.read(folder)).stored_in(contents)
 
     def _best_epoch(self) -> int:
         """How many epochs the weights that validation chose were trained for."""

@@ -1,39 +1,46 @@
 """From a trained model to the contents of its folder, and back."""
 
 import json
+from contextlib import nullcontext
+from copy import copy
+from hashlib import sha256
 from logging import getLogger
 from pathlib import Path
 from threading import Lock
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.common.errors import DataError, RecboleExtError, SettingError
+from recbole_ext.common.json_values import jsonable
 from recbole_ext.data.datasets.snapshot import snapshot
-from recbole_ext.data.datasets.stored import PART, TEST, StoredDataset, tensors_under
-from recbole_ext.errors import DataError, RecboleExtError, SettingError
-from recbole_ext.json_values import jsonable
-from recbole_ext.lists.history import HistoryLists
+from recbole_ext.data.datasets.stored import StoredDataset, tensors_under
 from recbole_ext.models import condensed, properties, registry
-from recbole_ext.models.base import Model, freeze, frozen
+from recbole_ext.models.base import Model, Scoring, freeze, frozen, scoring
+from recbole_ext.models.blend.choice import label_of
+from recbole_ext.models.blend.stored import MIX
 from recbole_ext.models.recbole_serving import RecBoleScorer, scorer_for
-from recbole_ext.training import model_folder
-from recbole_ext.training.model_folder import FORMAT_VERSION, Contents, failing_as
+from recbole_ext.models.serving import Scorer
+from recbole_ext.ranking.mix import Mix
+from recbole_ext.training import answers, model_folder
+from recbole_ext.training.model_folder import FORMAT_VERSION, WEIGHTS, Contents, failing_as
 from recbole_ext.version import VERSION
 
 from recbole.config import Config
 from recbole.utils import get_model
 
-WEIGHTS, TRAINED = "weights.", "trained."
+TRAINED = "trained."
 _TENSOR, _ARRAY = "other_tensors.", "other_arrays."
-_ROWS_CHECKED = 64
 # With these, RecBole's constructors would open a pickle.
 _NO_PRETRAINING = {"use_pretrain": False, "pre_model_path": None}
 # Two constructors at once would give back each other's random state.
 _BUILDING = Lock()
 
 
+@scoring(Scoring.ALONE)
 def contents_of(model: Any, config: Config, parts: list[Any], **about: Any) -> Contents | None:
     """None, and a warning, if the model could not be built again from them. `about` joins the manifest."""
     is_own = not registry.is_built_in(config.model_class)
@@ -41,7 +48,13 @@ def contents_of(model: Any, config: Config, parts: list[Any], **about: Any) -> C
         return _contents(model, config, parts, about)
     try:
         contents = _contents(model, config, parts, about)
-        _check_restored(model, config, contents)
+        with torch.backends.cudnn.flags(enabled=False) if config["device"].type == "cuda" else nullcontext():
+            # cuDNN multiplies in TF32, which is too coarse to agree with the CPU.
+            restored = _check_restored(model, config, contents)
+        if is_own:
+            contents.tensors.update(answers.answers_of(restored))
+            if not answers.are_as_stored(restored, contents):
+                raise DataError("its lists change from one call to the next")
     except Exception as error:  # Its constructor may need anything of the run.
         cause = str(error) if isinstance(error, RecboleExtError) else repr(error)
         remedy = (
@@ -64,6 +77,8 @@ def _contents(model: Any, config: Config, parts: list[Any], about: dict[str, Any
     is_foreign = is_own or not (short or isinstance(model, Model))
     facts, tensors = snapshot(parts, is_foreign or bool(getattr(model, "field_names", None)))
     tensors |= weights_of(short or model)
+    if hasattr(model, "added_blend"):
+        tensors |= model.added_blend.state_dict(prefix=WEIGHTS + MIX)
     if isinstance(model, Model):
         with frozen(model.eval()):
             tensors |= {WEIGHTS + name: tensor for name, tensor in model.served_weights().items()}
@@ -81,6 +96,7 @@ def _contents(model: Any, config: Config, parts: list[Any], about: dict[str, Any
     manifest = {
         "format_version": FORMAT_VERSION,
         "written_by": VERSION,
+        "label": label_of(config),
         "config": jsonable(config.final_config_dict),
         "data": jsonable(facts) if is_foreign else facts,
         "model": model.stored_facts() if isinstance(model, Model) else {},
@@ -88,16 +104,28 @@ def _contents(model: Any, config: Config, parts: list[Any], about: dict[str, Any
         "form": short and type(short).__name__,
         "other_parameters": others,
         "origin": "run",
+        "updates": [],
         "best_epoch": None,
     }
-    return apart(Contents(manifest | about, tensors))
+    contents = clone_contiguous(Contents(manifest | about, tensors))
+    return Contents(contents.manifest | {"training": _name_of_training(contents)}, contents.tensors)
+
+
+def _name_of_training(contents: Contents) -> str:
+    """Updates keep it, so it tells whether two models come from one training."""
+    sums = [
+        crc32(tensor.view(-1).view(torch.uint8).numpy().data)
+        for tensor in contents.tensors.values()
+        if tensor.numel()
+    ]
+    return sha256(json.dumps([contents.manifest, sums]).encode()).hexdigest()[:16]
 
 
 def weights_of(model: torch.nn.Module) -> dict[str, Tensor]:
     return {WEIGHTS + name: tensor for name, tensor in model.state_dict().items()}
 
 
-def apart(contents: Contents) -> Contents:
+def clone_contiguous(contents: Contents) -> Contents:
     """With tensors that share no memory, as safetensors wants them."""
     layout = torch.contiguous_format
     tensors = {
@@ -121,27 +149,19 @@ def _loose_tables(name: str, layer: torch.nn.Module) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def _check_restored(model: Any, config: Config, contents: Contents) -> None:
+def _check_restored(model: Any, config: Config, contents: Contents) -> Scorer:
     is_own = contents.manifest["is_own_class"]
     if is_own and registry.OWN_MODELS.get(config["model"]) is not config.model_class:
         raise SettingError("its name belongs to another class")
     restored, data = build(Contents(json.loads(json.dumps(contents.manifest)), contents.tensors))
-    is_tested = data.events[PART] == TEST
-    # A refit has no test rows.
-    events = (
-        is_tested.nonzero().squeeze(1) if is_tested.any() else data.starts[1:][data.starts.diff() > 0] - 1
-    )
-    events, scorer = events[:_ROWS_CHECKED], scorer_for(restored, data)
-    rows = scorer.rows(data.events[data.uid_field][events], events, True)
-    rows[data.iid_field] = data.events[data.iid_field][events]
-    answers = scorer.predict(rows)
-    original = _OnItsDevice(model.eval(), config["device"])
-    if isinstance(model, Model):
-        scorer.model = original
-    else:
-        scorer = RecBoleScorer(original, data)
-    if not torch.allclose(answers.float(), scorer.predict(rows).float(), rtol=1e-2, atol=1e-3):
+    rebuilt = scorer_for(restored, data, with_blend=False)
+    rows = answers.rows_to_ask(rebuilt)
+    scores, original = rebuilt.predict(rows), _OnItsDevice(model.eval(), config["device"])
+    trained = copy(rebuilt) if isinstance(model, Model) else RecBoleScorer(original, data)
+    trained.model = original
+    if not torch.allclose(scores.float(), trained.predict(rows).float(), rtol=1e-2, atol=1e-3):
         raise DataError("it gave other scores")
+    return scorer_for(restored, data)
 
 
 class _OnItsDevice:
@@ -203,12 +223,11 @@ def build(contents: Contents, grows: bool = False) -> tuple[Any, StoredDataset]:
         else:
             model = config.model_class(config, dataset if is_ours else dataset.of_trained_users())
     del dataset.weights
+    if f"{MIX}model_weight" in weights:
+        model.added_blend = Mix()
     model.load_state_dict(_padded(weights, model) if grows else weights)
     if not manifest["form"]:
         _load_others(model, contents)
-    for part in model.modules():
-        if isinstance(part, HistoryLists):
-            part.is_served = True
     freeze(model)
     return model.eval().requires_grad_(False), dataset
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recbole_ext import distributed
+from recbole_ext.common import distributed
 from recbole_ext.models.base import Model
 
 from recbole.data.interaction import Interaction
@@ -33,9 +33,8 @@ def shared(loss_of: Callable[[Interaction], Any], model: Any) -> Callable[[Inter
             value = weight * (sum(losses) if isinstance(losses, tuple) else losses)
             if value.requires_grad:
                 gradients = torch.autograd.grad(value, parameters, allow_unused=True)
-        return _WithGradients.apply(
-            distributed.all_reduce(value), _summed(gradients, parameters), *parameters
-        )
+        value = distributed.all_reduce(value)
+        return _WithGradients.apply(value, _summed(gradients, parameters), *parameters)
 
     return loss
 
@@ -52,9 +51,8 @@ def _summed(gradients: list[Tensor | None], parameters: list[Tensor]) -> list[Te
         for number, part in zip(dense, flat.split([part.numel() for part in parts]), strict=True):
             sums[number] = part.view_as(parameters[number])
     for number in (kinds == _SPARSE).nonzero().squeeze(1).tolist():
-        shares = distributed.all_gather(
-            None if (mine := gradients[number]) is None else mine.coalesce().cpu()
-        )
+        mine = gradients[number]
+        shares = distributed.all_gather(None if mine is None else mine.coalesce().cpu())
         first, *others = (share for share in shares if share is not None)
         sums[number] = sum(others, first).to(parameters[number].device)
     return sums
@@ -70,8 +68,5 @@ class _WithGradients(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *scale: Tensor) -> tuple[Tensor | None, ...]:
-        return (
-            None,
-            None,
-            *(None if gradient is None else gradient * scale[0] for gradient in context.gradients),
-        )
+        scaled = (None if gradient is None else gradient * scale[0] for gradient in context.gradients)
+        return None, None, *scaled

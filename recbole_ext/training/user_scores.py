@@ -14,9 +14,9 @@ _OF_RANKS = ("hit", "mrr", "map", "recall", "ndcg", "precision")
 
 def table_for(metric: str) -> str | None:
     """None for a metric, such as coverage, that no single user has."""
-    return (
-        "predictions" if metric in _OF_RATINGS else "ranks" if metric.partition("@")[0] in _OF_RANKS else None
-    )
+    if metric in _OF_RATINGS:
+        return "predictions"
+    return "ranks" if metric.partition("@")[0] in _OF_RANKS else None
 
 
 def totals(table: pd.DataFrame, metric: str) -> pd.DataFrame:

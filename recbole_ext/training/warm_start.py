@@ -35,9 +35,8 @@ def start_from(contents: Contents, previous: Any, earlier: StoredDataset, model:
     for field in (train.uid_field, train.iid_field):
         then, now = (pd.Index(each.field2id_token[field][1:], dtype=object) for each in (earlier, train))
         kept = torch.tensor([0, *(1 + then.get_indexer(now[now.isin(then)]))])
-        sides.append(
-            (kept, {len(then) + 1, earlier.trained_users} if not sides else {len(then) + 1}, len(now) + 1)
-        )
+        counts = {len(then) + 1, earlier.trained_users} if field == train.uid_field else {len(then) + 1}
+        sides.append((kept, counts, len(now) + 1))
     parameters = dict(model.named_parameters())
     left = [name for name, new in parameters.items() if not _carried(weights.get(name), new, sides)]
     if isinstance(model, Model):
@@ -57,10 +56,7 @@ def _carried(old: Tensor | None, new: Tensor, sides: list[_Side]) -> bool:
     for axis, (then, now) in enumerate(zip(old.shape, new.shape, strict=True)):
         for kept, counts, count in sides:
             if (extra := now - count) in (0, 1) and then - extra in counts:
-                if (
-                    extra
-                    and old.shape[:axis] + old.shape[axis + 1 :] == new.shape[:axis] + new.shape[axis + 1 :]
-                ):
+                if extra and old.select(axis, -1).shape == new.select(axis, -1).shape:
                     new.select(axis, -1).copy_(old.select(axis, -1))
                 source = source.index_select(axis, kept[kept < then - extra].to(new.device))
                 target = target.narrow(axis, 0, source.shape[axis])

@@ -138,11 +138,11 @@ def test_a_blank_rating_never_becomes_the_mean(toy):
         prepare("ITFR", load_col=columns, val_interval={"rating": "[3,inf)"})
 
 
-@pytest.mark.parametrize("model", ["Bias", "BPR"])
-def test_a_pair_on_both_sides_of_a_random_split_is_noticed(toy, caplog, model):
+@pytest.mark.parametrize(("model", "settings"), [("Bias", {"clean_rows": False}), ("BPR", {})])
+def test_a_pair_on_both_sides_of_a_random_split_is_noticed(toy, caplog, model, settings):
     rewrite(lambda text: text + text.split("\n", 1)[1])
-    prepare(model, rm_dup_inter="last")
+    prepare(model, rm_dup_inter="last", **settings)
     assert "also in a training row" not in caplog.text
-    prepare(model)
+    prepare(model, **settings)
     assert "Validation rows whose user and item are also in a training row" in caplog.text
     assert "Test rows whose user and item are also in a training row" in caplog.text

@@ -25,7 +25,7 @@ from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.plan import Plan, Row
 from recbole_ext.experiments.progress import Progress
-from recbole_ext.experiments.runs import Outcome, Task
+from recbole_ext.experiments.runs import Outcome, RunRequest
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -275,7 +275,11 @@ def test_each_model_is_tuned_with_the_same_budget_and_then_tested(started, capsy
             KeptRun(Path("out/runs", folder)).results["config"]["reg_weight"] == alone.settings["reg_weight"]
         )
     notes = "\n".join(found.notes)
-    for note in ("ADMMSLIM: All 3 trials gave identical", "TAMMF: Not tuned", "EASE:reg_weight=9: Not tuned"):
+    for note in (
+        "ADMMSLIM: All 3 trials gave identical",
+        "TAMMF+Blend: Not tuned",
+        "EASE:reg_weight=9: Not tuned",
+    ):
         assert note in notes
     assert re.search(r"\[20/21\] .* \(about \d\d:\d\d left\)\n\[21/21\] ", capsys.readouterr().err)
     started.clear()
@@ -319,14 +323,14 @@ def test_one_failing_trial_costs_only_that_trial():
 
 def test_a_worker_in_another_folder_finds_the_callers_data(monkeypatch):
     entry, origin = Entry("Bias", {"model": "Bias", "dataset": "toy"}), str(Path.cwd())
-    task = Task(entry, run_key(entry.config(), ""), "")
+    task = RunRequest(entry, run_key(entry.config(), ""), "")
     monkeypatch.chdir("dataset")
     assert f"the same files in {Path('dataset/toy').absolute()}" in workers.carry_out(task).error
     assert workers.carry_out(task._replace(origin=origin)).error is None
 
 
 def test_the_time_left_follows_each_models_own_runs():
-    quick, slow = (Task(Entry(label, {}), "", label) for label in ("quick", "slow"))
+    quick, slow = (RunRequest(Entry(label, {}), "", label) for label in ("quick", "slow"))
     progress = Progress()
     for task in (quick, slow):
         progress.expect(task.entry, 3)
@@ -336,3 +340,9 @@ def test_the_time_left_follows_each_models_own_runs():
     assert progress.time_left() == "about 04:00 left"
     progress.workers = 2
     assert progress.time_left() == "about 02:00 left"
+
+
+@pytest.mark.parametrize("seeds", [1, [3, 4]])
+def test_a_comparison_whose_runs_are_all_refused_says_why(toy, seeds):
+    with pytest.raises(SettingError, match=r"(?s)No model can run under next-item.*BPR: .*eval_args"):
+        compare("BPR", "toy", seeds, eval_args={"order": "sideways"})

@@ -7,8 +7,9 @@ import torch
 import yaml
 from support import PRESPLIT, fit, planted_ratings, write_dataset, write_parts
 
-from recbole_ext import SettingError, compare, shipped, tune
+from recbole_ext import SettingError, compare, tune
 from recbole_ext.cli import main
+from recbole_ext.common import shipped
 from recbole_ext.experiments.entries import entries_for
 from recbole_ext.experiments.spaces import space_for, suggest_from
 from recbole_ext.models.registry import MODELS

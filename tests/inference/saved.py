@@ -5,7 +5,7 @@ import pandas as pd
 from support import START, made_up_items, planted_ratings, with_reviews, write_dataset
 
 from recbole_ext import load
-from recbole_ext.configuration.given import config_for
+from recbole_ext.config.given import config_for
 from recbole_ext.training.run import Run
 
 OURS = ["TAMMF", "ITFR", "AM_LST", "HARMF", "NMACDR"]
@@ -93,3 +93,18 @@ FOR_FANS = {
     "MultiVAE": {"epochs": 30, "eval_step": 30, "learning_rate": 0.01, "mlp_hidden_size": [32]},
     "GRU4Rec": {"epochs": 12, "eval_step": 12, "learning_rate": 0.02, "train_batch_size": 256},
 }
+
+
+def seen_by(model, user):
+    """The items that no list of this user has."""
+    everything = model.recommend(user, 999, exclude_seen=False, unknown="popular").item_id
+    return set(everything) - set(model.recommend(user, 999, exclude_seen=True, unknown="popular").item_id)
+
+
+def events_in(model, user, trained_only=False):
+    """The user's events in their order, with the item's id and any rating and time."""
+    data = model._data
+    rows = data.inter_feat if trained_only else data.events
+    table = pd.DataFrame({name: rows[name].numpy() for name in ("rating", "timestamp") if name in rows})
+    table["item_id"] = np.array(model.items)[rows["item_id"].numpy() - 1]
+    return table[rows["user_id"].numpy() == 1 + model.users.index(user)]

@@ -65,7 +65,8 @@ def test_where_reads_values_as_the_users_table_has_them(shop, caplog):
         ({"where": {"colour": "red"}}, "no column 'colour'.*It has: genre, brand, price, in_stock"),
         ({"where": "genre=Drama"}, "must map columns to values"),
         ({"where": {"price": "[5,2]"}}, "lower bound first"),
-        ({"where": {"price": "<12"}}, "holds numbers, but where gives '<12'"),
+        ({"where": {"price": "<12"}}, "gives '<12' as a value.*Write a comparison like"),
+        ({"where": {"price": "cheap"}}, "holds numbers, but where gives 'cheap'"),
         ({"items": CATALOGUE}, "Give one id, a list or a column"),
         ({"unknown": "zero"}, "'error' or 'skip' or 'popular'"),
     ]:
@@ -113,6 +114,18 @@ def test_a_history_under_a_known_id_points_to_update(shop, caplog):
     assert "use update" in caplog.text
 
 
+def test_dates_and_flags_keep_their_meaning_through_a_conversion():
+    items = pd.DataFrame({"item_id": [f"i{n}" for n in range(30)], "hidden": [n % 4 == 0 for n in range(30)]})
+    items["added"] = [f"2024-{n % 12 + 1:02}-15" for n in range(30)]
+    from_dataframe(planted_ratings(), "toy", items=items)
+    model, expected = trained("Pop"), {n for n in range(30) if n % 4 and n % 12 >= 5}
+    where = {"hidden": {"!=": True}, "added": "[2024-06-01,inf)"}
+    assert numbers_in(model.recommend("u1", 30, exclude_seen=False, where=where)) == expected
+    flags = "--where=hidden!=true", "--where=added>=2024-06-01", "--exclude_seen=false", "--out=list.csv"
+    assert main(["recommend", "out/model", "--user=u1", "--k=30", *flags]) == 0
+    assert numbers_in(pd.read_csv("list.csv")) == expected
+
+
 def test_the_command_has_the_same_filters(shop, capsys):
     def listed(*flags):
         assert main(["recommend", "out", "--user=u1", "--k=30", "--out=list.jsonl", *flags]) == 0
@@ -124,6 +137,8 @@ def test_the_command_has_the_same_filters(shop, capsys):
     assert {row["item_id"] for row in rows} == {"i1", "i4", "i5", "i6"}
     flags = "--where=genre=Comedy", "--where=genre=Science Fiction", '--where={"price": "[0,4]"}'
     assert {row["item_id"] for row in listed("--exclude_seen=false", *flags)} == {"i0", "i2", "i3"}
+    flags = "--where=inStock!=false", "--where=price >= 9", "--where=genre!=Comedy"
+    assert {row["item_id"] for row in listed("--exclude_seen=false", *flags)} == {"i9", "i10"}
     assert len(listed()) == len(listed("--exclude_seen")) == 15
     assert listed("--user=new", "--unknown=popular")[-1]["score"] is None
     for flag, message in (("--exclude=typo.csv", "typo.csv"), ("--where=Drama", "like --where=genre=Drama")):
@@ -151,7 +166,7 @@ def test_similar_items_are_of_the_same_genre(name):
     assert genres_in(similar) == [1] * 5 + [0] * 5
     assert not {"i3", "i4", "i7"} & set(similar.item_id)
     assert similar.score[:5].is_monotonic_decreasing
-    assert genres_in(model.similar_items(["i4", "x"], 2, where={"class": "crime"}, unknown="skip")) == [2, 2]
+    assert genres_in(model.similar_items(["i4", "x"], 2, where={"class": "love"}, unknown="skip")) == [1, 1]
     assert main(["similar", "out", "--items=i4,i3", "--k=5", "--exclude=i7", "--out=like.parquet"]) == 0
     assert pd.read_parquet("like.parquet").item_id.tolist() == similar.item_id.tolist()
 

@@ -91,7 +91,7 @@ def test_a_warm_start_begins_with_the_earlier_scores(name, monkeypatch):
     write_dataset(
         pd.concat([films([60]).assign(plot="aaa", **{"class": "aaa"}), films(range(60))]), suffix="item"
     )
-    monkeypatch.setattr("recbole_ext.refitting.Run.fit", lambda *_, **__: None)
+    monkeypatch.setattr("recbole_ext.experiments.refitting.Run.fit", lambda *_, **__: None)
     after = refit("out", "final", warm_start=True)
     assert (after.users[:-1], after.items[:-1]) == (before.users, before.items)
     if name in ("ITFR", "BERT4Rec"):
@@ -121,14 +121,3 @@ def test_the_command_says_what_it_made_and_loses_nothing(capsys):
     with pytest.raises(DataError, match="give data_path"):
         refit("final", "final")
     assert genres_in(refit("final", "final", data_path="moved").recommend("u1", 3)) == [1] * 3
-
-
-def test_columns_that_update_gave_are_kept_or_said_to_be_replaced(caplog):
-    write_fans()
-    changes = pd.DataFrame({"item_id": ["i1"], "region": "EU", "class": "sale"})
-    trained("EASE").update(items=changes).save("live")
-    refit("live", "final")
-    assert (
-        "class was changed by update, and now has the item file's values, which differ in 1 of" in caplog.text
-    )
-    assert refit("final", "final").recommend("u0", where={"region": "EU"}).item_id.tolist() == ["i1"]

@@ -73,8 +73,8 @@ def test_ids_are_the_users_own_and_unknown_ones_are_refused(toy, capsys):
         (lambda: model.recommend("[PAD]"), "Unknown user"),
         (lambda: model.predict(pd.DataFrame({"user_id": [196], "item_id": ["x"]})), "Unknown item: 'x'"),
         (lambda: model.recommend(history=pd.DataFrame({"item_id": ["x"], "rating": [4]})), "Unknown item"),
-        (lambda: model.recommend(history=pd.DataFrame({"item_id": ["i1"]})), "rating is missing"),
-        (lambda: model.recommend(history=pd.DataFrame({"item_id": ["i1"], "rating": [80]})), "far outside"),
+        (lambda: model.recommend(history=pd.DataFrame({"item_id": ["i1"]})), "for rating_column"),
+        (lambda: model.recommend(history=pd.DataFrame({"item_id": ["i1"], "rating": [80]})), "outside the"),
         (lambda: model.recommend(history=pd.DataFrame({"item_id": ["i1"], "rating": [None]})), "is blank"),
         (lambda: model.recommend(196, k=0), "k is 0"),
         (lambda: model.explain(196, "i1"), "no attention weights"),
@@ -222,8 +222,9 @@ def test_a_history_is_served_in_exact_order_though_recbole_trained_on_a_rounded_
     rows = histories([np.arange(6)] * 5, [[1] * 6] * 5)
     write_dataset(rows[::-1].assign(item_id=lambda rows: rows.item_id + rows.user_id))
     model = trained("TiSASRec", epochs=1)
-    assert list(model.explain("u0", "i0u1").tables["past items"].item_id) == [
-        f"i{n}u0" for n in range(5, -1, -1)
+    # In RecBole's order the first two were held out, so they are untrained.
+    assert list(model.explain("u0", "i5u1").tables["past items"].item_id) == [
+        f"i{n}u0" for n in range(5, 1, -1)
     ]
 
 
@@ -232,13 +233,13 @@ def test_times_are_read_as_in_a_conversion_or_refused():
     apart = pd.DataFrame({"item_id": items, "date": "2024-01-01", "time": ["15:00", "09:00"]})
     joined = pd.DataFrame({"item_id": items[::-1], "timestamp": [1704099600, 1704121200]})
     assert model.recommend(history=apart).equals(model.recommend(history=joined))
-    for columns in (
-        {"date": 20240101},
-        {"date": 1704099600000},
-        {"date": "01/02/2024"},
-        {"user_id": ["a", None]},
-    ):
-        with pytest.raises(DataError, match=r"like 2021-03-14|user is blank"):
+    in_ms = joined.assign(timestamp=1000 * joined.timestamp)
+    assert model.recommend(history=in_ms).equals(model.recommend(history=joined))
+    packed, written = (joined.assign(timestamp=day) for day in (20240201, "01/02/2024"))
+    options = {"date_order": "dmy"}
+    assert model.recommend(history=packed).equals(model.recommend(history=written, history_options=options))
+    for columns in ({"date": "01/02/2024"}, {"user_id": ["a", None]}):
+        with pytest.raises(DataError, match=r"Pass date_order=dmy|user_id is blank"):
             model.recommend(history=pd.DataFrame({"item_id": items, **columns}))
 
 
@@ -248,7 +249,7 @@ def test_a_time_says_which_test_row_a_repeated_pair_is(toy):
             [toy, *(toy[:40].assign(timestamp=toy.timestamp[:40] + days * 86_400) for days in range(1, 6))]
         )
     )
-    _, table = run_with_results("TAMMF", epochs=1)
+    _, table = run_with_results("TAMMF", epochs=1, clean_rows=False)
     model, rows = load("out"), pd.read_csv("dataset/toy/toy.inter", sep="\t")
     assert table.duplicated(["user_id", "item_id"]).any()
     backwards = model.predict(rows[::-1]).to_numpy()

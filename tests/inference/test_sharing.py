@@ -14,7 +14,7 @@ from support import run_python
 
 from recbole_ext import SettingError, load
 from recbole_ext.cli import main
-from recbole_ext.lists import history
+from recbole_ext.ranking import ranker
 from recbole_ext.training import model_folder
 
 
@@ -40,8 +40,8 @@ def test_threads_get_the_answers_that_they_would_get_alone(name):
 
 def test_no_thread_waits_for_another(monkeypatch):
     write_all()
-    model, inside, scores = trained("TAMMF"), Barrier(4, timeout=30), history.HistoryLists.scores
-    monkeypatch.setattr(history.HistoryLists, "scores", lambda *call: (inside.wait(), scores(*call))[1])
+    model, inside, scores = trained("TAMMF"), Barrier(4, timeout=30), ranker.Ranker.scores
+    monkeypatch.setattr(ranker.Ranker, "scores", lambda *call: (inside.wait(), scores(*call))[1])
     with ThreadPoolExecutor(4) as pool:
         known = [pool.submit(model.recommend, "u1") for _ in range(2)]
         new = [pool.submit(model.recommend, history=events_of("new", [n])) for n in range(2)]
@@ -78,10 +78,10 @@ def test_dense_links_give_the_lists_of_the_sparse_ones(name, monkeypatch):
     write_all()
     model = trained(name)
     lists = model.recommend()
-    monkeypatch.setattr(history, "_MANY_EVENTS", 0)
-    monkeypatch.setattr(history, "_BLOCK", 7)
+    monkeypatch.setattr(ranker, "_MANY_EVENTS", 0)
+    monkeypatch.setattr(ranker, "_BLOCK", 7)
     pd.testing.assert_frame_equal(model.recommend(), lists, atol=1e-5)
-    assert any(getattr(part, "_dense", None) for part in model._model.modules())
+    assert any(each._dense for each in model._model.added_blend.rankers.values())
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,10 @@ def test_harmf_reads_a_new_items_description_in_the_words_of_the_reviews():
 def test_a_model_that_cannot_score_a_new_item_says_so_and_takes_the_rest(name, caplog):
     write_fans()
     fresh = trained(name).update(events_of("new", [1, 60]), films([60]))
-    assert "cannot score new items: 'i60'. They are left out, with their events (1)" in caplog.text
+    assert (
+        "cannot score new items: 'i60'. They are kept for the next refit, with their events (1)"
+        in caplog.text
+    )
     assert len(fresh.recommend("new", 99)) == 59
     with pytest.raises(DataError, match=r"Unknown item: 'i60'.*refit"):
         fresh.predict(events_of("new", [60]))
@@ -148,11 +151,11 @@ def test_bad_events_are_refused_with_their_cause():
     write_fans()
     model, events = trained("TAMMF"), events_of("u0", [1])
     for bad, message in [
-        (events.drop(columns="rating"), "rating is missing"),
-        (events.assign(rating=80), "far outside"),
-        (events.assign(user_id=None), "user is blank"),
-        (events.assign(timestamp=1000 * START), "unit of the training data"),
-        (events.to_dict(), "Give a DataFrame"),
+        (events.drop(columns="rating"), "no column with a usual name for rating_column"),
+        (events.assign(rating=80), "row 0: rating is 80, outside the model's scale of 3 to 5"),
+        (events.assign(user_id=None), "user_id is blank"),
+        (events.assign(timestamp=START // 1000), "in 1970, which is no likely time"),
+        (events.to_dict(), "must be a pandas DataFrame"),
         (None, "nothing to add"),
     ]:
         with pytest.raises((DataError, SettingError), match=message):

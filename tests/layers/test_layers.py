@@ -9,8 +9,8 @@ from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.factors import Factors
 from recbole_ext.layers.prior import LearnedPrior
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, RatingGraph
-from recbole_ext.models.tammf.forgetting import retention
 from recbole_ext.models.tammf.replay import ReplayPool
+from recbole_ext.models.tammf.time_attention import retention
 from recbole_ext.models.tammf.timeline import Timeline
 
 

@@ -43,6 +43,7 @@ VARIANTS = {
     "HARMF-paper": ("HARMF", {"preset": "paper", **SMALL_READERS}),
     "HARMF-titles": ("HARMF", {"text_field": "title", "max_words": 3, **SMALL_READERS}),
     "NMACDR-paper": ("NMACDR", {"preset": "paper", **GIVEN_LAMBDAS}),
+    "Blend-next": ("Blend", {"protocol": "next-item"}),
     "SASRec-all": ("SASRec", {"protocol": "next-item", "all_positions": True, "averaging_epochs": 1}),
     "GRU4Rec-all": ("GRU4Rec", {"protocol": None, "all_positions": True, "loss_type": "BPR"}),
 }
@@ -67,7 +68,8 @@ def toy(toy):
 @pytest.mark.slow
 @pytest.mark.parametrize(("model", "settings"), CASES.values(), ids=CASES)
 def test_it_keeps_every_promise(model, settings):
-    assert len(recbole_ext.check_model(model, **settings)) >= 8
+    # Blend neither predicts ratings nor reads windows, so only the general promises apply to it.
+    assert len(recbole_ext.check_model(model, **settings)) >= (5 if model == "Blend" else 8)
 
 
 @pytest.mark.parametrize(("model", "settings"), CASES.values(), ids=CASES)
@@ -78,7 +80,9 @@ def test_runs_through_run_recbole_and_another_seed_gives_other_scores(toy, model
     assert summary["model"] == model
     assert all(math.isfinite(score) for score in [*summary["valid"].values(), *summary["test"].values()])
     # A closed form on a fixed split has nothing to draw.
-    assert (summary["test"] != other["test"]) == (model != "FadedRidge")
+    assert (summary["test"] != other["test"]) == (
+        model != "FadedRidge" and settings != VARIANTS["Blend-next"][1]
+    )
     assert len(table.merge(toy, on=["user_id", "item_id"])) == len(table) < len(toy)
     assert len(recbole_ext.load("out").recommend("u1", k=5)) == 5
 

@@ -19,7 +19,7 @@ from support import (
 )
 
 import recbole_ext
-from recbole_ext.errors import SettingError
+from recbole_ext.common.errors import SettingError
 from recbole_ext.models import properties
 from recbole_ext.models.nmacdr import model as nmacdr
 from recbole_ext.models.registry import MODELS
@@ -56,7 +56,12 @@ OWN_READERS = ("ConvMF", "DRMF", "TARMF")
 # Those readers accept these, but have no such attention.
 NO_ATTENTION = {"attention_sides": "neither", "attention_levels": "neither"}
 # These have tests of their own below.
-TESTED_APART = {("ITFR", "all_positions"), ("NMACDR", "neighbour_search")}
+TESTED_APART = {
+    ("ITFR", "all_positions"),
+    ("NMACDR", "neighbour_search"),
+    ("Blend", "neighbour_search"),
+    ("Blend", "text_field"),
+}
 
 
 def scores(model, settings):
@@ -289,6 +294,18 @@ CONTEXTS = {
     ),
     "ITFR-sampled": Context("ITFR", WINDOWS | SAMPLED, {"sampled_negatives": 2}),
     "ITFR-new-items": Context("ITFR", {**WINDOWS, "dataset": "launch"}, {"new_items": True}),
+    "Blend": Context(
+        "Blend",
+        {"protocol": "rating-temporal"},
+        {"half_life": 0.5, "ridge_strength": 0.1},
+        lists,
+    ),
+    "Blend-new-items": Context(
+        "Blend", {"dataset": "launch", "protocol": "next-item"}, {"use_content": False}
+    ),
+    "Blend-source": Context(
+        "Blend", {"dataset": "crowds", "source_dataset": "crowds_source"}, {"list_neighbours": 3}, lists
+    ),
     "BiasTransfer": Context(
         "BiasTransfer",
         {**SOURCE, "source_lambdas": [2, 2], "target_lambdas": [2, 2]},

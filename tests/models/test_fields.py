@@ -105,8 +105,8 @@ def test_convert_takes_a_table_of_users(toy, capsys):
     assert main([*command, "--users=users.csv"]) == 0
     assert "Attributes of 2 of the users" in capsys.readouterr().out
     assert Path("dataset/shop/shop.user").read_text().splitlines() == [
-        "user_id:token\tage:float\tuser_class:token\tlikes:token_seq",
-        "u1\t31.5\ta\tjazz rock",
+        "user_id:token\tage:float\tuser_class:token_seq\tlikes:token_seq",
+        "u1\t9\ta c\tjazz rock",
         "u2\t\tb\t",
         "u99\t4\td\t",
     ]

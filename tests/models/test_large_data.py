@@ -9,7 +9,7 @@ from recbole_ext.data.loaders import next_item as next_item_loader
 from recbole_ext.layers import row_steps, shrinkage
 from recbole_ext.layers.als import Ratings
 from recbole_ext.layers.averaging import averaged
-from recbole_ext.models import factorisation
+from recbole_ext.models.baselines import factorisation
 from recbole_ext.models.nmacdr import neighbours
 from recbole_ext.models.tammf import time_attention, timeline, weighted_rows
 
@@ -46,7 +46,7 @@ def test_a_run_that_is_stepped_by_rows_resumes_exactly(toy, items, by_rows, mode
     unbroken, stopped = fit(model, epochs=2, **settings), fit(model, epochs=1, **settings)
     assert any("last_step" in state for state in stopped.trainer.optimizer.state.values())
     resumed = prepare(model, epochs=2, resume=stopped.trainer.saved_model_file, **settings)
-    resumed.trainer.fit(resumed.train)
+    resumed.trainer.fit(resumed.train, resumed.valid)
     torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
 
 

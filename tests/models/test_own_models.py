@@ -13,8 +13,8 @@ from support import REPOSITORY, SOURCE, fit, in_a_notebook, run_python, run_with
 import recbole_ext
 from recbole_ext import DataError, SettingError, check_model, compare, load, register_model, tune
 from recbole_ext.cli import main
+from recbole_ext.config.source_code import SourceCode
 from recbole_ext.models.registry import OWN_MODELS
-from recbole_ext.source_code import Source
 
 from recbole.config import Config
 from recbole.model.abstract_recommender import GeneralRecommender
@@ -286,9 +286,9 @@ def test_an_edit_to_a_module_that_a_method_imports_is_seen(monkeypatch):
     mine = in_a_notebook(
         SOURCE.replace("    return SCALE", "    from helpers import outer\n    return outer.FACTOR")
     )
-    digests = [Source(mine).digest, Source(mine).digest]
+    digests = [SourceCode(mine).digest, SourceCode(mine).digest]
     sys.modules["helpers.outer"].FACTOR = 2
-    digests.append(Source(mine).digest)
+    digests.append(SourceCode(mine).digest)
     for name in ("helpers", "helpers.inner", "helpers.outer"):
         del sys.modules[name]
     assert digests[0] == digests[1] != digests[2]

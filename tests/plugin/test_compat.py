@@ -13,7 +13,7 @@ import torch
 from scipy.sparse import dok_matrix
 from support import prepare, raw_pairs, run_python, write_dataset
 
-from recbole_ext.patching import for_recbole_only
+from recbole_ext.plugin.patching import for_recbole_only
 
 from recbole.quick_start import load_data_and_model, objective_function, run_recbole
 from recbole.trainer import HyperTuning, Trainer
@@ -92,6 +92,7 @@ def test_a_user_of_ray_still_gets_reports(toy, monkeypatch):
     assert reports == [result["test_result"]]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="Before 2.6, torch.load is not safe by default.")
 def test_the_users_own_torch_load_stays_safe_even_during_evaluation(toy):
     torch.save(SimpleNamespace(), "object.pth")
     run = prepare("Bias")

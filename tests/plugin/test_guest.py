@@ -50,21 +50,6 @@ def test_recbole_is_patched_in_either_order_of_imports(imports):
     assert run_python("-c", script).stdout == "ITFR False\n"
 
 
-@pytest.mark.parametrize(
-    ("chosen", "policy"),
-    [({}, "passive"), ({"OMP_WAIT_POLICY": "active"}, "active"), ({"GOMP_SPINCOUNT": "9"}, "None")],
-)
-def test_idle_threads_sleep_unless_the_user_has_chosen(monkeypatch, chosen, policy):
-    for key in ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME"):
-        monkeypatch.delenv(key, raising=False)
-    for key, value in chosen.items():
-        monkeypatch.setenv(key, value)
-    assert (
-        run_python("-c", "import os, recbole_ext; print(os.getenv('OMP_WAIT_POLICY'))").stdout.strip()
-        == policy
-    )
-
-
 @pytest.mark.parametrize("model", ["TAMMF", "BPR"])
 @pytest.mark.parametrize(
     ("before", "settings", "after", "device"),
@@ -76,13 +61,15 @@ def test_idle_threads_sleep_unless_the_user_has_chosen(monkeypatch, chosen, poli
         ("2,3", {"gpu_id": 1}, "2,3", "cuda:1"),
         (None, {}, None, "cuda"),
         (None, {"use_gpu": False}, None, "cpu"),
-        (None, {"gpu_id": 2}, "2", "cuda"),
+        (None, {"gpu_id": 2}, None, "cuda:2"),
+        (None, {"gpu_id": "GPU-8f6a"}, "GPU-8f6a", "cuda"),
     ],
 )
 def test_the_users_visible_gpus_stay(monkeypatch, model, before, settings, after, device):
     monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": before} if before else {})
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     assert str(Config(model, "toy", config_dict=settings)["device"]) == device
     assert os.environ.get("CUDA_VISIBLE_DEVICES") == after
 

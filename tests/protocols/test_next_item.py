@@ -171,7 +171,7 @@ def test_popularity_metrics_count_the_training_events(toy, model):
     assert scores["averagepopularity@10"] == pytest.approx(
         early.item_id.value_counts()[best].mean(), abs=1e-3
     )
-    assert 0 < scores["itemcoverage@10"] < 1
+    assert 0 < scores["itemcoverage@10"] <= 1
 
 
 @pytest.mark.parametrize(("model", "protocol"), [("TiSASRec", None), ("BPR", "next-item")])

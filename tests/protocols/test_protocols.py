@@ -113,7 +113,7 @@ def test_a_cache_from_a_run_without_the_protocol_is_not_used(toy):
 def test_a_pair_on_both_sides_of_the_split_is_reported(toy, caplog):
     write_parts(toy[:500], toy[500:550], pd.concat([toy[550:], toy[:2]]))
     with caplog.at_level(logging.WARNING):
-        prepare("Bias", **PRESPLIT)
+        prepare("Bias", **PRESPLIT, clean_rows=False)
     assert "also in a training row: 2." in caplog.text
 
 

@@ -82,7 +82,7 @@ def test_a_target_is_ranked_among_all_unseen_items_and_loses_ties(toy):
 
 @pytest.mark.parametrize(("valid_metric", "best"), [("RMSE", min), ("MAE", min), ("Recall@10", max)])
 def test_either_kind_of_metric_picks_the_epoch(toy, valid_metric, best):
-    run, scores = prepare("AM_LST", valid_metric=valid_metric, epochs=4), []
+    run, scores = prepare("AM_LST", valid_metric=valid_metric, epochs=4, blend=False), []
     score, result = run.trainer.fit(run.train, run.valid, callback_fn=lambda _, score: scores.append(score))
     assert score == best(scores) == result[valid_metric.lower()]
     assert list(result) == BOTH

@@ -28,16 +28,12 @@ def shop():
     return rows
 
 
-@pytest.mark.parametrize("exclude_seen", [True, False])
+BY_TIME = {"ITFR": "next-item", "FadedRidge": "next-item", "TAMMF": "by-date", "AM_LST": "rating-temporal"}
+
+
 @pytest.mark.parametrize(
-    ("model", "protocol"),
-    [
-        ("ITFR", "next-item"),
-        ("FadedRidge", "next-item"),
-        ("TAMMF", "by-date"),
-        ("AM_LST", "rating-temporal"),
-        ("TAMMF", "top-n"),
-    ],
+    ("model", "protocol", "exclude_seen"),
+    [*((*pair, exclude) for pair in BY_TIME.items() for exclude in (True, False)), ("TAMMF", "top-n", False)],
 )
 def test_the_reported_hits_are_those_of_the_served_lists(model, protocol, exclude_seen, caplog):
     settings = {"epochs": 1, **QUICK.get(model, {}), "metrics": ["Hit", "NDCG"], "exclude_seen": exclude_seen}

@@ -3,17 +3,16 @@
 import os
 import shutil
 import socket
-import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 
 import pandas as pd
+import psutil
 import pytest
-import requests
+from clients import Client, posted, reply_on, wait_for
 from support import REPOSITORY
 
 from recbole_ext import load
@@ -21,6 +20,19 @@ from recbole_ext.cli import main
 
 STORED = REPOSITORY / "tests/stored"
 TOKEN = "a-token-of-this-test"
+CAP = "import resource\nresource.setrlimit(resource.RLIMIT_DATA, (2**32, 2**32))"
+# A request to /predict starts a job that never ends, and stops the event loop too if it has no rows.
+STUCK = """
+import pathlib, sys, time
+from recbole_ext.server import answers, limits
+
+def stick(*_):
+    pathlib.Path("stuck").write_text(str(sys.getswitchinterval()))
+    time.sleep(600)
+
+answers.predict = lambda body, _: answers.Job(0, stick) if body.frame else stick()
+limits.SECONDS_TO_SEND, limits.SECONDS_TO_FINISH, limits.SECONDS_TO_STOP = 600, 1, {seconds_to_stop}
+"""
 MAIN = "from recbole_ext.cli import main\nif __name__ == '__main__':\n    raise SystemExit(main())"
 
 
@@ -28,38 +40,32 @@ def logged():
     return Path("server.log").read_text()
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while time.monotonic() < deadline:
-        with suppress(requests.ConnectionError):
-            if condition():
-                return
-        time.sleep(0.1)
-    raise TimeoutError(logged())
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 @contextmanager
-def serving(*flags):
+def serving(*flags, prelude=""):
+    """Gives a client and the process. Each worker runs `prelude` first."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    Path("command.py").write_text(MAIN)
+    Path("command.py").write_text(f"{CAP}\n{prelude}\n{MAIN}")
     with Path("server.log").open("w") as log:
-        server = subprocess.Popen(
+        server = psutil.Popen(
             [sys.executable, "command.py", "serve", "live", f"--port={port}", *flags], stderr=log
         )
-
-    def ask(path, body=None, **options):
-        with requests.Session() as session:
-            session.trust_env = False
-            method = "GET" if body is None and "data" not in options else "POST"
-            return session.request(method, f"http://127.0.0.1:{port}{path}", json=body, timeout=60, **options)
-
     try:
-        wait_for(lambda: ask("/health").ok)
-        yield ask
+        with Client(port) as ask:
+            wait_for(lambda: server.poll() is not None or ask("/health").ok)
+            assert server.poll() is None, logged()
+            yield ask, server
     finally:
-        server.terminate()
-        server.wait(60)
+        if server.poll() is None:
+            server.terminate()
+            server.wait(60)
 
 
 @pytest.mark.slow
@@ -67,7 +73,7 @@ def test_it_answers_as_python_does_and_refuses_bad_input():
     shutil.copytree(STORED / "models-v1/TAMMF", "live")
     model, history = load("live"), [{"item_id": "i1", "rating": 5}]
     pairs = [{"user_id": "u1", "item_id": "i3"}]
-    with serving() as ask:
+    with serving(prelude="from recbole_ext.server import limits\nlimits.SECONDS_TO_SEND = 2") as (ask, _):
         wish = {"users": ["u1", "u2"], "k": 2, "exclude": ["i3"]}
         for path, body, expected in [
             ("/recommend", wish, model.recommend(**wish)),
@@ -85,15 +91,16 @@ def test_it_answers_as_python_does_and_refuses_bad_input():
             "/similar",
         }
         assert ask("/docs").ok
+        assert reply_on(ask.start(b"GET /hea"))[0] == 408
 
         as_json = {"Content-Type": "application/json"}
         for reply, status, message in [
             (ask("/recommend", {"users": "new"}), 400, "Unknown user: 'new'"),
-            (ask("/recommend", {"users": "\ud800"}), 4, ""),
+            (ask("/recommend", {"users": "\ud800"}), 422, "half of a character"),
             (ask("/recommend", {"users": "u1", "where": {"a": 1}}), 400, "item table"),
-            (ask("/recommend", {"history": [{"item_id": "i1"}]}), 400, "rating is missing"),
-            (ask("/recommend", {"history": [history[0] | {"timestamp": "soon"}]}), 400, "like 2021-03-14"),
-            (ask("/predict", {"frame": [pairs[0] | {"timestamp": 10**400}]}), 4, ""),
+            (ask("/recommend", {"history": [{"item_id": "i1"}]}), 400, "for rating_column"),
+            (ask("/recommend", {"history": [history[0] | {"timestamp": "soon"}]}), 400, "as 2021-03-14"),
+            (ask("/predict", {"frame": [pairs[0] | {"timestamp": 10**400}]}), 422, "40 digits"),
             (ask("/recommend", {"user": "u1"}), 422, "user: Extra inputs"),
             (
                 ask("/recommend", {"users": "u1", "k": 1001}),
@@ -107,17 +114,18 @@ def test_it_answers_as_python_does_and_refuses_bad_input():
             (ask("/recommend", data=iter([b" " * 2**20, b" "]), headers=as_json), 413, "1,048,576 bytes"),
             (ask("/recommend", wish, headers={"Host": "shop.example"}), 403, "only as localhost"),
         ]:
-            assert str(reply.status_code).startswith(str(status)), reply.text
+            assert reply.status_code == status, reply.text
             assert message in reply.json()["detail"]
 
 
 @pytest.mark.slow
-def test_workers_with_a_token_take_up_a_new_model_and_drop_no_request():
+def test_workers_with_a_token_take_up_a_new_model_drop_no_request_and_end_though_one_hangs():
     old = load(STORED / "models-v2/ITFR")
     old.save("live")
     Path("token").write_text(f"{TOKEN}\n")
     signed, stopped = {"Authorization": f"Bearer {TOKEN}"}, Event()
-    with serving("--workers=2", "--token_file=token") as ask, ThreadPoolExecutor(3) as pool:
+    flags, prelude = ("--workers=2", "--token_file=token"), STUCK.format(seconds_to_stop=1)
+    with serving(*flags, prelude=prelude) as (ask, server), ThreadPoolExecutor(3) as pool:
 
         def is_known():
             reply = ask("/recommend", {"users": "new", "k": 1, "unknown": "popular"}, headers=signed)
@@ -139,6 +147,31 @@ def test_workers_with_a_token_take_up_a_new_model_and_drop_no_request():
         finally:
             stopped.set()
         assert set().union(*(asker.result() for asker in askers)) == {False, True}
+
+        pool.submit(ask, "/predict", {"frame": []}, headers=signed)
+        wait_for(Path("stuck").exists)
+        workers = server.children()
+        server.terminate()
+        assert server.wait(60) == 143
+        wait_for(lambda: all(map(has_ended, workers)))
+    assert "Traceback" not in logged()
+
+
+@pytest.mark.slow
+def test_half_sent_requests_hold_little_memory_and_do_not_block_sigterm():
+    shutil.copytree(STORED / "models-v3/EASE", "live")
+    with serving(prelude=STUCK.format(seconds_to_stop=600)) as (ask, server):
+        before, request = server.memory_info().rss, posted("/recommend", {"users": "u1"}, 2**20)
+        for _ in range(300):
+            ask.start(request[:-1])
+        assert ask("/recommend", {"users": "u1"}).ok
+        assert server.memory_info().rss - before < 150 * 2**20
+        running = ask.start(posted("/predict", {"frame": [{"user_id": "u1"}]}))
+        wait_for(Path("stuck").exists)
+        server.terminate()
+        assert reply_on(running) == (503, {"detail": "The server is stopping. Try again."})
+        server.wait(60)
+    assert float(Path("stuck").read_text()) < sys.getswitchinterval()
     assert "Traceback" not in logged()
 
 

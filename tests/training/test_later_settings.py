@@ -1,12 +1,16 @@
 """What was stored before a setting existed behaves as it did."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
-from support import REPOSITORY, fit, prepare
+from support import REPOSITORY, fit, predictions, prepare, run_with_results
 
-from recbole_ext import load, shipped
+from recbole_ext import DataError, load, refit
+from recbole_ext.common import shipped
+from recbole_ext.experiments.identity import run_key
 from recbole_ext.models import properties
 from recbole_ext.models.registry import MODELS
 from recbole_ext.models.tammf.model import TAMMF, TAMMFSettings
@@ -65,3 +69,48 @@ def test_each_setting_that_came_after_the_first_release_has_a_legacy_value(path,
             model.settings_class.model_fields.keys() - stored.keys()
             <= properties.legacy_defaults(model).keys()
         )
+
+
+@pytest.mark.parametrize("model", ["BiasedMF", "SASRec"])
+def test_a_run_from_before_rows_were_cleaned_resumes_on_all_its_rows(model):
+    shutil.copytree(STORED / "v1-copies", ".", dirs_exist_ok=True)
+    given = torch.load(f"{model}.pth", weights_only=False)["config"].variable_config_dict | {"epochs": 3}
+    resumed = fit(model, **given, resume=f"{model}.pth")
+    assert rows_in(resumed) == 90 > rows_in(prepare(model, **given))
+    assert load_data_and_model(resumed.trainer.saved_model_file)[0]["clean_rows"] in (False, None)
+
+
+@pytest.mark.parametrize("model", ["BiasedMF", "SASRec"])
+def test_a_checkpoint_from_before_rows_were_cleaned_scores_the_same_rows(model):
+    shutil.copytree(STORED / "v1-copies", ".", dirs_exist_ok=True)
+    config, loaded, *_, test = load_data_and_model(f"{model}.pth")
+    expected = json.loads(Path("predictions.json").read_text())[model]
+    assert predictions(loaded, test).tolist() == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(DataError, match="with clean_rows=False"):
+        prepare(model, **config.variable_config_dict).trainer.resume_checkpoint(f"{model}.pth")
+
+
+@pytest.mark.parametrize("clean_rows", [True, False])
+def test_a_kept_run_from_before_rows_were_cleaned_is_not_reused(toy, clean_rows):
+    """Even on the same rows, its metrics of whole lists would differ."""
+    config = Config("Pop", "toy", config_dict={"protocol": "top-n", "clean_rows": clean_rows})
+    key = run_key(config)
+    del config.final_config_dict["clean_rows"]
+    assert run_key(config) != key
+
+
+def test_a_refit_cleans_the_rows_only_if_its_run_did():
+    shutil.copytree(STORED / "v1-copies", ".", dirs_exist_ok=True)
+    refit("run", "old")
+    assert fingerprint_in("old") == json.loads(Path("refit.json").read_text())["split_fingerprint"]
+    run_with_results("Bias")
+    refit("out", "new")
+    assert fingerprint_in("new") != fingerprint_in("old")
+
+
+def rows_in(run):
+    return sum(len(getattr(part, "split_rows", part)) for part in run.parts)
+
+
+def fingerprint_in(folder):
+    return json.loads(Path(folder, "results.json").read_text())["split_fingerprint"]

@@ -30,7 +30,7 @@ from recbole_ext.experiments import workers
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.experiments.identity import run_key
 from recbole_ext.experiments.progress import Progress
-from recbole_ext.experiments.runs import Task
+from recbole_ext.experiments.runs import RunRequest
 from recbole_ext.layers import row_steps
 from recbole_ext.training.run import Run
 
@@ -175,7 +175,7 @@ def test_workers_take_the_visible_gpus_in_turn(toy, monkeypatch, settings, devic
 
     monkeypatch.setattr(workers, "ProcessPoolExecutor", Here)
     entry = Entry("PMF", {"model": "PMF", "dataset": "toy", **settings})
-    tasks, progress = deque([Task(entry, run_key(entry.config(), ""), "")] * 4), Progress()
+    tasks, progress = deque([RunRequest(entry, run_key(entry.config(), ""), "")] * 4), Progress()
     progress.expect(entry, 4)
     list(workers.carry_out_all(tasks, 4, None, progress))
     assert sorted(map(str, seen)) == sorted(devices)

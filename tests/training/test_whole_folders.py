@@ -13,7 +13,8 @@ import optuna
 import pytest
 from support import made_up_items, planted_ratings, prepare, run_with_results
 
-from recbole_ext import DataError, SettingError, files, from_dataframe, load, tune
+from recbole_ext import DataError, SettingError, from_dataframe, load, tune
+from recbole_ext.common import files
 from recbole_ext.experiments.journal import open_journal
 
 OPERATIONS = ("replace", "rename", "unlink", "rmdir", "mkdir", "fsync")

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import torch
 
+from recbole_ext.common.errors import DataError
 from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.datasets.rows import is_among
 from recbole_ext.data.files import atomic
-from recbole_ext.data.files.atomic_rows import read_table
-from recbole_ext.data.rows import is_among
-from recbole_ext.errors import DataError
+from recbole_ext.data.files.atomic_rows import read_named
 
 from recbole.config import Config
 
@@ -28,9 +28,9 @@ class Domain(RatingDataset):
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         super()._load_inter_feat(token, dataset_path)
         if self.config["source_domain"]["dataset"] is None:
-            columns = [f"{self.iid_field}:token", "class:token_seq"]
-            films = read_table(Path(dataset_path) / f"{token}.item", self.config, columns, set())
-            of_genre = films[columns[0]][films[columns[1]].str.contains(_DEMONSTRATION_GENRE)]
+            types = {self.iid_field: "token", "class": "token_seq"}
+            films = read_named(Path(dataset_path) / f"{token}.item", self.config, types)
+            of_genre = films[self.iid_field][films["class"].str.contains(_DEMONSTRATION_GENRE)]
             kept = self.inter_feat[self.iid_field].isin(of_genre) == self.is_target
             self.inter_feat = self.inter_feat[kept].reset_index(drop=True)
 
@@ -47,12 +47,10 @@ class Domain(RatingDataset):
         return self.field2id_token[field][np.asarray(self.inter_feat[field])]
 
     def summary(self) -> str:
-        ratings = self.inter_feat[self.rating_field]
-        users, items = (self.inter_feat[field].nunique() for field in (self.uid_field, self.iid_field))
-        return (
-            f"{self.dataset_name}: {users:,} users, {items:,} items, "
-            f"{len(ratings):,} ratings from {ratings.min():g} to {ratings.max():g}"
-        )
+        rows, ratings = self.inter_feat, self.inter_feat.get(self.rating_field)
+        users, items = (rows[field].nunique() for field in (self.uid_field, self.iid_field))
+        kind = "events" if ratings is None else f"ratings from {ratings.min():g} to {ratings.max():g}"
+        return f"{self.dataset_name}: {users:,} users, {items:,} items, {len(rows):,} {kind}"
 
 
 class CrossDomainDataset(Domain):

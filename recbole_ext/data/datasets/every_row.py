@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recbole_ext.data.rows import take
+from recbole_ext.data.datasets.rows import take
 
 from recbole.config import Config
 from recbole.data import dataset as recbole_datasets

@@ -2,46 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from recbole_ext.common.errors import DataError, suggest
+from recbole_ext.common.ragged import spans
+from recbole_ext.common.time_units import DAY, TICKS_A_SECOND, guess_unit
+from recbole_ext.data.datasets.cleaned import CleanedDataset
 from recbole_ext.data.datasets.fingerprint import check_same_data, data_identity
 from recbole_ext.data.datasets.rating_scale import RatingScale
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.files import atomic
-from recbole_ext.data.rows import take
-from recbole_ext.errors import DataError, suggest
-from recbole_ext.ragged import spans
-from recbole_ext.time_units import DAY, TICKS_A_SECOND, guess_unit
 
-from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource
 
-if TYPE_CHECKING:
-    from recbole_ext.protocols.base import Task
 
-
-class ExactDataset(Dataset):
+class ExactDataset(CleanedDataset):
     """After `build`, each part has the training rows' `seconds_per_tick`, and the `scale` of any ratings."""
 
-    protocol: "Task"
-    inter_feat: Any
     seconds_per_tick: float
     scale: RatingScale
+    # The items of the rows of all parts.
+    all_items: torch.Tensor
     # If not, a rating model has been given a rating of 1 for each row.
     has_ratings = True
     trains_on_every_row = False
-
-    @property
-    def rating_field(self) -> str:
-        return str(self.config["RATING_FIELD"])
-
-    @property
-    def reads_ratings(self) -> bool:
-        return self.protocol.reads_ratings(self.config) or hasattr(self.config.model_class, "predict_ratings")
 
     @property
     def exact_fields(self) -> list[str]:
@@ -53,16 +42,8 @@ class ExactDataset(Dataset):
         return self.time_field in self.inter_feat
 
     @property
-    def is_split_by_time(self) -> bool:
-        return bool(self.config["eval_args"]["order"] == "TO")
-
-    @property
     def keeps_file_order(self) -> bool:
         return bool(self.config["protocol"]) and self.is_split_by_time
-
-    def all_items(self) -> torch.Tensor:
-        """The items of the rows of all parts."""
-        raise NotImplementedError
 
     def _load_feat(self, filepath: str, source: Any) -> pd.DataFrame | None:
         columns, _ = self._get_load_and_unload_col(source)
@@ -80,11 +61,6 @@ class ExactDataset(Dataset):
             # RecBole has sorted by time, which leaves ties in any order.
             self.inter_feat = self.inter_feat.sort_index()
 
-    def _filter_by_inter_num(self) -> None:
-        """RecBole counts every id in Python, even for its default intervals, which keep all."""
-        if any(self.config[f"{side}_inter_num_interval"] != "[0,inf)" for side in ("user", "item")):
-            super()._filter_by_inter_num()
-
     def _fill_nan(self) -> None:
         """A rating that the run does not use may be blank. RecBole would make it the mean."""
         ratings = self.inter_feat.filter([self.rating_field]).select_dtypes("float").copy()
@@ -92,7 +68,9 @@ class ExactDataset(Dataset):
         self.inter_feat[ratings.columns] = ratings
 
     def _normalize(self) -> None:
-        exact = self.inter_feat.filter(self.exact_fields).copy()
+        # A blend compares the ratings of later events with these.
+        kept = {*self.exact_fields, *([self.rating_field] if self.protocol.has_blend(self.config) else [])}
+        exact = self.inter_feat.filter(list(kept)).copy()
         super()._normalize()
         self.inter_feat[exact.columns] = exact
 
@@ -122,9 +100,8 @@ class ExactDataset(Dataset):
         group, place = spans(torch.zeros_like(counts), counts)
         part = (place.unsqueeze(1) >= cuts[group]).sum(dim=1)
         self._drop_unused_col()
-        return [
-            self.copy(take(self.inter_feat, order[part == number])) for number in range(cuts.shape[1] + 1)
-        ]
+        numbers = range(cuts.shape[1] + 1)
+        return [self.copy(take(self.inter_feat, order[part == number])) for number in numbers]
 
     def _accept_split(self, parts: Sequence["ExactDataset"]) -> None:
         train, _, test = parts

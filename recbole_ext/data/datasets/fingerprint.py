@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from recbole_ext.errors import DataError
+from recbole_ext.common.errors import DataError
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -34,10 +34,9 @@ def split_fingerprint(parts: Sequence[Dataset | None]) -> str:
 
 def data_identity(parts: Sequence[Dataset]) -> str:
     """What a checkpoint's weights depend on: the split, and also which number each id was given."""
-    numbering = (
-        _hash_ids(parts[0].field2id_token[field]) for field in (parts[0].uid_field, parts[0].iid_field)
-    )
-    digest = sha256(split_fingerprint(parts).encode() + b"".join(ids.tobytes() for ids in numbering))
+    digest = sha256(split_fingerprint(parts).encode())
+    for field in (parts[0].uid_field, parts[0].iid_field):
+        digest.update(_hash_ids(parts[0].field2id_token[field]).tobytes())
     if source := getattr(parts[0], "source", None):
         # A model reads its histories from the source's rows, so their values and their order count too.
         digest.update(data_identity([source]).encode())
@@ -50,10 +49,12 @@ def data_identity(parts: Sequence[Dataset]) -> str:
 def check_same_data(saved: Config, identity: str) -> None:
     """Refuse a checkpoint's config if its weights were fitted to other rows than those of `identity`."""
     if getattr(saved, "fitted_to", identity) != identity:
+        # Such a run kept the copies, and the rows that say no.
+        setting = ", with clean_rows=False" if saved["protocol"] and not saved["clean_rows"] else ""
         raise DataError(
             f"The checkpoint was trained on another split of {saved['dataset']}, so its training rows could "
             f"now be test rows. Restore the files in {saved['data_path']} and use its seed ({saved['seed']}) "
-            "and data settings, or train again."
+            f"and data settings{setting}, or train again."
         )
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.exact import ExactDataset
-from recbole_ext.data.rows import is_sequential, take
-from recbole_ext.ragged import spans
+from recbole_ext.data.datasets.rows import is_sequential, take
 
 from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.data.interaction import Interaction
@@ -29,17 +29,16 @@ class HistoryDataset(ExactDataset, SequentialDataset):
     split_rows: Interaction
 
     def _load_user_or_item_feat(self, token: str, dataset_path: str, source: Any, field_name: str) -> Any:
-        if not (self.config["protocol"] and self.config["all_positions"]):
-            return super()._load_user_or_item_feat(token, dataset_path, source, field_name)
-        if self.config.model_class.__module__.startswith(("recbole.", "recbole_ext.")):
+        only_of_events = self.config["protocol"] and self.config["all_positions"]
+        if only_of_events and self.config.model_class.__module__.startswith(("recbole.", "recbole_ext.")):
             # These models read no more than attributes, and read those apart.
             return None
-        table, field = (
-            super()._load_user_or_item_feat(token, dataset_path, source, field_name),
-            getattr(self, field_name),
-        )
+        table = super()._load_user_or_item_feat(token, dataset_path, source, field_name)
+        if table is None or not only_of_events:
+            return table
         # A model would train on the items that only the file has, though they are no candidates.
-        return None if table is None else table[table[field].isin(self.inter_feat[field])]
+        field = getattr(self, field_name)
+        return table[table[field].isin(self.inter_feat[field])]
 
     def _benchmark_presets(self) -> None:
         """Files that are already split hold events here, where RecBole expects padded lists."""
@@ -53,7 +52,7 @@ class HistoryDataset(ExactDataset, SequentialDataset):
             self.inter_feat = take(self.inter_feat, order)
 
     def _store(self, events: Interaction) -> None:
-        self.events = events
+        self.events, self.all_items = events, events[self.iid_field]
         counts = torch.bincount(events[self.uid_field], minlength=self.user_num)
         self.starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
         self.set_field_property(EVENT, FeatureType.TOKEN, FeatureSource.INTERACTION, 1)
@@ -78,9 +77,6 @@ class HistoryDataset(ExactDataset, SequentialDataset):
         elif self.config["model"] == "FEARec":
             # It reads the padded lists from the data set itself.
             self.inter_feat = HistoryDataset.__getitem__(self, slice(None), False)
-
-    def all_items(self) -> Tensor:
-        return self.events[self.iid_field]
 
     def training_events(self) -> Interaction:
         """Of the training part: its rows and the users' first events, by user and then by time."""

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
-from recbole_ext.data.rows import take
+from recbole_ext.data.datasets.rows import take
 
 from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction

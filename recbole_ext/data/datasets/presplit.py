@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from recbole_ext.errors import DataError
+from recbole_ext.common.errors import DataError
 
 from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.utils import FeatureSource, FeatureType
@@ -30,9 +30,10 @@ class PresplitSequences(SequentialDataset):
             self.set_field_property(self.time_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         # RecBole's own sort is stable, but of 32-bit times.
         self.inter_feat = rows = rows.sort_values([self.time_field, _PART], kind="stable", ignore_index=True)
-        for user in rows[self.uid_field][rows.groupby(self.uid_field)[_PART].diff() < 0][:1]:
+        if users := rows[self.uid_field][rows.groupby(self.uid_field)[_PART].diff() < 0].tolist():
+            user = str(self.id2token(self.uid_field, users[0]))
             raise DataError(
-                f"In the files of benchmark_filename, the user {str(self.id2token(self.uid_field, user))!r} "
+                f"In the files of benchmark_filename, the user {user!r} "
                 "has an event before one of an earlier file, so histories would give held-out items away. "
                 "Split the files by time, or join them into one and use --protocol=next-item."
             )

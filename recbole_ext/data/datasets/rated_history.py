@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rating import RatingDataset
-from recbole_ext.data.rows import take
-from recbole_ext.errors import DataError, SettingError
+from recbole_ext.data.datasets.rows import take
 
 from recbole.data.interaction import Interaction
 

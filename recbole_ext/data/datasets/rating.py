@@ -1,18 +1,16 @@
 """RecBole's data set, with ratings and times kept as the file has them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from recbole_ext.common.errors import DataError
 from recbole_ext.data.datasets.exact import ExactDataset
-from recbole_ext.data.rows import is_among, take
-from recbole_ext.errors import DataError
+from recbole_ext.data.datasets.rows import is_among, take
+from recbole_ext.data.datasets.rules import HeldOutRules
 
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
-
-if TYPE_CHECKING:
-    from recbole_ext.protocols.held_out import HeldOut
 
 # Rows that have this column come after the validation rows, and may use them as history.
 AFTER_VALIDATION = "after_validation"
@@ -24,8 +22,7 @@ class RatingDataset(ExactDataset):
     If the split is by time, the training part's `later_history` holds the validation rows.
     """
 
-    protocol: "HeldOut"
-    _all_items: torch.Tensor
+    protocol: HeldOutRules
     later_history: Interaction | None = None
     earlier_parts: tuple[Interaction, ...] = ()
 
@@ -36,9 +33,6 @@ class RatingDataset(ExactDataset):
     @property
     def only_ranks(self) -> bool:
         return self.protocol.only_ranks or not self.has_ratings
-
-    def all_items(self) -> torch.Tensor:
-        return self._all_items
 
     def relevant(self, rows: Interaction) -> Interaction:
         """The rows whose items a ranking should find."""
@@ -79,6 +73,23 @@ class RatingDataset(ExactDataset):
         self._drop_unused_col()
         return [self.copy(take(self.inter_feat, mask)) for mask in masks]
 
+    def _leave_out_known_pairs(self, train: "RatingDataset", *held_out: "RatingDataset") -> None:
+        """The copies are gone, so these rows rate an item again. The other rating would give theirs away."""
+        known, count = train.pairs(), 0
+        for part in held_out:
+            is_known = torch.isin(part.pairs(), known)
+            part.inter_feat = take(part.inter_feat, ~is_known)
+            count += int(is_known.sum())
+        if count:
+            self.logger.warning(
+                f"Left out {count:,} of the held-out rows of {self.dataset_name}, whose user and item are "
+                "also in a training row. To score such rows, split by time."
+            )
+
+    def pairs(self) -> torch.Tensor:
+        """A number for each row's user and item."""
+        return self.inter_feat[self.uid_field] * self.item_num + self.inter_feat[self.iid_field]
+
     def build(self) -> list["RatingDataset"]:
         if self.reads_ratings and self.rating_field not in self.inter_feat:
             self.inter_feat[self.rating_field], self.has_ratings = 1.0, False
@@ -87,10 +98,12 @@ class RatingDataset(ExactDataset):
         if len(parts) != 3:
             raise DataError("benchmark_filename must name three files: for training, validation and testing.")
         train, valid, test = parts
+        if self.has_repeats and not self.scores_repeats:
+            self._leave_out_known_pairs(train, valid, test)
         self._accept_split(parts)
         self.set_field_property(self.label_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         for part in (self, *parts):
-            part._all_items = self.inter_feat[self.iid_field]
+            part.all_items = self.inter_feat[self.iid_field]
             if self.reads_ratings:
                 part.inter_feat[self.label_field] = self.scale.to_unit(part.inter_feat[self.rating_field])
         if self.is_split_by_time and len(valid):

@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.passed_over import read_passed_over
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, TEST, TRAIN, stored_names
-from recbole_ext.data.item_table import read_item_table, titles_in
-from recbole_ext.data.rows import take
-from recbole_ext.ragged import spans
+from recbole_ext.data.files.item_table import read_item_table, titles_in
 
 from recbole.data.dataset import SequentialDataset
 from recbole.data.interaction import Interaction
@@ -22,7 +23,8 @@ def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], d
     """What JSON can hold of the three parts, and the rest. `with_fields` keeps the further fields too."""
     train, events = parts[TRAIN], _events_by_user(parts)
     facts, tensors = _snapshot_of(train, events, "events")
-    facts |= {"added_items": [], "updated_columns": [], "trained_users": len(facts["users"])}
+    tensors |= read_passed_over(train, events)
+    facts |= {"added_items": [], "trained_users": len(facts["users"])}
     facts["seconds_per_tick"] = getattr(train, "seconds_per_tick", 1.0)
     facts["tests_next_item"] = isinstance(train, SequentialDataset) and not isinstance(train, RatingDataset)
     facts["tests_new_items"] = isinstance(train, RatingDataset) and train.protocol.holds_out_items
@@ -60,26 +62,27 @@ def _fields_of(train: Any, events: Interaction) -> tuple[dict[str, Any], dict[st
 
 
 def _snapshot_of(dataset: Any, rows: Interaction, prefix: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    users, items = (
-        dataset.field2id_token[field].tolist() for field in (dataset.uid_field, dataset.iid_field)
-    )
-    tensors = {
-        f"{prefix}.{name}": rows[field]
-        for name, field in stored_names(dataset.config).items()
-        if field in rows
-    }
+    users = dataset.field2id_token[dataset.uid_field].tolist()
+    items = dataset.field2id_token[dataset.iid_field].tolist()
+    names = stored_names(dataset.config)
+    tensors = {f"{prefix}.{name}": rows[field] for name, field in names.items() if field in rows}
     table = read_item_table(dataset, items)
     return {"users": users, "items": items, "titles": titles_in(table), "item_table": table}, tensors
+
+
+def training_events(train: Any) -> Interaction:
+    """Those of a training part, with the events that are only history there."""
+    if isinstance(train, HistoryDataset):
+        return train.training_events()
+    return _events_by_user([train]) if isinstance(train, SequentialDataset) else train.inter_feat
 
 
 def _events_by_user(parts: Sequence[Any]) -> Interaction:
     train, user = parts[TRAIN], parts[TRAIN].uid_field
     if isinstance(train, HistoryDataset):
         lengths = train.starts.diff()
-        trained, tested = (
-            rows[user].bincount(minlength=len(lengths))
-            for rows in (train.training_events(), parts[TEST].inter_feat)
-        )
+        trained = train.training_events()[user].bincount(minlength=len(lengths))
+        tested = parts[TEST].inter_feat[user].bincount(minlength=len(lengths))
         owner, place = spans(torch.zeros_like(lengths), lengths)
         part = (place >= trained[owner]).byte() + (place >= (lengths - tested)[owner]).byte()
         return Interaction({**train.events.interaction, PART: part})
@@ -89,12 +92,12 @@ def _events_by_user(parts: Sequence[Any]) -> Interaction:
         # In RecBole's own rows, a user's first event is only history.
         suffix = train.config["LIST_SUFFIX"]
         fields = [user, *(field for field in fields if field + suffix in fields)]
-        seconds = [take(rows, rows[train.item_list_length_field] == 1) for _, rows in tables]
-        firsts = [
-            {user: rows[user], **{field: rows[field + suffix][:, 0] for field in fields[1:]}}
-            for rows in seconds
-        ]
-        tables = [*((TRAIN, Interaction(columns)) for columns in firsts), *tables]
+        firsts = []
+        for _, rows in tables:
+            seconds = take(rows, rows[train.item_list_length_field] == 1)
+            columns = {field: seconds[field + suffix][:, 0] for field in fields[1:]}
+            firsts.append((TRAIN, Interaction({user: seconds[user], **columns})))
+        tables = firsts + tables
     rows = Interaction({field: torch.cat([table[field] for _, table in tables]) for field in fields})
     rows[PART] = torch.cat([torch.full((len(table),), number, dtype=torch.uint8) for number, table in tables])
     return take(rows, rows[user].argsort(stable=True))

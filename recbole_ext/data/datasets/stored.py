@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.common.ragged import firsts_of
 from recbole_ext.data.datasets.cross_domain import source_config
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rating_scale import RatingScale
-from recbole_ext.data.rows import ROW_NUMBER, take
-from recbole_ext.ragged import firsts_of
+from recbole_ext.data.datasets.rows import ROW_NUMBER, take
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -21,6 +21,7 @@ from recbole.utils import FeatureSource, FeatureType
 # Which part of the split an event is in. Events that are only history count as VALID.
 PART = "part_of_split"
 TRAIN, VALID, TEST = range(3)
+_KNOWS_THE_UNTRAINED = 4
 # What RecBole has to say of the data, it said during the run.
 _SILENT = getLogger(__name__)
 _SILENT.setLevel(CRITICAL)
@@ -28,10 +29,8 @@ _SILENT.setLevel(CRITICAL)
 
 def stored_names(config: Config) -> dict[str, str]:
     """The field behind each column that a saved model has of its events."""
-    fields = [config[f"{key}_FIELD"] for key in ("USER_ID", "ITEM_ID", "RATING", "TIME")]
-    return dict(
-        zip(("user", "item", "rating", "time", "row", "part"), [*fields, ROW_NUMBER, PART], strict=True)
-    )
+    user, item, rating, time = (config[f"{key}_FIELD"] for key in ("USER_ID", "ITEM_ID", "RATING", "TIME"))
+    return {"user": user, "item": item, "rating": rating, "time": time, "row": ROW_NUMBER, "part": PART}
 
 
 def tensors_under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -47,6 +46,7 @@ class StoredDataset(HistoryDataset):
     reads_ratings = True
     source: Self | None = None
     titles: list[str] | None
+    item_table: dict[str, Any]
     # Whether a test event had all earlier events as its history, or only those of the earlier parts.
     tests_next_item: bool
     tests_new_items: bool
@@ -95,6 +95,12 @@ class StoredDataset(HistoryDataset):
     def num(self, field: str) -> int:
         return self._sizes[field]
 
+    def untrained(self, field: str) -> Tensor:
+        """By number, the users or items that no training row has. Before format 4, none counts as such."""
+        is_untrained = self.inter_feat[field].bincount(minlength=self.num(field)) == 0
+        is_untrained[0] = False
+        return is_untrained & (self.format_version >= _KNOWS_THE_UNTRAINED)
+
     def of_trained_users(self) -> Self:
         """For a model whose tables cannot grow."""
         trained = self.copy(self.inter_feat)
@@ -124,6 +130,7 @@ class StoredDataset(HistoryDataset):
         for name in ("seconds_per_tick", "tests_next_item", "tests_new_items", "only_ranks", "has_ratings"):
             setattr(dataset, name, facts[name])
         dataset.trained_users, dataset.added_items = facts["trained_users"], facts["added_items"]
+        dataset.item_table = facts["item_table"] or {}
         dataset.max_item_list_len = config["MAX_ITEM_LIST_LENGTH"]
         dataset.item_list_length_field = config["ITEM_LIST_LENGTH_FIELD"]
         if "scale" in facts:

@@ -1,1 +1,4 @@
 """Finding and reading RecBole's atomic files."""
+
+# This installs the plugin, which must not begin while one of these modules is half imported.
+import recbole  # noqa: F401

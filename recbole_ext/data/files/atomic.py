@@ -1,17 +1,17 @@
 """Finding RecBole's atomic files, and checking their headers."""
 
+from collections import Counter
 from logging import getLogger
 from pathlib import Path
 
-from recbole_ext import converted
-from recbole_ext.data.rows import is_sequential
-from recbole_ext.errors import DataError, suggest
+from recbole_ext.common.errors import DataError, suggest
+from recbole_ext.data import converted
+from recbole_ext.data.datasets.rows import is_sequential
+from recbole_ext.data.sources.limits import LONGEST_ROW
 
 import recbole
 from recbole.config import Config
 from recbole.utils import FeatureType, ModelType
-
-_LONGEST_HEADER = 100_000
 
 
 def folder_of(dataset: str, data_path: str) -> Path:
@@ -25,6 +25,11 @@ def folder_of(dataset: str, data_path: str) -> Path:
 def reads_strictly(config: Config) -> bool:
     """RecBole's own reader is kept only where its numbers must not change."""
     return bool(config["protocol"] or config["all_positions"] or config[converted.FORMAT_KEY])
+
+
+def is_read_by_recbole(dataset: object) -> bool:
+    """Someone else's subclass may read other files."""
+    return type(dataset).__module__.partition(".")[0] in ("recbole", "recbole_ext")
 
 
 def required_fields(config: Config, reads_ratings: bool) -> set[str]:
@@ -49,7 +54,7 @@ def has_split_events(config: Config) -> bool:
 
 def missing_dataset(config: Config, reason: str = "") -> DataError:
     # Only this message needs the downloader's imports.
-    from recbole_ext.sources.downloads import DOWNLOADS
+    from recbole_ext.data.sources.downloads import DOWNLOADS
 
     name = config["dataset"]
     absent = ", ".join(str(path.absolute()) for path in interaction_files(config) if not path.is_file())
@@ -87,7 +92,7 @@ def read_header(path: Path, config: Config) -> dict[str, str]:
     separator = config["field_separator"]
     try:
         with path.open(encoding=config["encoding"]) as file:
-            header = file.readline(_LONGEST_HEADER).rstrip("\n")
+            header = file.readline(LONGEST_ROW).rstrip("\n")
     except UnicodeError as error:
         raise wrong_encoding(path, error) from None
     columns = [column.split(":") for column in header.split(separator)]
@@ -97,11 +102,11 @@ def read_header(path: Path, config: Config) -> dict[str, str]:
             f"user_id:token, but found {header[:80]!r}. Correct that line, or set field_separator."
         )
     types = [kind.value for kind in FeatureType]
-    names = [name for name, _ in columns]
+    counts = Counter(name for name, _ in columns)
     for name, kind in columns:
         if kind not in types:
             raise DataError(f"{path}, line 1: {name!r} has the unknown type {kind!r}. {suggest(kind, types)}")
-        if names.count(name) > 1:
+        if counts[name] > 1:
             raise DataError(f"{path}, line 1: two columns are named {name!r}. Rename or remove one.")
     return {column[0]: column[1] for column in columns}
 
@@ -137,11 +142,10 @@ def _check_fields(path: Path, types: dict[str, str], config: Config, reads_ratin
         if field in types:
             continue
         message = f"{path} has no field {field!r}, which load_col names. {suggest(field, types)}"
+        has_other_case = field.lower() in map(str.lower, types)
         if not config["protocol"]:
             getLogger().warning(message)
-        elif field not in (config["TIME_FIELD"], config["RATING_FIELD"]) or field.lower() in map(
-            str.lower, types
-        ):
+        elif has_other_case or field not in (config["TIME_FIELD"], config["RATING_FIELD"]):
             raise DataError(message)
 
 

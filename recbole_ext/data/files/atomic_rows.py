@@ -1,4 +1,4 @@
-"""The strict reader of an atomic file's rows."""
+"""The strict reader of an atomic file's rows, and their writer."""
 
 from collections.abc import Iterator
 from logging import getLogger
@@ -9,8 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recbole_ext.common.errors import DataError
 from recbole_ext.data.files.atomic import read_header, wrong_encoding
-from recbole_ext.errors import DataError
+from recbole_ext.data.sources.limits import LONGEST_ROW
+from recbole_ext.data.sources.values import spelt
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset
@@ -44,10 +46,21 @@ def read_table(path: Path, config: Config, columns: list[str], required: set[str
     return pd.DataFrame(table)
 
 
+def read_named(path: Path, config: Config, types: dict[str, str], *required: str) -> pd.DataFrame:
+    """As `read_table`, with the fields' names for the columns."""
+    columns = [f"{field}:{kind}" for field, kind in types.items()]
+    return read_table(path, config, columns, set(required)).set_axis(list(types), axis=1)
+
+
+def read_whole(path: Path, config: Config) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The rows, and the type of each field."""
+    types = read_header(path, config)
+    return read_named(path, config, types), types
+
+
 def read_by_item(path: Path, types: dict[str, str], dataset: Dataset, remedy: str) -> pd.DataFrame:
     """One row for each of RecBole's item numbers. As in RecBole, the first of an item's rows counts."""
-    columns = [f"{field}:{kind}" for field, kind in types.items()]
-    table = read_table(path, dataset.config, columns, {dataset.iid_field}).set_axis(list(types), axis=1)
+    table = read_named(path, dataset.config, types, dataset.iid_field)
     table = table.drop_duplicates(dataset.iid_field).set_index(dataset.iid_field)
     ids = pd.Index(dataset.field2id_token[dataset.iid_field].tolist())
     absent = ~ids[1:].isin(table.index)
@@ -70,9 +83,9 @@ def _read_cells(path: Path, config: Config) -> dict[str, pa.ChunkedArray]:
     for lines in _batches_of_lines(path, config):
         rows = pc.split_pattern(lines, config["field_separator"])
         starts, counts = rows.offsets.to_numpy()[:-1], rows.value_lengths().to_numpy()
-        for row in np.flatnonzero(counts > width)[:1]:
+        if len(long := np.flatnonzero(counts > width)):
             raise DataError(
-                f"{path}, line {line + row}: expected {width} fields, but found {counts[row]}. "
+                f"{path}, line {line + long[0]}: expected {width} fields, but found {counts[long[0]]}. "
                 "Give each row the columns of the header."
             )
         # Spaces around an id would silently make it another user or item.
@@ -87,7 +100,13 @@ def _batches_of_lines(path: Path, config: Config) -> Iterator[pa.Array]:
     try:
         with path.open(encoding=config["encoding"]) as file:
             file.readline()
-            while lines := file.readlines(_BATCH_CHARACTERS):
+            while text := file.read(_BATCH_CHARACTERS):
+                lines = (text + file.readline(LONGEST_ROW)).removesuffix("\n").split("\n")
+                if len(lines[-1]) >= LONGEST_ROW:
+                    raise DataError(
+                        f"{path} has a line that reaches the limit of {LONGEST_ROW:,} characters. "
+                        "Put each row on a line of its own."
+                    )
                 yield pa.array(lines, pa.large_string())
     except UnicodeError as error:
         raise wrong_encoding(path, error) from None
@@ -120,3 +139,26 @@ def _refuse_rows(
         found = f", but is {first[:40]!r}" if first else ""
         others = f" The same goes for {bad.sum() - 1} more rows." if bad.sum() > 1 else ""
         raise DataError(f"{path}, line {lines[bad.argmax()]}: {problem}{found}.{others}")
+
+
+def write_whole(path: Path, rows: pd.DataFrame, types: dict[str, str], config: Config) -> None:
+    header = config["field_separator"].join(map(":".join, types.items()))
+    path.write_text(f"{header}\n{_lines(rows[list(types)], config)}", config["encoding"], "replace", "\n")
+
+
+def append(path: Path, rows: pd.DataFrame, config: Config) -> None:
+    with path.open("a", encoding=config["encoding"], errors="replace", newline="\n") as file:
+        # The last line may lack its break, and an empty line does no harm.
+        file.write(f"\n{_lines(rows, config)}")
+
+
+def _lines(rows: pd.DataFrame, config: Config) -> str:
+    separator = config["field_separator"]
+    cells = (
+        [as_cell(cell).replace(separator, " ") for cell in row] for row in rows.to_numpy(object).tolist()
+    )
+    return "".join(separator.join(row) + "\n" for row in cells)
+
+
+def as_cell(value: str | float | None) -> str:
+    return value if isinstance(value, str) else "" if value is None or pd.isna(value) else spelt(float(value))

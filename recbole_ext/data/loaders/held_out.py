@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from recbole_ext.common.errors import DataError
+from recbole_ext.common.ragged import firsts_of, spans
 from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.datasets.rows import is_among, is_sequential, take
 from recbole_ext.data.loaders.ranking import RankingLoader
-from recbole_ext.data.rows import is_among, is_sequential, take
-from recbole_ext.errors import DataError
-from recbole_ext.ragged import firsts_of, spans
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -52,9 +52,7 @@ class HeldOutLoader(RankingLoader):
         self._earlier = ItemsByUser(dataset, dataset.earlier_parts)
         rows = take(relevant, self._targets.order[self._targets.firsts[self._targets.counts > 0]])
         # The user's first held-out row gives the history and the context, but nothing of a target.
-        for field in {dataset.iid_field, dataset.rating_field, dataset.label_field}.intersection(
-            rows.columns
-        ):
+        for field in {dataset.iid_field, dataset.rating_field, dataset.label_field} & set(rows.columns):
             rows[field].zero_()
         rows.interaction.pop(dataset.time_field, None)
         super().__init__(config, dataset, dataset.copy(rows))
@@ -63,7 +61,7 @@ class HeldOutLoader(RankingLoader):
     def outside_catalogue(self) -> Tensor:
         """New items are ranked among themselves."""
         part = self._dataset
-        items = part.inter_feat[part.iid_field] if part.protocol.holds_out_items else part.all_items()
+        items = part.inter_feat[part.iid_field] if part.protocol.holds_out_items else part.all_items
         return torch.bincount(items, minlength=part.item_num) == 0
 
     def earlier_items(self, rows: Interaction) -> tuple[Tensor, Tensor]:

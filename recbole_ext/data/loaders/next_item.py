@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.data.loaders.ranking import RankingLoader
-from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -43,14 +43,13 @@ class NextItemLoader(RankingLoader):
         row, targets = torch.arange(len(rows)), rows[dataset.iid_field]
         if not dataset.protocol.negatives:
             return rows, self.excluded_from_full_ranking(rows), row, targets
+        negatives = self.negatives[numbers].long()
         if self._lists_candidates:
-            rows[CANDIDATES] = torch.column_stack(
-                [torch.zeros_like(row), targets, self.negatives[numbers].long()]
-            )
+            rows[CANDIDATES] = torch.column_stack([torch.zeros_like(row), targets, negatives])
             excluded, columns = rows[CANDIDATES] == 0, torch.ones_like(row)
         else:
             excluded, columns = torch.ones(len(rows), dataset.item_num, dtype=torch.bool), targets
-            excluded.scatter_(1, self.negatives[numbers].long(), False)
+            excluded.scatter_(1, negatives, False)
             excluded[:, 0] = True
         excluded[row, columns] = self.is_repeat(rows, row, targets) & excludes_seen(self.config)
         return rows, excluded, row, columns

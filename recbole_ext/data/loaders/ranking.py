@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.exact import ExactDataset
-from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.dataloader import AbstractDataLoader, FullSortEvalDataLoader
@@ -62,4 +62,4 @@ class RankingLoader(FullSortEvalDataLoader):
     @cached_property
     def outside_catalogue(self) -> Any:
         """RecBole also numbers the items of the item file, but only for models that load it."""
-        return torch.bincount(self._dataset.all_items(), minlength=self._dataset.item_num) == 0
+        return torch.bincount(self._dataset.all_items, minlength=self._dataset.item_num) == 0

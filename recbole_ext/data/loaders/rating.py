@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
+from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.loaders.held_out import HeldOutLoader, ItemsByUser
-from recbole_ext.data.rows import take
-from recbole_ext.run_settings import excludes_seen
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

@@ -1,7 +1,6 @@
 """Training batches in which every position of a window predicts the next item."""
 
 from collections.abc import Iterator
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -42,13 +41,6 @@ class WindowLoader:
     def batch_size(self) -> int:
         return targets_per_batch(self.config, self.dataset)
 
-    def without_latest(self, counts: np.ndarray) -> "WindowLoader":
-        """A loader that leaves out so many of each user's latest targets."""
-        loader = copy(self)
-        loader._counts = self._counts - counts
-        loader.set_epoch(self._epoch)
-        return loader
-
     def set_epoch(self, epoch: int) -> None:
         """An epoch's batches depend on its number and the seed alone."""
         self._epoch = epoch
@@ -81,17 +73,15 @@ class WindowLoader:
 
     def __iter__(self) -> Iterator[Interaction]:
         for windows in self._batches:
-            yield self._batch(
-                torch.from_numpy(self._firsts[windows]), torch.from_numpy(self._lengths[windows])
-            )
+            yield self._batch(windows)
         self.set_epoch(self._epoch + 1)
 
-    def _batch(self, firsts: torch.Tensor, lengths: torch.Tensor) -> Interaction:
+    def _batch(self, windows: np.ndarray) -> Interaction:
+        firsts, lengths = torch.from_numpy(self._firsts[windows]), torch.from_numpy(self._lengths[windows])
         dataset, width = self.dataset, int(lengths.max())
         batch = dataset.lists(firsts, lengths, width, [dataset.iid_field, dataset.time_field])
-        (batch[TARGETS],) = dataset.lists(
-            firsts + 1, lengths, width, [dataset.iid_field]
-        ).interaction.values()
+        following = dataset.lists(firsts + 1, lengths, width, [dataset.iid_field])
+        batch[TARGETS] = following[dataset.iid_field + self.config["LIST_SUFFIX"]]
         batch[dataset.uid_field] = dataset.events[dataset.uid_field][firsts]
         batch[dataset.item_list_length_field] = lengths
         return batch

@@ -28,9 +28,8 @@ def tokenise(text: str, limit: int, is_html: bool = False) -> list[str]:
 def words_of(text: str) -> list[str]:
     """The keywords of a title or a description, with no signs and no single letters."""
     # A pattern's \w would break words at their marks, such as Hindi's vowels.
-    return _WORD.findall(
-        "".join(sign if unicodedata.category(sign)[0] in "LMN" else " " for sign in fold(text))
-    )
+    letters = "".join(sign if unicodedata.category(sign)[0] in "LMN" else " " for sign in fold(text))
+    return _WORD.findall(letters)
 
 
 def fold(text: str) -> str:

@@ -10,10 +10,10 @@ from statistics import mode
 
 import numpy as np
 
+from recbole_ext.common.errors import DataError
+from recbole_ext.data.sources.downloads import GLOVE, glove_file
 from recbole_ext.data.text.gensim_log import quiet_gensim
 from recbole_ext.data.text.tokens import fold
-from recbole_ext.errors import DataError
-from recbole_ext.sources.downloads import GLOVE, glove_file
 
 _GENSIM_NAME = re.compile(r"(glove|word2vec|fasttext|conceptnet)-[a-z0-9-]+")
 _MARKED_KEYS = {"conceptnet-": "/c/en/word", "word2vec-ruscorpora": "word_NOUN"}

@@ -37,7 +37,7 @@ def with_direction(metric: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def listed(names: list[str]) -> str:
@@ -85,12 +85,12 @@ class Report:
         ranks = found.average_ranks.set_index("model")["average_rank"]
         best, is_single = list(ranks.index[ranks == ranks.min()]), len(found.datasets) == 1
         what = f"{name} on {found.dataset}" if is_single else f"average rank in {name}"
-        parts = [f"{listed(best)} {'has' if len(best) == 1 else 'have'} the best {what}"] * bool(best)
+        parts = [f"{listed(best)} {'has' if len(best) == 1 else 'have'} the best {what}"] if best else []
         if len(tests):
             subject = "it" if best == [found.first] else found.first
             parts.append(f"{subject} is {_rivals_by_verdict(tests) if is_single else _tally(tests)}")
         sentence = ", and ".join(parts) or f"No model has a score in {name} on every data set"
-        return sentence + ", judging by one seed" * (len(found.seeds) == 1) + "."
+        return f"{sentence}, judging by one seed." if len(found.seeds) == 1 else f"{sentence}."
 
     @property
     def method(self) -> str:
@@ -111,14 +111,13 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
-        seeds = len(self.found.seeds)
-        return [_ONE_SEED] * (seeds == 1) + [_TWO_SEEDS] * (seeds == 2) + self.notes_on_runs
+        return {1: [_ONE_SEED], 2: [_TWO_SEEDS]}.get(len(self.found.seeds), []) + self.notes_on_runs
 
     @property
     def notes_on_runs(self) -> list[str]:
         found = self.found
         is_drawn = found.runs.groupby("dataset")["split_fingerprint"].nunique().max() > 1
-        general = [_TUNED_ON_ONE_SPLIT] * bool(len(found.tuned) and is_drawn)
+        general = [_TUNED_ON_ONE_SPLIT] if len(found.tuned) and is_drawn else []
         if found.first != self.plan.named[0]:
             general.append(f"{self.plan.named[0]} is left out, so {found.first} is tested in its place.")
         return [*general, *found.notes]
@@ -171,7 +170,7 @@ def _rivals_by_verdict(tests: pd.DataFrame) -> str:
     words = {"better": "better than", "worse": "worse than", UNCLEAR: "not clearly different from"}
     rivals = {word: list(rows_with(tests, verdict=verdict)["against"]) for verdict, word in words.items()}
     *others, last = (f"{word} {listed(names)}" for word, names in rivals.items() if names)
-    return ", ".join([*others, "and " * bool(others) + last])
+    return ", ".join([*others, f"and {last}"]) if others else last
 
 
 def _tally(tests: pd.DataFrame) -> str:

@@ -4,22 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from recbole_ext.common.files import filling, write_text
 from recbole_ext.experiments.report.content import Report, as_shown, rows_with, with_direction
 from recbole_ext.experiments.report.page import page
 from recbole_ext.experiments.report.paper_table import PaperTable
-from recbole_ext.files import filling, write_text
 from recbole_ext.pages.tables import as_csv, as_latex, as_markdown, as_text, markdown, shown
-
-_TABLES = (
-    "summary",
-    "runs",
-    "differences",
-    "by_activity",
-    "by_popularity",
-    "by_repeat",
-    "average_ranks",
-    "tuned",
-)
 
 
 def as_terminal_text(report: Report) -> str:
@@ -27,18 +16,15 @@ def as_terminal_text(report: Report) -> str:
     found, parts = report.found, [report.title]
     sections = _sections(report, report.headline_metrics, is_brief=len(found.datasets) > 1)
     if len(found.datasets) > 1:
-        marks = f"\n* worse than {found.first}, † better, in the main family of tests" * (
-            len(found.seeds) > 1
-        )
-        parts.append(
-            f"Scores\n{PaperTable.of(report, found.datasets, report.table_metrics).as_text()}{marks}"
-        )
+        parts.append(f"Scores\n{PaperTable.of(report).as_text()}")
+        if len(found.seeds) > 1:
+            parts[-1] += f"\n* worse than {found.first}, † better, in the main family of tests"
     parts += [f"{name}\n{as_text(table)}" for name, table in sections.items()]
     return "\n\n".join([*parts, "\n".join([report.method, *report.notes]), report.finding])
 
 
 def write_files(report: Report, out: Path) -> None:
-    table = PaperTable.of(report, report.found.datasets, report.table_metrics)
+    table = PaperTable.of(report)
     sections = _sections(report, report.metrics)
     summary = [
         f"# {markdown(report.title)}",
@@ -48,7 +34,8 @@ def write_files(report: Report, out: Path) -> None:
         *map(markdown, [report.method, *report.notes, *report.failures]),
     ]
     tables = [as_latex(each) for each in _sections(report, report.headline_metrics).values()]
-    files = {f"{name}.csv": as_csv(getattr(report.found, name)) for name in _TABLES} | {
+    frames = {name: each for name, each in vars(report.found).items() if isinstance(each, pd.DataFrame)}
+    files = {f"{name}.csv": as_csv(frame) for name, frame in frames.items() if name != "curves"} | {
         "table.tex": table.as_latex(),
         "table.md": table.as_markdown() + "\n",
         "summary.md": "\n\n".join(summary) + "\n",

@@ -14,27 +14,16 @@ _COLOURS = {"better": "#1b7a3d", "worse": "#b3261e"}
 
 def page(report: Report) -> str:
     found = report.found
+    facts = ["train_seconds", "epochs_run", "split_fingerprint", "folder"]
+    runs = found.runs[["dataset", "model", "seed", found.metric, *facts]]
     return html.render(
         "report.html",
         title=report.title,
         report=report,
-        overall=PaperTable.of(report, found.datasets, report.table_metrics),
+        overall=PaperTable.of(report),
         sections=[_section(report, dataset) for dataset in found.datasets],
         tuned=found.tuned[["dataset", "model", "trials", "settings"]],
-        runs=found.runs[
-            [
-                "dataset",
-                "model",
-                "seed",
-                found.metric,
-                "train_seconds",
-                "epochs_run",
-                "split_fingerprint",
-                "folder",
-            ]
-        ]
-        .round({"train_seconds": 1})
-        .astype({"train_seconds": str}),
+        runs=runs.round({"train_seconds": 1}).astype({"train_seconds": str}),
     )
 
 
@@ -50,7 +39,7 @@ def _section(report: Report, dataset: str) -> dict[str, Any]:
     labels = list(found.summary["model"].unique())
     return {
         "dataset": dataset,
-        "scores": PaperTable.of(report, [dataset], report.metrics),
+        "scores": PaperTable.of(report, only=dataset),
         "by_metric": by_metric,
         "curves": [
             (metric, html.picture(partial(_draw_curves, points, labels), 3.2))

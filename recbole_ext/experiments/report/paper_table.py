@@ -35,8 +35,10 @@ class PaperTable:
     caption: str
 
     @classmethod
-    def of(cls, report: Report, datasets: list[str], metrics: list[str]) -> Self:
+    def of(cls, report: Report, only: str | None = None) -> Self:
+        """The chosen metrics on all data sets, or all metrics on `only` one."""
         found = report.found
+        datasets, metrics = ([only], report.metrics) if only else (found.datasets, report.table_metrics)
         columns = [_scores(report, dataset, metric) for dataset in datasets for metric in metrics]
         if len(datasets) > 1:
             columns.append(_cells(found.average_ranks.set_index("model")["average_rank"], 2, ascending=True))
@@ -52,9 +54,8 @@ class PaperTable:
 
     @property
     def headings(self) -> list[str]:
-        return [spelt(metric) + " ↓" * lower_is_better(metric) for metric in self.metrics] * len(
-            self.datasets
-        ) + ["Rank"] * self.has_ranks
+        names = [spelt(metric) + (" ↓" if lower_is_better(metric) else "") for metric in self.metrics]
+        return names * len(self.datasets) + (["Rank"] if self.has_ranks else [])
 
     def as_latex(self) -> str:
         def cell(cell: Cell) -> str:

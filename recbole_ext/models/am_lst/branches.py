@@ -6,17 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from recbole_ext.common.errors import DataError
+from recbole_ext.common.ragged import spans
+from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
-from recbole_ext.errors import DataError
 from recbole_ext.layers.als import rating_of
-from recbole_ext.lists.solved import Solved
 from recbole_ext.models.am_lst.fusion_rows import FusionRows, held_out_share
-from recbole_ext.models.am_lst.history_gru import Events, log_gap
+from recbole_ext.models.am_lst.history_gru import PackedHistories, log_gap
 from recbole_ext.models.am_lst.short_term import ShortTerm
-from recbole_ext.models.factorisation import LFM
-from recbole_ext.models.item_links import Histories, ItemLinks
-from recbole_ext.ragged import spans
-from recbole_ext.run_settings import excludes_seen
+from recbole_ext.models.baselines.factorisation import LFM
+from recbole_ext.ranking.solved import Solved
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -39,43 +38,28 @@ class Interests(NamedTuple):
     length: Tensor
     misfit: Tensor
     seconds: Tensor
-    ends: Tensor
-    event_items: Tensor
     item_table: Tensor
     item_vectors: Tensor
 
     def rows(self, index: Tensor) -> "Interests":
-        columns: list[Any] = [
-            *(column if column is None else column[index] for column in self[:-3]),
-            *self[-3:],
-        ]
-        return Interests(*columns)
+        columns: list[Any] = [column if column is None else column[index] for column in self[:-2]]
+        return Interests._make([*columns, self.item_table, self.item_vectors])
 
-    def histories(self) -> Histories:
-        return Histories(self.event_items, self.ends, self.length)
-
-    def of_all_items(self, links: ItemLinks | None = None) -> Scores:
-        """With `links`, the long-term score is of what was watched, and not of what was liked."""
+    def of_all_items(self) -> Scores:
         users, items = self.long_term, self.item_table
-        if links is None:
-            long_term = torch.addmm(users[:, :1] + items[:, 0], users[:, 1:], items[:, 1:].T)
-        else:
-            long_term = links.as_logits(links.relevance(self.histories()))
+        long_term = torch.addmm(users[:, :1] + items[:, 0], users[:, 1:], items[:, 1:].T)
         return long_term, self.query @ self.item_vectors.T
 
-    def of_items(self, items: Tensor, links: ItemLinks | None = None) -> Scores:
+    def of_items(self, items: Tensor) -> Scores:
         short_term = (self.query * self.item_vectors[items]).sum(dim=1)
-        if links is None:
-            return rating_of(self.long_term, self.item_table[items]), short_term
-        return links.as_logits(links.relevance_of(self.histories(), items[:, None])[:, 0]), short_term
+        return rating_of(self.long_term, self.item_table[items]), short_term
 
     def ratings(self, items: Tensor) -> Scores:
         """In the paper the GRU predicts no rating, and its next-item score stands in."""
         if self.short_term is None:
             return self.of_items(items)
-        return rating_of(self.long_term, self.item_table[items]), rating_of(
-            self.short_term, self.item_table[items]
-        )
+        item_rows = self.item_table[items]
+        return rating_of(self.long_term, item_rows), rating_of(self.short_term, item_rows)
 
     def context(self, seconds: Tensor | None = None) -> Tensor:
         """How long the history is, how badly one taste explains it, and its age, scaled to like sizes."""
@@ -141,13 +125,11 @@ class Branches(nn.Module):
             lengths,
             _misfit(events, ends, lengths, user_table[users], item_table),
             events.seconds[ends - 1].masked_fill(lengths == 0, _LONG_AGO),
-            ends,
-            events.items,
             item_table,
             short_term.item_vectors(None),
         ).rows(row)
 
-    def _states(self, events: Events, ends: Tensor, lengths: Tensor) -> Tensor:
+    def _states(self, events: PackedHistories, ends: Tensor, lengths: Tensor) -> Tensor:
         read = lengths.clamp(min=0, max=self.short_term.settings.longest_history)
         return self.short_term.reader.final_states(events, self.tables()[1], ends - read, read)
 
@@ -158,33 +140,29 @@ class Branches(nn.Module):
         spans_of = ((self.starts[some], self.starts[some + 1]) for some in parts)
         return torch.cat([self._states(self.events, ends, ends - firsts) for firsts, ends in spans_of]).cpu()
 
-    def _events(self, columns: list[Tensor], firsts: Tensor) -> Events:
+    def _events(self, columns: list[Tensor], firsts: Tensor) -> PackedHistories:
         items, ratings, times = columns
         targets = (ratings.float() - self.long_term.mean) / self.long_term.deviation
-        return Events(items, targets, times.double() * self._seconds_per_tick, firsts)
+        return PackedHistories(items, targets, times.double() * self._seconds_per_tick, firsts)
 
-    def _listed_histories(self, rows: Interaction) -> tuple[Events, Tensor, Tensor]:
+    def _listed_histories(self, rows: Interaction) -> tuple[PackedHistories, Tensor, Tensor]:
         for field in (*self._list_fields, self._length_field):
             if field not in rows:
                 raise DataError(f"The rows have no {field!r}. Add it, or take rows from a part of the split.")
         lengths, lists = rows[self._length_field], [rows[field] for field in self._list_fields]
         width = lists[0].shape[-1]
-        if {values.shape for values in lists} != {(len(lengths), width)} or (
-            lengths.clamp(0, width) != lengths
-        ).any():
+        shapes = {values.shape for values in lists}
+        if shapes != {(len(lengths), width)} or (lengths.clamp(0, width) != lengths).any():
             raise DataError(
                 f"Give {', '.join(self._list_fields)} one shape, and no {self._length_field} past its width."
             )
         # One more column keeps lists of width 0 apart.
         firsts = torch.arange(len(lengths), device=lengths.device) * (width + 1)
-        return (
-            self._events([pad(values, (0, 1)).flatten() for values in lists], firsts),
-            firsts + lengths,
-            lengths,
-        )
+        events = self._events([pad(values, (0, 1)).flatten() for values in lists], firsts)
+        return events, firsts + lengths, lengths
 
 
-def _misfit(events: Events, ends: Tensor, lengths: Tensor, users: Tensor, items: Tensor) -> Tensor:
+def _misfit(events: PackedHistories, ends: Tensor, lengths: Tensor, users: Tensor, items: Tensor) -> Tensor:
     """The factorisation's mean squared error on the end of each history, drawn towards 1 if that is short."""
     counts = lengths.clamp(max=_MISFIT_EVENTS)
     row, places = spans(ends - counts, counts)

@@ -55,9 +55,8 @@ class AttentionFusion(nn.Module):
     def second_share(self, scores: Sequence[Tensor], context: Tensor) -> Tensor:
         slopes, offsets = self.directions.expand(2, -1) @ self.hidden.weight.T, self.hidden(self.origins)
         first, second = (_relu_sum(scores[k], slopes[k], offsets[k], self.query) for k in range(2))
-        return torch.sigmoid(
-            second - first + context[..., : len(self.context_weights)] @ self.context_weights
-        )
+        of_context = context[..., : len(self.context_weights)] @ self.context_weights
+        return torch.sigmoid(second - first + of_context)
 
 
 def _relu_sum(values: Tensor, slopes: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:

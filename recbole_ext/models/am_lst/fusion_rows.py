@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from recbole_ext.common.ragged import spans
+from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
-from recbole_ext.data.rows import take
-from recbole_ext.ragged import spans
-from recbole_ext.run_settings import excludes_seen
+from recbole_ext.data.datasets.rows import take
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -47,11 +47,8 @@ class FusionRows:
 
     def ranking_loss(self, dataset: HistoryDataset, chosen: Tensor, scores: Tensor) -> Tensor:
         """The softmax loss of these rows among unseen items, by user. `chosen` are places in `users`."""
-        firsts, ends, counts = (
-            self.firsts[self.users[chosen]],
-            self.ends[self.users[chosen]],
-            self.counts[chosen],
-        )
+        users, counts = self.users[chosen], self.counts[chosen]
+        firsts, ends = self.firsts[users], self.ends[users]
         seen, targets = (
             (row, dataset.events[dataset.iid_field][places])
             for row, places in (spans(firsts, ends - firsts), spans(ends, counts))

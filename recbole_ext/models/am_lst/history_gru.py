@@ -15,7 +15,7 @@ def log_gap(seconds: Tensor) -> Tensor:
     return seconds.clamp(min=0).log1p().float() / 11
 
 
-class Events(nn.Module):
+class PackedHistories(nn.Module):
     """Histories end to end. They start at `firsts`."""
 
     items: Tensor
@@ -44,7 +44,7 @@ class HistoryGRU(nn.Module):
         self.dropout = ByteDropout(dropout)
         self.gru = nn.GRU(size, size, batch_first=True)
 
-    def forward(self, events: Events, table: Tensor, places: Tensor, states: Tensor) -> Tensor:
+    def forward(self, events: PackedHistories, table: Tensor, places: Tensor, states: Tensor) -> Tensor:
         """From `states` [history, size], the state after each of the events at `places` [history, step]."""
         items = events.items[places]
         inputs = self.dropout(self.item_embedding(items))
@@ -56,7 +56,7 @@ class HistoryGRU(nn.Module):
             inputs = inputs + self.details(torch.cat([departure, departure * vector, bias, gap], dim=2))
         return self.gru(inputs.tanh(), states.unsqueeze(0))[0]
 
-    def final_states(self, events: Events, table: Tensor, firsts: Tensor, lengths: Tensor) -> Tensor:
+    def final_states(self, events: PackedHistories, table: Tensor, firsts: Tensor, lengths: Tensor) -> Tensor:
         """The state after each history. An empty one has zeros."""
         states = table.new_zeros(len(firsts), self.gru.hidden_size)
         # The loop is planned on the CPU, so that it never waits for a GPU.
@@ -65,9 +65,8 @@ class HistoryGRU(nn.Module):
             left = lengths[busy] - done
             # Half of the histories fill the block, so little of it is padding.
             width = min(int(left.median()), max(1, _EVENTS_AT_ONCE // len(busy)))
-            busy, steps = (
-                part.to(firsts.device, non_blocking=True) for part in (busy, left.clamp(max=width))
-            )
+            busy = busy.to(firsts.device, non_blocking=True)
+            steps = left.clamp(max=width).to(firsts.device, non_blocking=True)
             block = self(events, table, padded_places(firsts[busy] + done, steps, width), states[busy])
             states = states.index_copy(0, busy, block[torch.arange(len(busy), device=busy.device), steps - 1])
             done += width

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.data.loaders.window import targets_per_batch
-from recbole_ext.ragged import spans
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss, pad
 
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
+from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.loaders.rating import RatingTrainLoader
-from recbole_ext.data.rows import take
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.models.am_lst.branches import CONTEXT_SIZE, Branches, Interests, Scores
 from recbole_ext.models.am_lst.fusion import AttentionFusion, FixedFusion
@@ -18,9 +18,8 @@ from recbole_ext.models.am_lst.fusion_rows import FusionRows
 from recbole_ext.models.am_lst.lane_loader import LANE, STEPS, LaneLoader
 from recbole_ext.models.am_lst.serving import AM_LSTScorer
 from recbole_ext.models.am_lst.short_term import ShortTermSettings
-from recbole_ext.models.base import Model, Stage
-from recbole_ext.models.factorisation import LFM, LFMSettings
-from recbole_ext.models.item_links import ItemLinks
+from recbole_ext.models.base import OF_SIGNALS, Model, Stage
+from recbole_ext.models.baselines.factorisation import LFM, LFMSettings
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.serving import History, RatedHistories
 
@@ -70,13 +69,10 @@ class AM_LST(RatingBase, SequentialRecommender):
         self.TIME, self.seconds_per_tick = dataset.time_field, dataset.seconds_per_tick
         self.fusion_rows = FusionRows(dataset)
         self.branches = Branches(config, dataset, settings, self.fusion_rows)
-        self.links = ItemLinks(self.n_items) if settings.item_links and settings.separate_read_outs else None
-        self._rehearsal: list[ItemLinks] = []
         # The first fusion gives ratings, and the last one ranks.
-        of_ranking = (0.0, 1.0) if self.links is None else (1.0, 0.6)
         # Were the GRU left out at first, validation by RMSE would prefer an epoch of the warm-up.
         of_both = (1.0, 0.25) if settings.fusion_ranking_weight else (1.0, 0.0)
-        first_weights = [(0.5, 0.5), of_ranking] if settings.separate_read_outs else [of_both]
+        first_weights = [(0.5, 0.5), (0.0, 1.0)] if settings.separate_read_outs else [of_both]
         self.fusions: Any = nn.ModuleList(
             AttentionFusion(weights, settings.attention_size, CONTEXT_SIZE * settings.attention_context)
             if settings.attention
@@ -103,16 +99,20 @@ class AM_LST(RatingBase, SequentialRecommender):
         return torch.stack([1 - short_term, short_term], dim=1)
 
     def predict(self, interaction: Interaction) -> Tensor:
-        interests = self.branches(interaction)
-        return self.to_scale(
-            self.fusions[-1](interests.of_items(interaction[self.ITEM_ID], self.links), interests.context())
-        )
+        return self.to_scale(self.fusions[-1](*self.ranking_inputs(interaction)))
+
+    def ranking_inputs(self, rows: Interaction) -> tuple[Scores, Tensor]:
+        interests = self.branches(rows)
+        long_term, short_term = interests.of_items(rows[self.ITEM_ID])
+        return (rows.interaction.get(OF_SIGNALS, long_term), short_term), interests.context()
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         interests = self.branches(interaction)
         # A few rows at a time stay in the processor's cache.
         step = max(1, _SCORES_FUSED // self.n_items) if self.device.type == "cpu" else len(interaction)
-        parts = (*interests.of_all_items(self.links), interests.context().unsqueeze(1))
+        long_term, short_term = interests.of_all_items()
+        long_term = interaction.interaction.get(OF_SIGNALS, long_term)
+        parts = long_term, short_term, interests.context().unsqueeze(1)
         blocks = zip(*(part.split(step) for part in parts), strict=True)
         return torch.cat([self.to_scale(self.fusions[-1](scores, context)) for *scores, context in blocks])
 
@@ -149,9 +149,9 @@ class AM_LST(RatingBase, SequentialRecommender):
     @staticmethod
     def share_of(batch: Interaction, rank: int, count: int) -> Interaction:
         """A lane's state stays in its process."""
-        return (
-            take(batch, batch[LANE] % count == rank) if LANE in batch else Model.share_of(batch, rank, count)
-        )
+        if LANE in batch:
+            return take(batch, batch[LANE] % count == rank)
+        return Model.share_of(batch, rank, count)
 
     def weight_of(self, batch: Interaction) -> int:
         """How many terms its loss is the mean of."""
@@ -163,14 +163,10 @@ class AM_LST(RatingBase, SequentialRecommender):
         fusion_epoch = epoch - self.settings.warm_up_epochs
         holds_rows = fusion_epoch < self.settings.fusion_epochs and len(held.users)
         fits_fusion = holds_rows and fusion_epoch >= 0
-        if self.links is not None and not self._rehearsal and (fits_fusion or not self.links.is_solved):
-            # In a list, so that it is no part of the model.
-            self._rehearsal = [self.links.solve(dataset, held.ends)]
         ends = held.ends if holds_rows else held.training_ends
         rows: Any = held.rows_before(dataset, ends)
-        yield from branches.long_term.stages(
-            epoch, RatingTrainLoader(batches.config, rows, None, True), optimizer
-        )
+        ratings = RatingTrainLoader(batches.config, rows, None, True)
+        yield from branches.long_term.stages(epoch, ratings, optimizer)
 
         batches.schedule((ends - held.firsts - 1).clamp(min=0))
         branches.short_term.ends, self._item_table = ends.to(self.device), branches.tables()[1]
@@ -217,7 +213,7 @@ class AM_LST(RatingBase, SequentialRecommender):
         def loss(batch: Interaction) -> Tensor:
             with torch.no_grad():
                 interests = everyone.rows(batch[_CHOSEN])
-                scores = interests.of_all_items(*self._rehearsal)
+                scores = interests.of_all_items()
             fused = self.fusions[-1](scores, interests.context().unsqueeze(1))
             return held.ranking_loss(dataset, batch[_CHOSEN].cpu(), sharpness * fused)
 

@@ -30,17 +30,13 @@ class AM_LSTScorer(Scorer):
 
     def weights(self, row: Interaction) -> Weights:
         model, item = self.model, row[self.model.ITEM_ID]
-        interests = model.branches(row)
-        short_term = model.fusions[-1].second_share(
-            interests.of_items(item, model.links), interests.context()
-        )
+        short_term = model.fusions[-1].second_share(*model.ranking_inputs(row))
         table = {
             "branch": ["long term", "short term"],
             "rating_weight": model.attention_weights(row)[0],
             "ranking_weight": torch.cat([1 - short_term, short_term]),
         }
         if model.settings.separate_read_outs:
-            table["rating"] = model.to_scale(torch.cat(interests.ratings(item)))
+            table["rating"] = model.to_scale(torch.cat(model.branches(row).ratings(item)))
         note = "The long term is a factorisation of the ratings, and the short term a GRU over the history."
-        notes = [note] + ["In a ranking, the long term links the past items to this one."] * bool(model.links)
-        return Weights({"long against short term": pd.DataFrame(table)}, notes)
+        return Weights({"long against short term": pd.DataFrame(table)}, [note])

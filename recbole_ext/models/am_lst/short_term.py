@@ -7,13 +7,13 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, pad
 
+from recbole_ext.common.settings import Rate, Settings, Share
 from recbole_ext.data.datasets.history import EVENT
 from recbole_ext.layers.als import rating_of
 from recbole_ext.layers.dropout import ByteDropout, rate_for
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
-from recbole_ext.models.am_lst.history_gru import Events, HistoryGRU, padded_places
+from recbole_ext.models.am_lst.history_gru import HistoryGRU, PackedHistories, padded_places
 from recbole_ext.models.am_lst.lane_loader import LANE, STEPS, batches_a_stretch
-from recbole_ext.settings import Rate, Settings, Share
 
 from recbole.data.interaction import Interaction
 
@@ -73,21 +73,20 @@ class ShortTerm(nn.Module):
         embedding = self.reader.item_embedding
         return embedding.weight if items is None else embedding(items)
 
-    def advance(self, events: Events, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
+    def advance(self, events: PackedHistories, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
         """The state after each step of each lane. The last is kept for the next batch, with no gradient."""
         lanes, steps = batch[LANE], batch[STEPS]
         missing = max(0, int(lanes.max()) + 1 - len(self._lanes))
         self._lanes = pad(self._lanes.to(table.device), (0, 0, 0, missing))
-        stretch = self.settings.bptt_steps * batches_a_stretch(
-            self.settings.longest_history, self.settings.bptt_steps
-        )
+        width = self.settings.bptt_steps
+        stretch = width * batches_a_stretch(self.settings.longest_history, width)
         is_new = (batch[EVENT] - self.firsts[users]) % stretch == 0
         before = self._lanes[lanes].masked_fill(is_new.unsqueeze(1), 0)
         states = self.reader(events, table, padded_places(batch[EVENT], steps, int(steps.max())), before)
         self._lanes[lanes] = states.detach()[torch.arange(len(lanes), device=lanes.device), steps - 1].float()
         return states
 
-    def forward(self, events: Events, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
+    def forward(self, events: PackedHistories, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
         """The loss of a batch of lanes."""
         states = self.dropout(self.advance(events, table, users, batch))
         places = padded_places(batch[EVENT], batch[STEPS], states.shape[1])
@@ -102,11 +101,10 @@ class ShortTerm(nn.Module):
             return loss
         lane, step = real.nonzero(as_tuple=True)
         predicted = rating_of(self.taste(states[lane, step]), table[targets[lane, step]])
-        return loss + self.settings.rating_loss_weight * mse_loss(
-            predicted, events.ratings[ahead[lane, step]]
-        )
+        rating_loss = mse_loss(predicted, events.ratings[ahead[lane, step]])
+        return loss + self.settings.rating_loss_weight * rating_loss
 
-    def _earlier_items(self, events: Events, users: Tensor, ends: Tensor) -> Tensor:
+    def _earlier_items(self, events: PackedHistories, users: Tensor, ends: Tensor) -> Tensor:
         counts = ends - self.firsts[users]
         back = torch.arange(min(int(counts.max()), _MOST_MASKED), device=ends.device)
         return events.items[(ends[:, None] - 1 - back).clamp(min=0)] * (back < counts[:, None])

@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 import torch
 
+from recbole_ext.common.errors import DataError, suggest
 from recbole_ext.data.datasets.rating import RatingDataset
+from recbole_ext.data.datasets.rows import ROW_NUMBER
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_by_item, read_table
-from recbole_ext.data.rows import ROW_NUMBER
+from recbole_ext.data.sources.columns import text_fields
 from recbole_ext.data.text.tokens import CHARACTERS_A_WORD
-from recbole_ext.errors import DataError, suggest
-from recbole_ext.sources.columns import text_fields
 
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType
@@ -53,7 +53,7 @@ class ReviewDataset(RatingDataset):
             fields = [each for each in text_fields(types) if "token" in types[each] and each not in unloaded]
             return self.descriptions(fields[0]) if fields and self.iid_field in types else []
         except DataError as error:
-            self.logger.warning(f"The lists will not read the items' descriptions. {error}")
+            self.logger.warning(f"The blend will not read the items' descriptions. {error}")
             return []
 
     def _load_feat(self, filepath: str, source: Any) -> pd.DataFrame | None:

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from torch import Tensor, nn
 
 from recbole_ext.layers.als import Ratings
-from recbole_ext.layers.rating_graph import ITEM, SIDES, USER
+from recbole_ext.layers.rating_graph import SIDES
 from recbole_ext.models.fields import ROW, Fields
 
 from recbole.data.interaction import Interaction
@@ -25,39 +25,30 @@ class FieldPriors(nn.Module):
 
     def __init__(self, fields: Fields, rows: Interaction, width: int) -> None:
         super().__init__()
-        # In a list, or the fields would be a part of two modules.
-        self._fields = [fields]
+        self._fields = fields
         self._of_training_rows = fields.matrix(ROW, rows) if fields.has(ROW) else None
         self.register_buffer("table", torch.zeros(fields.size, width))
 
-    def means(self, side: int) -> Tensor:
-        (fields,) = self._fields
-        everyone = fields.of_everyone(side, self.table.device)
-        return (
-            fields.total(side, everyone, self.table)
-            if fields.has(side)
-            else self.table.new_zeros(len(everyone), 1)
-        )
+    def means(self, side: int, entities: Tensor | slice = slice(None)) -> Tensor | float:
+        return self._fields.total(side, self.table)[entities] if self._fields.has(side) else 0.0
 
     def of_rows(self, rows: Interaction) -> Tensor | float:
-        (fields,) = self._fields
-        return fields.total(ROW, rows, self.table)[:, 0] if fields.has(ROW) else 0.0
+        return self._fields.total(ROW, self.table, rows)[:, 0] if self._fields.has(ROW) else 0.0
 
     @torch.no_grad()
     def refit(
         self, ratings: Ratings, tables: Sequence[Tensor], means: list[Tensor], weights: Tensor
     ) -> list[Tensor]:
         """Alternate with the factorisation, and return `means` with the fields' new part in them."""
-        (fields,) = self._fields
         of_text = [means[side] - self.means(side) for side in SIDES]
         for _ in range(_ROUNDS):
             table = np.zeros(self.table.shape)
-            for side in filter(fields.has, SIDES):
+            for side in filter(self._fields.has, SIDES):
                 rated = np.flatnonzero(ratings.counts(side).cpu().numpy())
-                features = fields.matrix(side, fields.of_everyone(side, self.table.device))[rated]
+                features = self._fields.matrix(side)[rated]
                 table += _ridge(features, (tables[side] - of_text[side]).cpu().numpy()[rated], _STRENGTH)
             if self._of_training_rows is not None:
-                left = ratings.targets - ratings.predict(tables, (ratings.ids[USER], ratings.ids[ITEM]))
+                left = ratings.targets - ratings.predict(tables, ratings.ids)
                 table[:, :1] += _ridge(self._of_training_rows, left.cpu().numpy()[:, None], _ROW_STRENGTH)
             self.table.copy_(torch.from_numpy(table))
             means = [of_text[side] + self.means(side) for side in SIDES]

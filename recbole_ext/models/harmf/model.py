@@ -10,7 +10,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from recbole_ext import distributed
+from recbole_ext.common import distributed
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.text.tokens import tokenise
 from recbole_ext.data.text.word_vectors import vectors_for
@@ -18,10 +18,9 @@ from recbole_ext.layers.als import Ratings, as_factors, column_weights, ridge, s
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
 from recbole_ext.layers.shrinkage import choose_lambdas
-from recbole_ext.lists.history import HistoryLists
 from recbole_ext.models.base import Stage
 from recbole_ext.models.harmf.dataset import ReviewDataset
-from recbole_ext.models.harmf.documents import Corpus, description_counts, read_corpus, rows_in_time_order
+from recbole_ext.models.harmf.documents import description_counts, read_text, rows_in_time_order
 from recbole_ext.models.harmf.field_priors import FieldPriors
 from recbole_ext.models.harmf.readers import ConvolutionReader, GRUReader, MaxReader
 from recbole_ext.models.harmf.review_encoder import Reader, ReviewEncoder
@@ -29,7 +28,6 @@ from recbole_ext.models.harmf.serving import SIDE_NAMES, ReviewScorer
 from recbole_ext.models.harmf.settings import HARMFSettings
 from recbole_ext.models.harmf.text_regression import regress
 from recbole_ext.models.harmf.text_store import TextStore
-from recbole_ext.models.listing import Listing
 from recbole_ext.models.rating_model import LeanRatingModel
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories
 
@@ -41,7 +39,7 @@ _ENCODED_AT_ONCE = 128
 _LARGE_BATCH = 256
 
 
-class HARMF(Listing, LeanRatingModel):
+class HARMF(LeanRatingModel):
     """Factorisation whose priors are read from reviews, with attention over words and over reviews.
 
         L = sum (r - U_u . V_i)^2 + lambda_u sum |U_u - phi_u|^2 + lambda_v sum |V_i - theta_i|^2
@@ -67,11 +65,8 @@ class HARMF(Listing, LeanRatingModel):
                 f"train_batch_size is {settings.train_batch_size}, but here it counts users or items with "
                 "all their text, and not ratings. Leave it out, or a step may take gigabytes."
             )
-        if (
-            config["preset"] == "paper"
-            and not settings.word_vectors
-            and not isinstance(dataset, StoredDataset)
-        ):
+        is_stored = isinstance(dataset, StoredDataset)
+        if config["preset"] == "paper" and not settings.word_vectors and not is_stored:
             self.logger.warning(
                 "The paper reads words as GloVe vectors, but this run trains Word2Vec on your text. "
                 "For the published form, pass --word_vectors=glove."
@@ -80,15 +75,12 @@ class HARMF(Listing, LeanRatingModel):
         targets = (rows[self.RATING] - self.mean) / self.deviation
         self.ratings = Ratings(self.ids(rows), targets, (self.n_users, self.n_items), settings.biases)
 
-        if isinstance(dataset, StoredDataset):
+        if is_stored:
             # The weights bring the text.
-            corpus = Corpus(dataset.model_facts["vocabulary"], *torch.zeros(4, 0, dtype=torch.long))
+            self.vocabulary: list[str] = dataset.model_facts["vocabulary"]
+            self.text = TextStore(*torch.zeros(4, 0, dtype=torch.long))
         else:
-            corpus = read_corpus(dataset, rows, settings)
-        is_training = self.lists is not None and not isinstance(dataset, StoredDataset)
-        self._descriptions = description_counts(dataset, settings) if is_training else None
-        self.vocabulary = corpus.vocabulary
-        self.text = TextStore(corpus.words, corpus.lengths, corpus.document_of_row, corpus.passages)
+            self.vocabulary, self.text = read_text(dataset, rows, settings)
         # A checkpoint brings its own vectors, and its config has their size.
         if not hasattr(config, "fitted_to"):
             self._load_word_vectors()
@@ -96,16 +88,12 @@ class HARMF(Listing, LeanRatingModel):
 
         self.sides = [side for side in SIDES if settings.text_sides in ("both", SIDE_NAMES[side])]
         levels = self.ratings.level_tables(size)
-        self.encoders: Any = nn.ModuleDict(
-            {
-                SIDE_NAMES[side]: ReviewEncoder(*self.readers(side, config["word_size"]), levels[side][0])
-                for side in self.sides
-            }
-        )
+        self.encoders: Any = nn.ModuleDict()
+        for side in self.sides:
+            readers = self.readers(side, config["word_size"])
+            self.encoders[SIDE_NAMES[side]] = ReviewEncoder(*readers, levels[side][0])
         first_tables = self.ratings.first_tables(size, settings.init_std)
-        self.tables: Any = nn.ParameterList(
-            nn.Parameter(table, requires_grad=False) for table in first_tables
-        )
+        self.tables: Any = nn.ParameterList(first_tables).requires_grad_(False)
         # The lambda of each column of each table. They are zero until training starts.
         self.register_buffer("weights", torch.zeros(2, 1 + size))
         self.register_buffer("regressed", torch.zeros(self.n_items, 1 + size))
@@ -130,14 +118,10 @@ class HARMF(Listing, LeanRatingModel):
     def stored_facts(self) -> dict[str, Any]:
         return {"vocabulary": self.vocabulary}
 
-    def make_lists(self, config: Config) -> HistoryLists:
-        return HistoryLists(self.n_items, None)
-
-    def item_features(self) -> list[sparse.csr_array]:
-        texts = (
-            words for words in (self.item_words(), self._descriptions) if words is not None and words.nnz
-        )
-        return [*texts, *super().item_features()]
+    def item_features(self, dataset: ReviewDataset) -> list[sparse.csr_array]:
+        texts = self.item_words(), description_counts(dataset, self.settings)
+        fields = super().item_features(dataset) or []
+        return [*(words for words in texts if words is not None and words.nnz), *fields]
 
     def item_words(self) -> sparse.csr_array:
         """The words of each item's description, or of its training reviews, with damped counts."""
@@ -145,14 +129,14 @@ class HARMF(Listing, LeanRatingModel):
         counts.data = 1 + np.log(counts.data)
         return sparse.csr_array(counts)
 
-    def rate(self, rows: Interaction) -> Tensor:
+    def predict(self, rows: Interaction) -> Tensor:
         ids = self.ids(rows)
         rated = self.ratings.predict(self.tables, ids)
         new = self.ratings.predict((self.users_for_new_items, self.tables[ITEM]), ids)
         rated = rated.where(self.ratings.counts(ITEM)[ids[ITEM]] > 0, new)
-        return self.mean + self.deviation * (
-            rated if self.field_priors is None else rated + self.field_priors.of_rows(rows)
-        )
+        if self.field_priors is not None:
+            rated = rated + self.field_priors.of_rows(rows)
+        return self.mean + self.deviation * rated
 
     def fold_in(self, history: History) -> None:
         mean = self._prior_mean_of(history) if USER in self.sides else torch.zeros_like(self.weights[USER])
@@ -173,13 +157,11 @@ class HARMF(Listing, LeanRatingModel):
         self.tables[USER][users] = self.users_for_new_items[users] = rows
 
     def factors_of_ratings(self) -> Pair | None:
-        if type(self).rate is not HARMF.rate or type(self).predict is not HARMF.predict:
+        if type(self).predict is not HARMF.predict:
             return None
         scale, is_rated = (self.settings.biases, self.mean, self.deviation), self.ratings.counts(ITEM) > 0
-        (users, items), (for_new, _) = (
-            as_factors(table, self.tables[ITEM], *scale)
-            for table in (self.tables[USER], self.users_for_new_items)
-        )
+        users, items = as_factors(self.tables[USER], self.tables[ITEM], *scale)
+        for_new, _ = as_factors(self.users_for_new_items, self.tables[ITEM], *scale)
         of_items = [items * is_rated.unsqueeze(1), items * ~is_rated.unsqueeze(1)]
         return torch.cat([users, for_new], dim=1), torch.cat(of_items, dim=1)
 
@@ -196,15 +178,16 @@ class HARMF(Listing, LeanRatingModel):
             documents = text.first_passage[history.items]
             documents = documents[text.latest(torch.zeros_like(documents), documents, settings.max_reviews)]
             return encoder(text, documents, torch.tensor([len(documents)]))[0]
-        known, split = (
-            self.word_numbers,
-            (tokenise(review, settings.max_words, settings.decode_html) for review in history.reviews),
-        )
-        read = [numbers for words in split if (numbers := [known[word] for word in words if word in known])]
-        read = read[-settings.max_reviews :]
+        reviews = (self.known_words(review, settings.max_words) for review in history.reviews)
+        read = [review for review in reviews if review][-settings.max_reviews :]
         words = torch.tensor([word for review in read for word in review], dtype=torch.long)
         vectors = encoder.word_reader(text.vectors[words], words.new_tensor(list(map(len, read))))
         return encoder.projection(encoder.review_reader(vectors, torch.tensor([len(read)])))[0]
+
+    def known_words(self, text: str, limit: int) -> list[int]:
+        """The numbers of those among its first `limit` words that the vocabulary has."""
+        words = tokenise(text, limit, self.settings.decode_html)
+        return [self.word_numbers[word] for word in words if word in self.word_numbers]
 
     @cached_property
     def word_numbers(self) -> dict[str, int]:
@@ -234,11 +217,10 @@ class HARMF(Listing, LeanRatingModel):
         for side in self.sides:
             rated, first = self.ratings.counts(side) > 0, 0 if self.settings.biases else 1
             table, mean = self.tables[side][rated, first:], means[side][rated, first:]
-            left = (table - mean).var(dim=0, correction=0).sum() / (
-                table.var(dim=0, correction=0).sum() + 1e-12
-            )
+            left, total = (part.var(dim=0, correction=0).sum() for part in (table - mean, table))
+            share = 1 - left / (total + 1e-12)
             self.logger.info(
-                f"The {SIDE_NAMES[side]} encoder explains {1 - left:z.0%} of its factors' variance."
+                f"The {SIDE_NAMES[side]} encoder explains {share:z.0%} of its factors' variance."
             )
 
     def _refit_users(self, item_means: Tensor) -> None:
@@ -255,9 +237,8 @@ class HARMF(Listing, LeanRatingModel):
         fields = {side: field for side in self.sides if (field := self._field(side)) in interaction}
         # The solves need full precision.
         with torch.autocast(self.weights.device.type, enabled=False):
-            return torch.stack(
-                [self._loss(side, interaction[field].unique()) for side, field in fields.items()]
-            ).sum()
+            losses = [self._loss(side, interaction[field].unique()) for side, field in fields.items()]
+            return torch.stack(losses).sum()
 
     def _loss(self, side: int, entities: Tensor) -> Tensor:
         owners, rows = self.ratings.rows_of(side, entities)
@@ -299,7 +280,7 @@ class HARMF(Listing, LeanRatingModel):
         return self._with_fields(side, entities, means + self.regressed[entities] if side == ITEM else means)
 
     def _with_fields(self, side: int, entities: Tensor | slice, means: Tensor) -> Tensor:
-        return means if self.field_priors is None else means + self.field_priors.means(side)[entities]
+        return means if self.field_priors is None else means + self.field_priors.means(side, entities)
 
     def _start(self) -> None:
         """Settle the lambdas, and factorise without text to give the encoders something to fit."""
@@ -315,26 +296,19 @@ class HARMF(Listing, LeanRatingModel):
         self.ratings.sweep(self.tables, means, self.weights, 2 * settings.als_sweeps)
         if settings.text_regression and ITEM in self.sides and self.text.describes_items:
             inputs = self.text.vectors, self.tables[ITEM] - means[ITEM], self.ratings.counts(ITEM)
-            regressed = regress(
-                self.text.counts_by_item(self.ratings.ids[ITEM], (self.n_items, len(self.vocabulary))),
-                *(part.cpu().numpy() for part in inputs),
-            )
-            self.regressed.copy_(torch.from_numpy(regressed))
+            counts = self.text.counts_by_item(self.ratings.ids[ITEM], (self.n_items, len(self.vocabulary)))
+            self.regressed.copy_(torch.from_numpy(regress(counts, *(part.cpu().numpy() for part in inputs))))
         self._refit_users(means[ITEM] + self.regressed)
 
     def _load_word_vectors(self) -> None:
-        documents = self.text.training_documents()
-        table = vectors_for(
-            self.vocabulary, documents, self.settings.word_vectors, self.settings.word_size, self.seed
-        )
+        documents, settings = self.text.training_documents(), self.settings
+        table = vectors_for(self.vocabulary, documents, settings.word_vectors, settings.word_size, self.seed)
         self.text.vectors = torch.from_numpy(table).to(self.text.words.device)
 
     def _batches(self, side: int) -> list[Interaction]:
         rated = self.ratings.counts(side).nonzero().squeeze(1).cpu()
-        shuffled = rated[torch.randperm(len(rated))]
-        return [
-            Interaction({self._field(side): ids}) for ids in shuffled.split(self.settings.train_batch_size)
-        ]
+        batches = rated[torch.randperm(len(rated))].split(self.settings.train_batch_size)
+        return [Interaction({self._field(side): ids}) for ids in batches]
 
     def _field(self, side: int) -> str:
         return self.ITEM_ID if side == ITEM else self.USER_ID

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from recbole_ext.common.ragged import firsts_of, spans
 from recbole_ext.layers.dropout import ByteDropout
-from recbole_ext.ragged import firsts_of, spans
 
 _WINDOWS = (3, 4, 5)
 
@@ -42,9 +42,8 @@ class RaggedBiGRU(nn.GRU):
             fresh = torch.addcmul(new, reset, torch.baddbmm(state_bias[1], state_weight[1], state)).tanh()
             steps.append(torch.lerp(fresh, state, keep))
 
-        by_place = torch.empty_like(places).scatter_(
-            1, places, torch.arange(len(inputs)).to(places).expand(2, -1)
-        )
+        numbers = torch.arange(len(inputs)).to(places).expand(2, -1)
+        by_place = torch.empty_like(places).scatter_(1, places, numbers)
         by_place[1] += len(inputs)
         flat = torch.cat(steps[1:], dim=2).mT.reshape(-1, size)
         return flat.index_select(0, by_place.T.flatten()).view(len(inputs), 2 * size)
@@ -61,16 +60,13 @@ class GRUReader(nn.Module):
         self.gru = RaggedBiGRU(input_size, size)
         self.size = size = 2 * self.gru.hidden_size
         self.dropout = ByteDropout(dropout)
-        self.attention = None
-        if attention:
-            self.attention = nn.Sequential(nn.Linear(size, size), nn.Tanh(), nn.Linear(size, 1, bias=False))
+        self.attention = _attention_logits(size, 1) if attention else None
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
         states = self.dropout(self.gru.states(inputs, lengths))
         weighted = states * self.weights(states, lengths).unsqueeze(1)
-        return states.new_zeros(len(lengths), self.size).index_add(
-            0, torch.repeat_interleave(lengths), weighted
-        )
+        owners = torch.repeat_interleave(lengths)
+        return states.new_zeros(len(lengths), self.size).index_add(0, owners, weighted)
 
     def weights(self, states: Tensor, lengths: Tensor) -> Tensor:
         owners = torch.repeat_interleave(lengths)
@@ -95,9 +91,8 @@ class ConvolutionReader(nn.Module):
         # Zeros after each sequence keep a window from reaching the next.
         gap, features = max(_WINDOWS) - 1, inputs.shape[1]
         places = spans(firsts_of(lengths + gap), lengths)[1]
-        spaced = inputs.new_zeros(len(inputs) + gap * (len(lengths) + 1) + 1, features).index_copy(
-            0, places, inputs
-        )
+        blank = inputs.new_zeros(len(inputs) + gap * (len(lengths) + 1) + 1, features)
+        spaced = blank.index_copy(0, places, inputs)
         windows = spaced.flatten().unfold(0, max(_WINDOWS) * features, features).index_select(0, places)
         responses = [
             layer(windows[:, : width * features]) for width, layer in zip(_WINDOWS, self.filters, strict=True)
@@ -127,9 +122,7 @@ class TopicReader(nn.Module):
         self.gru = RaggedBiGRU(input_size, size)
         self.size, width = 2 * topics, 2 * self.gru.hidden_size
         self.dropout = ByteDropout(dropout)
-        self.attention = nn.Sequential(
-            nn.Linear(width, width), nn.Tanh(), nn.Linear(width, topics, bias=False)
-        )
+        self.attention = _attention_logits(width, topics)
         self.values = nn.Linear(width, topics)
 
     def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
@@ -148,12 +141,15 @@ class TopicJoiner(nn.Module):
         return _attend(inputs[:, : self.size], inputs[:, self.size :], lengths)[0]
 
 
+def _attention_logits(size: int, count: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(size, size), nn.Tanh(), nn.Linear(size, count, bias=False))
+
+
 def _attend(values: Tensor, logits: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """For each sequence and column, the mean of the values under the softmax, and the log-sum-exp."""
     owners, largest = torch.repeat_interleave(lengths), _largest(logits.detach(), lengths)
     shares = (logits - largest[owners]).exp()
-    sums = torch.zeros_like(largest).index_add(0, owners, shares)
-    sums = sums + (lengths == 0).unsqueeze(1)
+    sums = torch.zeros_like(largest).index_add(0, owners, shares) + (lengths == 0).unsqueeze(1)
     return torch.zeros_like(largest).index_add(0, owners, shares * values) / sums, largest + sums.log()
 
 

@@ -8,14 +8,12 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from recbole_ext.data.text.tokens import tokenise
+from recbole_ext.common.ragged import spans
+from recbole_ext.data.sources.columns import text_fields
 from recbole_ext.layers.rating_graph import ITEM, USER
-from recbole_ext.lists.content import lenders_for, weighed_features, with_lent_rows
 from recbole_ext.models.harmf.readers import GRUReader
-from recbole_ext.models.list_serving import MOST_REASONS, ListScorer
-from recbole_ext.models.serving import Cells, Weights
-from recbole_ext.ragged import spans
-from recbole_ext.sources.columns import text_fields
+from recbole_ext.models.serving import Cells, Scorer, Weights, with_rows_of_neighbours
+from recbole_ext.ranking.features import neighbour_weights
 
 from recbole.data.interaction import Interaction
 
@@ -25,45 +23,38 @@ if TYPE_CHECKING:
 SIDE_NAMES = ("user", "item")
 
 
-class ReviewScorer(ListScorer):
+class ReviewScorer(Scorer):
     model: "HARMF"
 
     def _words_of(self, cells: Cells) -> list[list[int]]:
         """Each new item's text, as the numbers of its known words."""
         model, settings, field = self.model, self.model.settings, self.dataset.config["text_field"]
         fields = [field] if field in cells else [] if model.text.describes_items else text_fields(cells)
-        texts = (
-            " ".join(cells[field][at] for field in fields) for at in range(len(next(iter(cells.values()))))
-        )
-        split = (
-            tokenise(text, settings.max_words * settings.max_reviews, settings.decode_html) for text in texts
-        )
-        return [[model.word_numbers[word] for word in words if word in model.word_numbers] for words in split]
+        count = len(next(iter(cells.values())))
+        texts = (" ".join(cells[field][at] for field in fields) for at in range(count))
+        return [model.known_words(text, settings.max_words * settings.max_reviews) for text in texts]
 
     @property
     def scores_by_description(self) -> bool:
         return bool(self.model.vocabulary)
 
-    def lenders(self, cells: Cells) -> sparse.csr_array:
+    def neighbour_weights(self, cells: Cells) -> sparse.csr_array:
         texts, known = self._words_of(cells), self.model.item_words()
         words, starts = [word for text in texts for word in text], np.cumsum([0, *map(len, texts)])
-        counts = sparse.csr_array(
-            (np.ones(len(words), np.float32), words, starts), (len(texts), known.shape[1])
-        )
+        shape = len(texts), known.shape[1]
+        counts = sparse.csr_array((np.ones(len(words), np.float32), words, starts), shape)
         counts.sum_duplicates()
         counts.data = 1 + np.log(counts.data)
         trained = self.model.ratings.counts(ITEM).nonzero().squeeze(1).numpy()
-        return lenders_for([sparse.vstack([known, counts], "csr")], trained, len(texts))
+        return neighbour_weights([sparse.vstack([known, counts], "csr")], trained, len(texts))
 
     def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """An item has its own text, and its lenders' vectors and links."""
+        """An item has its own text, and its neighbours' vectors."""
         model = self.model
-        weights = {f"tables.{ITEM}": with_lent_rows(model.tables[ITEM], shares)}
+        weights = {f"tables.{ITEM}": with_rows_of_neighbours(model.tables[ITEM], shares)}
         if model.text.describes_items:
             text = model.text.with_descriptions(self._words_of(cells), model.settings.max_words)
             weights |= {f"text.{name}": values for name, values in text.items()}
-        if self.has_lists:
-            weights |= model.lists.with_items(shares).state_dict(prefix="lists.")
         return model.stored_facts(), weights
 
     def weights(self, row: Interaction) -> Weights:
@@ -77,19 +68,8 @@ class ReviewScorer(ListScorer):
         note = "Texts are shown as the model reads them: in lower case, cut short, without unknown words."
         return Weights(tables | {"words": pd.concat(words, ignore_index=True)}, [note])
 
-    def reasons(self, user: int, item: int) -> dict[str, pd.DataFrame]:
-        tables = super().reasons(user, item)
-        past, adds = self.model.lists.reasons(self.history_of(user), item)
-        words = self.model.once("words", lambda: weighed_features([self.model.item_words()]))
-        if words is not None and words.nnz:
-            shares = words[[item]].toarray()[0] * (adds.clip(min=0) @ words[past])
-            best = np.argsort(-shares, kind="stable")[: min(MOST_REASONS, np.count_nonzero(shares))]
-            shared = {
-                "word": np.array(self.model.vocabulary, dtype=object)[best],
-                "share": shares[best] / (shares.sum() or 1),
-            }
-            tables["words that it shares with those items"] = pd.DataFrame(shared)
-        return tables
+    def item_words(self) -> tuple[sparse.csr_array, list[str]]:
+        return self.model.item_words(), self.model.vocabulary
 
     def _read(self, side: int, entity: Tensor) -> tuple[pd.DataFrame, pd.DataFrame]:
         model, text = self.model, self.model.text
@@ -99,26 +79,21 @@ class ReviewScorer(ListScorer):
             rows = model.ratings.rows_of(side, entity)[1]
             documents, others = text.document_of_row[rows], model.ratings.ids[1 - side, rows]
             about = self.items.columns(others) if side == USER else self.users.columns(others, "user_id")
-            about["rating"] = (
-                (model.mean + model.deviation * model.ratings.targets[rows].double()).numpy().round(4)
-            )
+            ratings = model.mean + model.deviation * model.ratings.targets[rows].double()
+            about["rating"] = ratings.numpy().round(4)
         read = text.latest(torch.zeros_like(documents), documents, model.settings.max_reviews)
         encoder, (vectors, lengths) = model.encoders[SIDE_NAMES[side]], text.embed(documents[read])
         number, places = spans(text.firsts[documents[read]], lengths)
         spellings = np.array(model.vocabulary, dtype=object)[text.words[places].numpy()]
+        of_reviews = encoder.word_reader(vectors, lengths)
         reviews = {
             "number": range(1, len(read) + 1),
             **{column: values[read.numpy()] for column, values in about.items()},
-            "weight": _attention(
-                encoder.review_reader, encoder.word_reader(vectors, lengths), torch.tensor([len(read)])
-            ),
+            "weight": _attention(encoder.review_reader, of_reviews, torch.tensor([len(read)])),
             "text": [" ".join(spellings[number.numpy() == place]) for place in range(len(read))],
         }
-        words = {
-            "number": number + 1,
-            "word": spellings,
-            "weight": _attention(encoder.word_reader, vectors, lengths),
-        }
+        weights = _attention(encoder.word_reader, vectors, lengths)
+        words = {"number": number + 1, "word": spellings, "weight": weights}
         return pd.DataFrame(reviews), pd.DataFrame(words)
 
 

@@ -12,13 +12,12 @@ from pydantic import (
     field_validator,
 )
 
-from recbole_ext.models.listing import ListSettings
-from recbole_ext.settings import Rate, is_unset
+from recbole_ext.common.settings import Rate, Settings, is_unset
 
 Strength = PositiveFloat | Literal["auto"]
 
 
-class HARMFSettings(ListSettings):
+class HARMFSettings(Settings):
     text_field: StrictStr
     max_words: Annotated[int, Field(ge=1, le=1000)]
     max_reviews: Annotated[int, Field(ge=1, le=1000)]
@@ -46,6 +45,7 @@ class HARMFSettings(ListSettings):
     refit_for_new_items: bool
     averaging_epochs: NonNegativeFloat
     decode_html: bool
+    list_readout: bool
     use_fields: bool
 
     @field_validator("word_vectors")

@@ -1,4 +1,4 @@
-"""Documents as word numbers, end to end, and the words' vectors."""
+"""Documents as word numbers, end to end. A document is a training review, or a passage of a description."""
 
 from typing import Any
 
@@ -7,8 +7,15 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from recbole_ext.common.ragged import firsts_of, spans
 from recbole_ext.layers.rating_graph import Pair
-from recbole_ext.ragged import firsts_of, spans
+
+
+def cut_into_passages(lengths: Tensor, longest: int) -> Pair:
+    """How many passages each text has, and their lengths. An empty text has one empty passage."""
+    passages = (-(-lengths // longest)).clamp(min=1)
+    text, number = spans(torch.zeros_like(passages), passages)
+    return passages, (lengths[text] - number * longest).clamp(max=longest)
 
 
 class TextStore(nn.Module):
@@ -17,7 +24,9 @@ class TextStore(nn.Module):
     words: Tensor
     lengths: Tensor
     firsts: Tensor
+    # Each training row's review, or the first passage of its item.
     document_of_row: Tensor
+    # How many passages each item has. Empty for reviews.
     passages: Tensor
     first_passage: Tensor
     vectors: Tensor
@@ -60,27 +69,17 @@ class TextStore(nn.Module):
 
     def with_descriptions(self, texts: list[list[int]], longest: int) -> dict[str, Tensor]:
         """Its state with further items' descriptions, in passages of at most `longest` words."""
-        passages = [
-            [text[at : at + longest] for at in range(0, len(text), longest)] or [[]] for text in texts
-        ]
-        added = {
-            "words": [word for text in texts for word in text],
-            "lengths": [len(passage) for own in passages for passage in own],
-            "passages": [len(own) for own in passages],
-        }
-        state = {
-            name: torch.cat([(old := self.get_buffer(name)), old.new_tensor(values)])
-            for name, values in added.items()
-        }
+        passages, lengths = cut_into_passages(torch.tensor(list(map(len, texts)), dtype=torch.long), longest)
+        words = self.words.new_tensor([word for text in texts for word in text])
+        added = {"words": words, "lengths": lengths, "passages": passages}
+        state = {name: torch.cat([self.get_buffer(name), values]) for name, values in added.items()}
         return state | {"firsts": firsts_of(state["lengths"]), "first_passage": firsts_of(state["passages"])}
 
     def counts_by_item(self, items_of_rows: Tensor, shape: tuple[int, int]) -> sparse.csr_matrix:
         """How often each item's description, or else its training reviews, have each word."""
         owners = torch.repeat_interleave(self.passages) if self.describes_items else items_of_rows
-        items = owners.repeat_interleave(self.lengths).cpu()
-        return sparse.csr_matrix(
-            (torch.ones(len(items)).numpy(), (items.numpy(), self.words.cpu().numpy())), shape
-        )
+        pairs = owners.repeat_interleave(self.lengths).cpu().numpy(), self.words.cpu().numpy()
+        return sparse.csr_matrix((np.ones(len(self.words), np.float32), pairs), shape)
 
     def training_documents(self) -> list[np.ndarray]:
         """The words of each training review, or of each passage of a rated item."""

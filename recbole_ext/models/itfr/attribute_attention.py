@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.ragged import firsts_of, spans
+from recbole_ext.common.ragged import firsts_of, spans
 
 
 class Categories(nn.Module):

@@ -12,10 +12,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.errors import DataError, suggest
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_by_item
 from recbole_ext.data.text.tokens import words_of
-from recbole_ext.errors import DataError, suggest
 
 from recbole.config import Config
 from recbole.data.dataset import Dataset

@@ -53,9 +53,8 @@ class CausalAttention(nn.Module):
             by_interval = torch.einsum("whqe,hre->whqr", query, self._by_head(tables.interval_keys.weight))
             weights = self.softmax(logits.add_(by_interval.gather(-1, index)))
             summed = weights.new_zeros(by_interval.shape).scatter_add_(-1, index, weights)
-            of_intervals = torch.einsum(
-                "whqr,hre->whqe", summed, self._by_head(tables.interval_values.weight)
-            )
+            interval_values = self._by_head(tables.interval_values.weight)
+            of_intervals = torch.einsum("whqr,hre->whqe", summed, interval_values)
             mixed = weights @ value + of_intervals
         return mixed.transpose(1, 2).flatten(2)
 
@@ -88,9 +87,8 @@ class CausalAttention(nn.Module):
 
     def _bias(self, length: int, like: Tensor) -> Tensor:
         """[head, query, key], with -inf for the future."""
-        by_distance = (
-            like.new_zeros(1, length) if self.distance_bias is None else self.distance_bias[:, :length]
-        )
+        bias = self.distance_bias
+        by_distance = like.new_zeros(1, length) if bias is None else bias[:, :length]
         line = torch.cat([torch.full_like(by_distance[:, 1:], -torch.inf), by_distance], dim=1)
         return line.unfold(1, length, 1).flip(2)
 
@@ -104,11 +102,7 @@ class Block(nn.Module):
         self.dropout = ByteDropout(dropout)
 
     def forward(
-        self,
-        states: Tensor,
-        intervals: Tensor | None,
-        tables: IntervalTables | None,
-        only: Tensor | None = None,
+        self, states: Tensor, intervals: Tensor | None, tables: IntervalTables | None, only: Tensor | None
     ) -> Tensor:
         if only is None:
             attended = self.attention(states, intervals, tables)

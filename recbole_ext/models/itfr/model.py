@@ -9,30 +9,25 @@ from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from scipy import sparse
 from torch import Tensor, nn
 
+from recbole_ext.common.errors import DataError
+from recbole_ext.common.settings import Rate
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.stored import StoredDataset
-from recbole_ext.data.loaders.window import WindowLoader
-from recbole_ext.errors import DataError
 from recbole_ext.layers.dropout import rate_for
-from recbole_ext.lists.content import lenders_for
 from recbole_ext.models.base import Stage
-from recbole_ext.models.item_links import Histories, ItemLinks
 from recbole_ext.models.itfr.attribute_attention import AttributeAttention, Categories, Numbers
 from recbole_ext.models.itfr.attributes import Attribute, digest_of, label_counts, read_attributes
 from recbole_ext.models.itfr.causal_attention import Branch
 from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals
-from recbole_ext.models.itfr.mix_rows import MixRows
 from recbole_ext.models.itfr.serving import ITFRScorer
 from recbole_ext.models.itfr.topics import text_vectors
 from recbole_ext.models.window_model import WindowModel, WindowSettings
-from recbole_ext.settings import Rate
+from recbole_ext.ranking.features import neighbour_weights
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
 
-_NEXT, _ALIKE = "item links", "attribute links"
 _MANY_ROWS, _MANY_ROWS_AN_ITEM = 500_000, 100
-_FIRST_SHARES = {_NEXT: 0.8, _ALIKE: 0.3}
 
 
 class ITFRSettings(WindowSettings):
@@ -74,7 +69,7 @@ class ITFR(WindowModel):
         score of item k after i:      (W [time_i; attributes_i] + b) . e_k
 
     `CausalAttention` and `AttributeAttention` give the equations of the parts. By default each branch has
-    item vectors and a loss of its own, and the score is a learnt mix of theirs and that of `ItemLinks`.
+    item vectors and a loss of its own, and the score is the mean of theirs.
     """
 
     settings_class: ClassVar[type[ITFRSettings]] = ITFRSettings
@@ -86,11 +81,13 @@ class ITFR(WindowModel):
         _choose_network(config, dataset)
         super().__init__(config, dataset)
         settings, width = self.settings, self.settings.hidden_size
+        if (dropout := settings.hidden_dropout_prob) == "auto":
+            dropout = rate_for(dataset.inter_feat[self.ITEM_ID].bincount())
         shared: dict[str, Any] = {
             "blocks": settings.n_layers,
             "heads": settings.n_heads,
             "length": self.max_seq_length,
-            "dropout": self._dropout(dataset),
+            "dropout": dropout,
             "distance_bias": settings.distance_bias,
         }
         self.item_embedding = nn.Embedding(self.n_items, width)
@@ -111,15 +108,9 @@ class ITFR(WindowModel):
             self.outputs = nn.ModuleList([nn.Linear(width, width), nn.Linear(2 * width, width)])
         else:
             self.output = nn.Linear({"time": 1, "attributes": 2, "both": 3}[settings.branches] * width, width)
-        has_labels = any(attribute.kind != "number" for attribute in self.attributes)
-        wanted = {_NEXT: settings.item_links, _ALIKE: settings.attribute_links and has_labels}
-        self.links: Any = nn.ModuleDict({name: ItemLinks(self.n_items) for name in wanted if wanted[name]})
-        self._rehearsal: tuple[MixRows, list[ItemLinks]] | None = None
-        self._lenders: tuple[np.ndarray, sparse.csr_array | None] | None = None
-        # Of each head, and then of the links.
-        of_links = [_FIRST_SHARES[name] for name in self.links]
-        self._first_shares = [(0.6 if of_links else 1) / self._heads] * self._heads + of_links
-        self.register_buffer("shares", torch.tensor(self._first_shares), persistent=self._is_mixed)
+        self._neighbours: tuple[np.ndarray, sparse.csr_array | None] | None = None
+        shares = torch.full((self._heads,), 1 / self._heads)
+        self.register_buffer("shares", shares, persistent=self._heads > 1)
         for module in self.modules():
             if isinstance(module, nn.Embedding | nn.EmbeddingBag):
                 nn.init.normal_(module.weight, std=settings.initializer_range)
@@ -127,10 +118,6 @@ class ITFR(WindowModel):
             # A new item's row gets no gradient, so its attributes alone score it.
             for table in (self.item_embedding, self.attribute_embedding):
                 table.weight.data[self.window_loss.proposal == 0] = 0
-
-    @property
-    def _is_mixed(self) -> bool:
-        return len(self._first_shares) > 1
 
     @property
     def attribute_embedding(self) -> nn.Embedding:
@@ -144,11 +131,6 @@ class ITFR(WindowModel):
         can_score = settings.branches != "time" and settings.attribute_scores
         # A saved model has no protocol, and no more training to do.
         return can_score and not isinstance(dataset, StoredDataset) and dataset.protocol.meets_new_items
-
-    def _dropout(self, dataset: HistoryDataset) -> float:
-        if self.settings.hidden_dropout_prob != "auto":
-            return self.settings.hidden_dropout_prob
-        return rate_for(dataset.inter_feat[self.ITEM_ID].bincount())
 
     def _add_attributes(self, dataset: HistoryDataset, seed: int) -> None:
         settings, width = self.settings, self.settings.hidden_size
@@ -181,6 +163,11 @@ class ITFR(WindowModel):
 
     def stored_facts(self) -> dict[str, Any]:
         return {"attributes": [vars(attribute) for attribute in self.attributes]}
+
+    def item_features(self, dataset: HistoryDataset) -> list[sparse.csr_array] | None:
+        if self.attribute_branch is None:
+            return None
+        return label_counts(self.attributes, dataset.training_events()[self.ITEM_ID].unique().numpy())
 
     def inherit(self, previous: "ITFR", items: Tensor) -> None:
         if self.attribute_attention is None or previous.attribute_attention is None:
@@ -219,11 +206,9 @@ class ITFR(WindowModel):
             embeddings = embeddings if self.second_embedding is None else self.second_embedding(items)
             inputs = torch.cat([embeddings, self._attended(items)], dim=2)
             states.append(self.attribute_branch(inputs, None, only))
-        if self._heads == 2:
-            return torch.cat(
-                [output(state) for output, state in zip(self.outputs, states, strict=True)], dim=2
-            )
-        return self.output(torch.cat(states, dim=2))
+        if self._heads == 1:
+            return self.output(torch.cat(states, dim=2))
+        return torch.cat([output(state) for output, state in zip(self.outputs, states, strict=True)], dim=2)
 
     def _intervals(self, times: Tensor | None) -> Tensor:
         if times is None:
@@ -233,18 +218,15 @@ class ITFR(WindowModel):
         return log_intervals(times.double(), self.seconds_per_tick, self.settings.max_interval)
 
     def _attended(self, items: Tensor) -> Tensor:
-        if self.attribute_attention is None:
-            return self.item_embedding.weight.new_zeros(*items.shape, self.settings.hidden_size)
+        attend, table = self.attribute_attention, self.attribute_embedding
+        if attend is None:
+            return table.weight.new_zeros(*items.shape, self.settings.hidden_size)
         # The attention depends on the item alone, so it runs once for each.
         if self.memo is not None:
-            attend, table = self.attribute_attention, self.attribute_embedding.weight
-            return self.once(
-                "attended", lambda: attend(torch.arange(len(table), device=table.device), table)
-            )[items]
+            rows, device = table.weight, items.device
+            return self.once("attended", lambda: attend(torch.arange(len(rows), device=device), rows))[items]
         distinct, place = items.unique(return_inverse=True)
-        return nn.functional.embedding(
-            place, self.attribute_attention(distinct, self.attribute_embedding(distinct))
-        )
+        return nn.functional.embedding(place, attend(distinct, table(distinct)))
 
     def item_vectors(self, items: Tensor | None) -> Tensor:
         vectors = self.attribute_embedding.weight if items is None else self.attribute_embedding(items)
@@ -255,83 +237,27 @@ class ITFR(WindowModel):
 
     def last_states(self, rows: Interaction) -> Tensor:
         """Each head's part is weighed by its share."""
-        shares = self.shares[: self._heads].repeat_interleave(self.settings.hidden_size)
-        return super().last_states(rows) * shares
-
-    def weighed_links(self) -> Iterator[tuple[str, Tensor, ItemLinks]]:
-        """Their names, their shares, and the links."""
-        return zip(self.links, self.shares[self._heads :], self.links.values(), strict=True)
-
-    def histories(self, rows: Interaction) -> Histories:
-        return Histories.of_windows(rows[self.ITEM_SEQ], rows[self.ITEM_SEQ_LEN])
-
-    def full_sort_predict(self, interaction: Interaction) -> Tensor:
-        scores, histories = super().full_sort_predict(interaction), self.histories(interaction)
-        for _, share, links in self.weighed_links():
-            scores.addcmul_(links.as_logits(links.relevance(histories)), share)
-        return scores
-
-    def score_candidates(self, rows: Interaction, items: Tensor) -> Tensor:
-        return super().score_candidates(rows, items) + self._linked(self.histories(rows), items)
-
-    def _pair_scores(self, rows: Interaction, row: Tensor, items: Tensor) -> Tensor:
-        linked = self._linked(self.histories(rows).take(row), items[:, None])[:, 0]
-        return super()._pair_scores(rows, row, items) + linked
-
-    def _linked(self, histories: Histories, items: Tensor) -> Tensor:
-        scores = self.shares.new_zeros(items.shape)
-        for _, share, links in self.weighed_links():
-            scores.addcmul_(links.as_logits(links.relevance_of(histories, items)), share)
-        return scores
+        return super().last_states(rows) * self.shares.repeat_interleave(self.settings.hidden_size)
 
     def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
-        if not (self._is_mixed and isinstance(batches, WindowLoader)):
-            yield from super().stages(epoch, batches, optimizer)
-            return
-        held, links = self._rehearsal = self._rehearsal or self._solve_links(batches.dataset)
-        yield from super().stages(epoch, batches.without_latest(held.counts), optimizer)
-        if held.counts.any():
-            self.eval()._learn_shares(held, links)
-        if self.window_loss.columns is not None and _ALIKE in self.links:
-            self._lend_to_new_items(batches.dataset)
+        yield from super().stages(epoch, batches, optimizer)
+        if self.window_loss.columns is not None and self.settings.branches == "both":
+            self._embed_new_items(batches.dataset)
 
     @torch.no_grad()
-    def _lend_to_new_items(self, dataset: HistoryDataset) -> None:
+    def _embed_new_items(self, dataset: HistoryDataset) -> None:
         """The time branch knows no attributes, so it takes a new item for the trained ones most like it."""
-        if self._lenders is None:
+        if self._neighbours is None:
             trained = dataset.training_events()[self.ITEM_ID].unique().numpy()
             new = np.setdiff1d(np.arange(1, self.n_items), trained)
-            counts = label_counts(self.attributes, trained)
-            with_new = [sparse.vstack([each, each[new]], "csr") for each in counts]
-            self._lenders = new, lenders_for(with_new, trained, len(new)) if len(new) else None
-        (new, shares), table = self._lenders, self.item_embedding.weight
+            labels = label_counts(self.attributes, trained)
+            counts = [sparse.vstack([each, each[new]], "csr") for each in labels]
+            shares = neighbour_weights(counts, trained, len(new)) if len(new) and counts else None
+            self._neighbours = new, shares
+        (new, shares), table = self._neighbours, self.item_embedding.weight
         if shares is not None:
-            table[torch.from_numpy(new).to(table.device)] = torch.from_numpy(shares @ table.cpu().numpy()).to(
-                table
-            )
-
-    def _solve_links(self, dataset: HistoryDataset) -> tuple[MixRows, list[ItemLinks]]:
-        """Returns the rows for the mix, and links that do not know them."""
-        held, rehearsed, curve = MixRows(dataset), [], ()
-        if _NEXT in self.links:
-            rehearsed.append(self.links[_NEXT].solve(dataset, held.ends_for_links))
-            curve = tuple(self.links[_NEXT].arrays["curve"])
-        if _ALIKE in self.links:
-            trained = dataset.training_events()[self.ITEM_ID].unique().numpy()
-            counts = label_counts(self.attributes, trained)
-            self.links[_ALIKE].liken(dataset, counts, curve)
-            rehearsed.append(self.links[_ALIKE])
-        return held, rehearsed
-
-    @torch.no_grad()
-    def _learn_shares(self, held: MixRows, rehearsed: list[ItemLinks]) -> None:
-        """From the parts as they will predict, on rows that none of them was trained on."""
-        states = super().last_states(held.rows.to(self.shares.device)).chunk(self._heads, dim=1)
-        heads = list(zip(states, self.item_vectors(None).chunk(self._heads, dim=1), strict=True))
-        shares = held.best_shares(heads, rehearsed, self.histories(held.rows), self._first_shares)
-        # Validation reports a run that has diverged.
-        if shares is not None:
-            self.shares.copy_(shares)
+            rows = torch.from_numpy(shares @ table.cpu().numpy())
+            table[torch.from_numpy(new).to(table.device)] = rows.to(table)
 
 
 def _choose_network(config: Config, dataset: HistoryDataset) -> None:

@@ -3,15 +3,20 @@
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import torch
 from scipy import sparse
 from torch import Tensor
 
-from recbole_ext.lists.content import lenders_for, with_lent_rows
+from recbole_ext.common.time_units import DAY
 from recbole_ext.models.itfr.attributes import Attribute, digest_of, label_counts, with_cells
-from recbole_ext.models.list_serving import largest
-from recbole_ext.models.serving import Cells, Weights, WindowScorer, outputs_of
-from recbole_ext.time_units import DAY
+from recbole_ext.models.serving import (
+    PARTS,
+    Cells,
+    Weights,
+    WindowScorer,
+    outputs_of,
+    with_rows_of_neighbours,
+)
+from recbole_ext.ranking.features import neighbour_weights
 
 from recbole.data.interaction import Interaction
 
@@ -30,13 +35,13 @@ class ITFRScorer(WindowScorer):
     def scores_by_description(self) -> bool:
         return any(attribute.kind != "number" for attribute in self.model.attributes)
 
-    def lenders(self, cells: Cells) -> sparse.csr_array:
+    def neighbour_weights(self, cells: Cells) -> sparse.csr_array:
         trained = self.dataset.inter_feat[self.dataset.iid_field].unique().numpy()
         counts = label_counts(self._attributes_with(cells), trained)
-        return lenders_for(counts, trained, counts[0].shape[0] - self.dataset.item_num)
+        return neighbour_weights(counts, trained, counts[0].shape[0] - self.dataset.item_num)
 
     def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """An item has its own attributes, and its lenders' embeddings, topics and links."""
+        """An item has its own attributes, and its neighbours' embeddings and topics."""
         model, attributes = self.model, self._attributes_with(cells)
         lent = ["item_embedding.weight", *["second_embedding.weight"] * (model.second_embedding is not None)]
         lent += [
@@ -45,9 +50,7 @@ class ITFRScorer(WindowScorer):
             if name.endswith(": topics")
         ]
         state, weights = model.state_dict(), {"attribute_digest": digest_of(attributes)}
-        weights |= {name: with_lent_rows(state[name], shares) for name in lent}
-        for name, links in model.links.items():
-            weights |= links.with_items(shares).state_dict(prefix=f"links.{name}.")
+        weights |= {name: with_rows_of_neighbours(state[name], shares) for name in lent}
         return {"attributes": [vars(attribute) for attribute in attributes]}, weights
 
     def weights(self, row: Interaction) -> Weights:
@@ -57,14 +60,10 @@ class ITFRScorer(WindowScorer):
         branches: dict[str, Any] = {name: branch for name, branch in both.items() if branch is not None}
         with outputs_of(*(branch.blocks[-1].attention.softmax for branch in branches.values())) as outputs:
             state = model.last_states(row)[0]
-        past = {
-            **self.items.columns(items),
-            "days_before": (times[-1:] - times) * model.seconds_per_tick / DAY,
-            **{
-                name: weights[0, :, -1, :length].mean(dim=0)
-                for name, weights in zip(branches, outputs, strict=True)
-            },
-        }
+        past = self.items.columns(items)
+        past["days_before"] = (times[-1:] - times) * model.seconds_per_tick / DAY
+        for name, weights in zip(branches, outputs, strict=True):
+            past[name] = weights[0, :, -1, :length].mean(dim=0)
         tables = {"past items": pd.DataFrame(past)[::-1].reset_index(drop=True)}
         notes = [
             "The weights are those of the latest item in each branch's last block, whatever the candidate."
@@ -75,40 +74,19 @@ class ITFRScorer(WindowScorer):
             shares = {f"{name} weight": alpha for name, alpha in zip(names, alphas.T, strict=True)}
             tables["attributes of the past items"] = pd.DataFrame(self.items.columns(items) | shares)
         if len(parts := self._parts_of_score(row, state)) > 1:
-            tables["parts of the score"] = parts
-        if model.links:
-            tables["past items that put it in the list"] = self._linked_items(row)
+            tables[PARTS] = parts
         return Weights(tables, notes)
 
     def _parts_of_score(self, row: Interaction, state: Tensor) -> pd.DataFrame:
         model, item = self.model, row[self.model.ITEM_ID]
         *of_time, of_attributes = state.split(model.settings.hidden_size)
-        parts = [
-            ("the item in the time branch", "", model.item_embedding(item)[0] @ each) for each in of_time
-        ]
-        parts.append(("the item", "", model.attribute_embedding(item)[0] @ of_attributes))
+        parts = [("the item", "", model.attribute_embedding(item)[0] @ of_attributes)]
+        if of_time:
+            parts.insert(0, ("the item in the time branch", "", model.item_embedding(item)[0] @ of_time[0]))
         if model.attribute_attention is not None and model.settings.attribute_scores:
             values = {each.name: " ".join(map(str, each.values[int(item)])) for each in model.attributes}
             scores = model.attribute_attention.vectors(item)[0] @ of_attributes
             named = zip(model.attribute_names, scores, strict=True)
             parts += [(name, values[name.partition(":")[0]], score) for name, score in named]
-        for name, share, links in model.weighed_links():
-            parts.append(
-                (name, "", share * links.as_logits(links.relevance_of(model.histories(row), item[:, None])))
-            )
-        return pd.DataFrame(
-            [(*about, float(score)) for *about, score in parts], columns=["part", "value", "score"]
-        )
-
-    def _linked_items(self, row: Interaction) -> pd.DataFrame:
-        """Each past item gets the share of a score of links that it has in their relevance."""
-        history, item, tables = self.model.histories(row).events(), int(row[self.model.ITEM_ID]), []
-        for name, share, links in self.model.weighed_links():
-            if links.is_solved:
-                past, adds = links.reasons(history, item)
-                relevance = torch.tensor(adds.sum() + links.arrays["prior"][item])
-                adds = adds * float((share * links.as_logits(relevance) / relevance).nan_to_num())
-                tables.append(
-                    pd.DataFrame(self.items.columns(torch.from_numpy(past)) | {"by": name, "adds": adds})
-                )
-        return largest(pd.concat(tables or [pd.DataFrame({"adds": [0.0]})], ignore_index=True))
+        rows = [(*about, float(score)) for *about, score in parts]
+        return pd.DataFrame(rows, columns=["part", "value", "score"])

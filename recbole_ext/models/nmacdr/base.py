@@ -37,9 +37,8 @@ class CrossDomainModel(LeanRatingModel):
         standardise, biases = (getattr(self.settings, name, True) for name in ("standardise", "biases"))
         self.mean, self.deviation = self.standardisation(dataset.inter_feat, standardise)
         targets = (dataset.inter_feat[self.RATING] - self.mean) / self.deviation
-        self.target_rows = Ratings(
-            self.ids(dataset.inter_feat), targets, (self.n_users, self.n_items), biases
-        )
+        sizes = self.n_users, self.n_items
+        self.target_rows = Ratings(self.ids(dataset.inter_feat), targets, sizes, biases)
 
         source, rows = dataset.source, dataset.source.inter_feat
         order = rows[source.time_field].argsort(stable=True) if source.has_times else torch.arange(len(rows))
@@ -75,9 +74,8 @@ class TransferModel(CrossDomainModel):
         super().__init__(config, dataset)
         size = getattr(self.settings, "embedding_size", 0)
         towards_mean = getattr(self.settings, "shrink_to_mean", False)
-        self.source, self.target = (
-            SolvedFactors(rows, size, towards_mean) for rows in (self.source_rows, self.target_rows)
-        )
+        self.source = SolvedFactors(self.source_rows, size, towards_mean)
+        self.target = SolvedFactors(self.target_rows, size, towards_mean)
 
     def factorise_domains(self) -> None:
         self.factorise(self.source, "source_lambdas")

@@ -6,11 +6,11 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
+from recbole_ext.common.settings import Settings
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.models.nmacdr.base import TransferModel
 from recbole_ext.models.rating_model import SolvedRatingModel
-from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from recbole_ext.common.ragged import firsts_of, spans
 from recbole_ext.layers.als import moments
-from recbole_ext.ragged import firsts_of, spans
 
 _FOLDS = 5
 # In a tie the stronger wins.

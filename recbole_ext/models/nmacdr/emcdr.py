@@ -5,6 +5,7 @@ from sklearn.linear_model import RidgeCV
 from torch import Tensor, nn
 
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
+from recbole_ext.layers.als import rating_of
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.models.nmacdr.bridge import two_layers
 from recbole_ext.models.nmacdr.mapping import MappingModel
@@ -31,8 +32,7 @@ class EMCDR(MappingModel):
         return vectors @ self.linear.T + self.network(vectors)
 
     def transfer(self, ids: Pair) -> Tensor:
-        places = torch.arange(len(ids[USER]), device=ids[USER].device)
-        return self.target_rows.predict((self(ids[USER]), self.target.tables[ITEM]), (places, ids[ITEM]))
+        return rating_of(self(ids[USER]), self.target.tables[ITEM][ids[ITEM]], self.settings.biases)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         users = interaction[self.USER_ID]
@@ -42,9 +42,7 @@ class EMCDR(MappingModel):
         super().start()
         users = self.shared_users()
         if self.settings.linear_start and len(users) > 1:
-            pairs = (
-                table[users].double().cpu().numpy()
-                for table in (self.source_vectors, self.target.tables[USER])
-            )
+            tables = self.source_vectors, self.target.tables[USER]
+            pairs = (table[users].double().cpu().numpy() for table in tables)
             fitted = RidgeCV(_STRENGTHS, fit_intercept=False, alpha_per_target=True).fit(*pairs)
             self.linear.copy_(torch.from_numpy(fitted.coef_))

@@ -5,8 +5,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.ragged import firsts_of
 from recbole_ext.layers.rating_graph import Pair
-from recbole_ext.ragged import firsts_of
 
 _USERS_AT_ONCE = 1024
 
@@ -21,7 +21,7 @@ def latest(users: Tensor, values: Tensor, user_count: int, length: int) -> Tenso
     return values.new_zeros(user_count, length).index_put_((users[kept], places[kept]), values[order][kept])
 
 
-def enhance(lists: Tensor, users: Tensor, neighbours: Tensor, rated: Pair) -> Tensor:
+def enhance(lists: Tensor, users: Tensor, neighbours: Tensor, rated: Pair | Tensor) -> Tensor:
     """Fill the lists of `users` with their neighbours' items that they have not `rated` themselves.
 
     The item that most neighbours have comes first, and in a tie the lower number. -1 is no neighbour.
@@ -33,9 +33,8 @@ def enhance(lists: Tensor, users: Tensor, neighbours: Tensor, rated: Pair) -> Te
     for start in range(0, len(users), _USERS_AT_ONCE):
         some, near = (part[start : start + _USERS_AT_ONCE].cpu().numpy() for part in (users, neighbours))
         asker = np.nonzero(near >= 0)[0]
-        counts = (
-            sparse.csr_array((np.ones(len(asker)), (asker, near[near >= 0])), (len(some), len(lists))) @ has
-        )
+        asks = sparse.csr_array((np.ones(len(asker)), (asker, near[near >= 0])), (len(some), len(lists)))
+        counts = asks @ has
         row, item, count = sparse.find(counts - counts * has[some])
         order = np.lexsort((item, -count, row))
         row, item = row[order], item[order]

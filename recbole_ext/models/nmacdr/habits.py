@@ -18,7 +18,7 @@ def rating_habits(factors: SolvedFactors) -> Tensor:
     the items' biases, and how well liked the rated items are.
     """
     ratings = factors.ratings
-    traits = _traits(factors, (ratings.ids[USER], ratings.ids[ITEM]), ratings.targets)
+    traits = _traits(factors, ratings.ids, ratings.targets)
     rows = _scaled(traits, traits)
     sums = rows.new_zeros(ratings.sizes[USER], HABITS).index_add_(0, ratings.ids[USER], rows)
     return sums / (ratings.counts(USER).unsqueeze(1) + _AVERAGE_ROWS_GIVEN)
@@ -26,14 +26,12 @@ def rating_habits(factors: SolvedFactors) -> Tensor:
 
 def habits_in(factors: SolvedFactors, ids: Pair, targets: Tensor) -> Tensor:
     """The same for one user whose rows are not among the ratings."""
-    ratings = factors.ratings
-    everyones = _traits(factors, (ratings.ids[USER], ratings.ids[ITEM]), ratings.targets)
-    return _scaled(_traits(factors, ids, targets), everyones).sum(dim=0) / (
-        len(targets) + _AVERAGE_ROWS_GIVEN
-    )
+    everyones = _traits(factors, factors.ratings.ids, factors.ratings.targets)
+    rows = _scaled(_traits(factors, ids, targets), everyones)
+    return rows.sum(dim=0) / (len(targets) + _AVERAGE_ROWS_GIVEN)
 
 
-def _traits(factors: SolvedFactors, ids: Pair, targets: Tensor) -> Tensor:
+def _traits(factors: SolvedFactors, ids: Pair | Tensor, targets: Tensor) -> Tensor:
     user_bias, item_bias = (factors.tables[side][ids[side], 0] for side in (USER, ITEM))
     surprise = targets - user_bias - item_bias
     is_top = targets >= factors.ratings.targets.max()

@@ -8,6 +8,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
+from recbole_ext.common.settings import Settings
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.data.loaders.rating import AUTO_STEPS
 from recbole_ext.layers.averaging import averaged
@@ -16,7 +17,6 @@ from recbole_ext.models.base import Stage
 from recbole_ext.models.nmacdr.base import FourLambdas, Size, TransferModel
 from recbole_ext.models.nmacdr.habits import HABITS, habits_in, rating_habits
 from recbole_ext.models.serving import NEW_USER, History
-from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

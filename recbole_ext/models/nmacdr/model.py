@@ -3,21 +3,16 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator
-from scipy import sparse
 from torch import Tensor, nn
 
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
-from recbole_ext.lists.events import Events
-from recbole_ext.models.listing import Listing, ListSettings
 from recbole_ext.models.nmacdr.bridge import SecondLayer, main_axes, shared_bridge, two_layers
 from recbole_ext.models.nmacdr.enhancement import enhance, latest
 from recbole_ext.models.nmacdr.habits import HABITS
 from recbole_ext.models.nmacdr.list_encoders import AttentionEncoder, MeanEncoder, MultiHeadEncoder
-from recbole_ext.models.nmacdr.lists import NeighbourLists
 from recbole_ext.models.nmacdr.mapping import USERS_AT_ONCE, MappingModel, MappingSettings
 from recbole_ext.models.nmacdr.neighbours import exact_neighbours, lsh_neighbours
 from recbole_ext.models.nmacdr.serving import NMACDRScorer
@@ -30,7 +25,7 @@ from recbole.data.interaction import Interaction
 _MOST_USERS_FOR_EXACT_SEARCH = 200_000
 
 
-class NMACDRSettings(MappingSettings, ListSettings):
+class NMACDRSettings(MappingSettings):
     n_neighbours: Annotated[int, Field(ge=0, le=1000)]
     neighbour_search: Literal["auto", "lsh", "exact"]
     history_length: Annotated[int, Field(ge=1, le=1000)]
@@ -43,6 +38,7 @@ class NMACDRSettings(MappingSettings, ListSettings):
     mark_borrowed: bool
     leave_one_out: bool
     absolute_error_weight: NonNegativeFloat
+    list_readout: bool
     list_neighbours: Annotated[int, Field(ge=1, le=5000)]
 
     @field_validator("n_heads")
@@ -54,7 +50,7 @@ class NMACDRSettings(MappingSettings, ListSettings):
         return heads
 
 
-class NMACDR(Listing, MappingModel):
+class NMACDR(MappingModel):
     """A bridge between domains for each user, made from a history that the user's neighbours fill up.
 
         T = encoder(Z)        W_u = meta(T)        r = (W_u u_s) . v_t
@@ -86,30 +82,11 @@ class NMACDR(Listing, MappingModel):
         elif settings.encoder == "attention":
             self.encoder = AttentionEncoder(size)
         self.register_buffer("linear", torch.zeros(size + 2 * settings.biases, self.source_vectors.shape[1]))
-        self.meta: Any = two_layers(
-            (size, settings.hidden_size, self.linear.numel()), nn.ReLU(), settings.linear_start
-        )
+        sizes = size, settings.hidden_size, self.linear.numel()
+        self.meta: Any = two_layers(sizes, nn.ReLU(), settings.linear_start)
         self.second_layer: nn.Module = nn.Identity()
         if settings.bridge_layers == 2:
             self.second_layer = SecondLayer(len(self.linear), adds_input=settings.linear_start)
-
-    def make_lists(self, config: Config) -> NeighbourLists:
-        settings, (users, items) = self.settings, self.source_rows.ids.numpy()
-        self.source_sets = sparse.csr_array(
-            (np.ones(len(users), np.float32), (users, items)), self.source_rows.sizes
-        ).sign()
-        self._new_items = self.source_sets[[NEW_USER]]
-        attends = settings.encoder != "mean"
-        return NeighbourLists(settings.list_neighbours, settings.neighbour_search, attends, config["seed"])
-
-    def solve_lists(self) -> None:
-        self.lists.solve(
-            self.source_sets, self._trained.take(self._wanted()).matrix((self.n_users, self.n_items))
-        )
-
-    def list_scores(self, users: np.ndarray, history: Events) -> np.ndarray:
-        sets = self._new_items if users.tolist() == [NEW_USER] else self.source_sets[users]
-        return self.lists.scores(sets, history.matrix((len(users), self.n_items)), users)
 
     def own_lists(self, users: Tensor, items: Tensor, ratings: Tensor, user_count: int) -> Pair:
         """Each user's latest source items, and their ratings."""
@@ -156,10 +133,6 @@ class NMACDR(Listing, MappingModel):
     def fold_in(self, history: History) -> None:
         super().fold_in(history)
         items, new = history.items, torch.tensor([NEW_USER])
-        if self.lists is not None:
-            self._new_items = sparse.csr_array(
-                items.bincount(minlength=self.source_sets.shape[1])[None].sign().float().numpy()
-            )
         listed, ratings = self.own_lists(torch.zeros_like(items), items, self.source_targets(history), 1)
         self.own_ratings[NEW_USER], self.is_own[NEW_USER] = ratings[0], listed[0] > 0
         if self.settings.n_neighbours:
@@ -197,40 +170,27 @@ class NMACDR(Listing, MappingModel):
         items = self._items_of_rows[rows]
         unexplained = self.target_rows.targets[rows] - items[:, 0] * settings.biases
         biases, habits = 2 * settings.biases, HABITS * settings.rating_habits
-        of_users, of_items = (
-            torch.block_diag(
-                items.new_ones(biases).diag(), main_axes(table[:, 1:]), items.new_ones(last).diag()
-            )
-            for table, last in ((self.source.tables[USER], habits), (self.target.tables[ITEM], 0))
-        )
+        of_biases, of_habits = items.new_ones(biases).diag(), items.new_ones(habits).diag()
+        of_users = torch.block_diag(of_biases, main_axes(self.source.tables[USER][:, 1:]), of_habits)
+        of_items = torch.block_diag(of_biases, main_axes(self.target.tables[ITEM][:, 1:]))
         # Biases carry over surely, habits perhaps, and vectors only where the data are dense.
         groups = users.new_full((of_items.shape[1], of_users.shape[1]), 2)
         groups[:biases, :biases], groups[:biases, groups.shape[1] - habits :] = 0, 1
-        inputs = (
-            self.source_vectors[users] @ of_users,
-            owners,
-            self.with_constant(items) @ of_items,
-            unexplained,
-        )
-        self.linear.copy_(
-            of_items @ shared_bridge(*inputs, groups, settings.absolute_error_weight) @ of_users.T
-        )
+        sources, items = self.source_vectors[users] @ of_users, self.with_constant(items) @ of_items
+        bridge = shared_bridge(sources, owners, items, unexplained, groups, settings.absolute_error_weight)
+        self.linear.copy_(of_items @ bridge @ of_users.T)
 
     def _borrow_from_neighbours(self) -> None:
         in_source = self.source_rows.counts(USER) > 0
         # Users of the source alone are included: they are the ones to recommend to.
         short = (in_source & ~self.is_own[:, -1]).nonzero().squeeze(1)
-        vectors, k, search = (
-            self.source.tables[USER][:, 1:],
-            self.settings.n_neighbours,
-            self.settings.neighbour_search,
-        )
+        vectors = self.source.tables[USER][:, 1:]
+        k, search = self.settings.n_neighbours, self.settings.neighbour_search
         if search == "exact" or (search == "auto" and in_source.sum() <= _MOST_USERS_FOR_EXACT_SEARCH):
             neighbours = exact_neighbours(vectors, short, k)
         else:
             neighbours = lsh_neighbours(vectors, short, k, self.seed)
-        users, items = self.source_rows.ids
-        self.histories.copy_(enhance(self.histories, short, neighbours, (users, items)))
+        self.histories.copy_(enhance(self.histories, short, neighbours, self.source_rows.ids))
 
 
 class PTUPCDR(NMACDR):

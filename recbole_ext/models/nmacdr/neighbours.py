@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from recbole_ext.models.nmacdr.forest import Forest, Planes, distinct
+from recbole_ext.ranking.forest import Forest, Planes, distinct
 
 _SIMILARITIES_AT_ONCE = 2**22
 _FEWEST_FOR_A_TREE, _WIDEST_FOR_A_TREE = 30_000, 12
@@ -24,9 +24,8 @@ Search = Callable[[Tensor, Tensor, int], Tensor]
 
 def exact_neighbours(vectors: Tensor, queries: Tensor, k: int) -> Tensor:
     suits_a_tree = len(vectors) >= _FEWEST_FOR_A_TREE and vectors.shape[1] <= _WIDEST_FOR_A_TREE
-    return _among_non_zero(
-        _ask_tree if suits_a_tree and len(queries) > 1 else _compare_with_all, vectors, queries, k
-    )
+    search = _ask_tree if suits_a_tree and len(queries) > 1 else _compare_with_all
+    return _among_non_zero(search, vectors, queries, k)
 
 
 def lsh_neighbours(vectors: Tensor, queries: Tensor, k: int, seed: int) -> Tensor:

@@ -4,11 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import torch
 
-from recbole_ext.data.ids import Ids
 from recbole_ext.layers.rating_graph import USER
-from recbole_ext.models.list_serving import ListScorer, largest
 from recbole_ext.models.serving import Scorer, Weights
 
 from recbole.data.interaction import Interaction
@@ -19,35 +16,16 @@ if TYPE_CHECKING:
 
 class CrossDomainScorer(Scorer):
     def prepare(self) -> None:
-        source = self.dataset.source
-        assert source is not None
-        # Its times only order a history.
-        source.seconds_per_tick = 1e-9
-        raw, remedy = source.field2id_token[source.iid_field], "A history must be one of the source domain."
-        self.history_data, self.history_items = source, Ids(raw, "source item", remedy, source.titles)
+        self.read_histories_of_the_source()
 
     @property
     def takes_new_users(self) -> bool:
-        """Only a read-out for lists can do without the user's source ratings."""
-        return self.has_lists
+        """A new user has no source ratings."""
+        return False
 
 
-class NMACDRScorer(CrossDomainScorer, ListScorer):
+class NMACDRScorer(CrossDomainScorer):
     model: "NMACDR"
-
-    def reasons(self, user: int, item: int) -> dict[str, pd.DataFrame]:
-        lists = self.model.lists
-        columns = self.users.columns(torch.from_numpy(lists.arrays["shared"]), "user_id")
-        neighbours = pd.DataFrame(columns | lists.reasons(self.model.source_sets[[user]], user, item))
-        tables = {"neighbours who put it in the list": largest(neighbours)}
-        if len(own := self.history_of(user).items):
-            tables["past items that put it in the list"] = largest(
-                pd.DataFrame(
-                    self.items.columns(torch.from_numpy(own := np.unique(own)))
-                    | {"adds": lists.own_reasons(own, item)}
-                )
-            )
-        return tables
 
     def weights(self, row: Interaction) -> Weights:
         model, user = self.model, row[self.model.USER_ID]

@@ -25,9 +25,8 @@ class SolvedFactors(nn.Module):
     def __init__(self, ratings: Ratings, size: int, towards_mean: bool) -> None:
         super().__init__()
         self.ratings, self.size, self.towards_mean = ratings, size, towards_mean
-        self.tables: Any = nn.ParameterList(
-            nn.Parameter(torch.zeros(count, 1 + size), requires_grad=False) for count in ratings.sizes
-        )
+        tables = [torch.zeros(count, 1 + size) for count in ratings.sizes]
+        self.tables: Any = nn.ParameterList(tables).requires_grad_(False)
         self.register_buffer("lambdas", torch.zeros(4))
 
     @property
@@ -40,9 +39,7 @@ class SolvedFactors(nn.Module):
 
     def solve(self, given: Sequence[float | None]) -> Lambdas:
         """Lambdas that are None are chosen by cross-validation."""
-        lambdas = choose_lambdas(
-            self.ratings, given, self.size, _INIT_STD, towards_zero=not self.towards_mean
-        )
+        lambdas = choose_lambdas(self.ratings, given, self.size, _INIT_STD, self.towards_mean)
         self.lambdas.copy_(torch.tensor(lambdas))
         for table, first in zip(self.tables, self.ratings.first_tables(self.size, _INIT_STD), strict=True):
             table.copy_(first)
@@ -54,7 +51,7 @@ class SolvedFactors(nn.Module):
             return self.ratings.level_tables(self.size)
         return [torch.zeros_like(table) for table in self.tables]
 
-    def forward(self, ids: Pair) -> Tensor:
+    def forward(self, ids: Pair | Tensor) -> Tensor:
         return self.ratings.predict(self.tables, ids)
 
     def fold_in(self, user: int, items: Tensor, targets: Tensor) -> None:
@@ -62,8 +59,7 @@ class SolvedFactors(nn.Module):
         self.tables[USER][user] = solve_user(rated, targets, self.ratings.biases, mean, self.weights[USER])
 
     def training_error(self) -> float:
-        users, items = self.ratings.ids
-        return (self((users, items)) - self.ratings.targets).square().mean().sqrt().item()
+        return (self(self.ratings.ids) - self.ratings.targets).square().mean().sqrt().item()
 
     def items_of_rows(self, leave_out: bool) -> Tensor:
         """With `leave_out`, as each item would be had the row's user not rated it."""

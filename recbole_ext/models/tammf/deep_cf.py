@@ -9,12 +9,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, mse_loss
 
+from recbole_ext.common.ragged import firsts_of
+from recbole_ext.common.settings import Settings
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.layers.als import Ratings
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER
 from recbole_ext.models.rating_model import LeanRatingModel
-from recbole_ext.ragged import firsts_of
-from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

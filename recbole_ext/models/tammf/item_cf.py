@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat
 from scipy import sparse
 from torch import Tensor, nn
 
+from recbole_ext.common.settings import Settings
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.models.rating_model import SolvedRatingModel
-from recbole_ext.settings import Settings
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -69,9 +69,8 @@ class ItemCF(SolvedRatingModel):
         users, items = np.divmod(self.rated.cpu().numpy(), self.n_items)
         deviations = self.deviations.cpu().numpy()
         lengths = np.sqrt(np.bincount(items, deviations**2)).clip(min=1e-6)
-        columns = sparse.csr_array(
-            (deviations / lengths[items], (items, users)), (self.n_items, self.n_users)
-        )
+        units = deviations / lengths[items]
+        columns = sparse.csr_array((units, (items, users)), (self.n_items, self.n_users))
         rows = columns.T.tocsr()
         for some in torch.arange(self.n_items).split(max(_NUMBERS_AT_ONCE // self.n_items, 1)):
             cosines = torch.from_numpy((columns[some.numpy()] @ rows).toarray())

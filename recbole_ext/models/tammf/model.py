@@ -9,18 +9,15 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from recbole_ext.common.settings import Rate, Share
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
-from recbole_ext.lists.history import HistoryLists
-from recbole_ext.models.factorisation import BiasedMF, FactorisationSettings
+from recbole_ext.models.baselines.factorisation import BiasedMF, FactorisationSettings
 from recbole_ext.models.fields import ROW
-from recbole_ext.models.listing import Listing, ListSettings
-from recbole_ext.models.tammf.forgetting import ForgettingCurve, retention
 from recbole_ext.models.tammf.replay import ReplayPool
 from recbole_ext.models.tammf.serving import TAMMFScorer
-from recbole_ext.models.tammf.time_attention import TimeAttention
+from recbole_ext.models.tammf.time_attention import TimeAttention, retention
 from recbole_ext.models.tammf.timeline import Neighbours, Timeline
-from recbole_ext.settings import Rate, Share
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction, cat_interactions
@@ -28,7 +25,7 @@ from recbole.data.interaction import Interaction, cat_interactions
 NeighbourCount = Annotated[int, Field(ge=1, le=4096)]
 
 
-class TAMMFSettings(FactorisationSettings, ListSettings):
+class TAMMFSettings(FactorisationSettings):
     tasks: Literal["both", "factorisation", "attention"]
     user_neighbours: NeighbourCount
     item_neighbours: NeighbourCount
@@ -49,11 +46,12 @@ class TAMMFSettings(FactorisationSettings, ListSettings):
     rating_residuals: bool
     skip_connection: bool
     attention_l2: NonNegativeFloat
+    list_readout: bool
     use_fields: bool
     field_l2: NonNegativeFloat
 
 
-class TAMMF(Listing, BiasedMF):
+class TAMMF(BiasedMF):
     """Factorisation and attention over ratings near in time, as two tasks that share their vectors.
 
         y1 = p_u . q_i
@@ -107,21 +105,13 @@ class TAMMF(Listing, BiasedMF):
             # Like the users' and the items' tables, it has rows [bias, vector].
             self.field_table = nn.Parameter(torch.zeros(self.fields.size, 1 + settings.embedding_size))
 
-    def make_lists(self, config: Config) -> HistoryLists:
-        curve = ForgettingCurve(self.settings.curve_k, self.settings.curve_c)
-        return HistoryLists(self.n_items, curve if self.settings.time_decay else None)
-
     def tables(self) -> Pair:
         tables, fields = super().tables(), self.fields
         if fields is None:
             return tables
 
         def with_fields(side: int) -> Tensor:
-            if not fields.has(side):
-                return tables[side]
-            return tables[side] + fields.total(
-                side, fields.of_everyone(side, self.field_table.device), self.field_table
-            )
+            return tables[side] + fields.total(side, self.field_table) if fields.has(side) else tables[side]
 
         return self.once("tables with fields", lambda: (with_fields(USER), with_fields(ITEM)))
 
@@ -129,7 +119,7 @@ class TAMMF(Listing, BiasedMF):
         """As in a factorisation machine, a row's own fields meet its user and its item."""
         bias, vectors = super().look_up(tables, rows)
         if self.fields is not None and self.fields.has(ROW):
-            own = self.fields.total(ROW, rows, self.field_table)
+            own = self.fields.total(ROW, self.field_table, rows)
             bias = bias + own[:, 0] + (own[:, 1:] * (vectors[USER] + vectors[ITEM])).sum(dim=1)
         return bias, vectors
 
@@ -157,11 +147,9 @@ class TAMMF(Listing, BiasedMF):
     def penalty(self, tables: Pair) -> Tensor:
         squares = sum(side.get_parameter("output.weight").square().sum() for side in self.attention)
         penalty = super().penalty(tables) + self.settings.attention_l2 * squares
-        return (
-            penalty
-            if self.fields is None
-            else penalty + self.settings.field_l2 * self.field_table.square().sum()
-        )
+        if self.fields is not None:
+            penalty = penalty + self.settings.field_l2 * self.field_table.square().sum()
+        return penalty
 
     @contextmanager
     def training_epoch(self, epoch: int, steps: int, optimizer: torch.optim.Optimizer) -> Iterator[None]:

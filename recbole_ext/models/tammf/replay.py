@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from recbole_ext.layers.averaging import assign
+
 
 class ReplayPool(nn.Module):
     """The last `capacity` snapshots of some tables. They are buffers, so checkpoints hold them."""
@@ -37,16 +39,11 @@ class ReplayPool(nn.Module):
             for table, past in zip(tables, self.draw(tables), strict=True):
                 table.lerp_(past, weight)
 
-    @torch.no_grad()
     def put_mean(self, tables: Sequence[Tensor]) -> None:
-        for table, mean in zip(tables, _parts_of(self.held.mean(dim=0), tables), strict=True):
-            table.copy_(mean)
+        assign(tables, _parts_of(self.held.mean(dim=0), tables))
 
-    @torch.no_grad()
     def put_latest(self, tables: Sequence[Tensor]) -> None:
-        latest = self.snapshots[(int(self.stored) - 1) % len(self.snapshots)]
-        for table, stored in zip(tables, _parts_of(latest, tables), strict=True):
-            table.copy_(stored)
+        assign(tables, _parts_of(self.snapshots[(int(self.stored) - 1) % len(self.snapshots)], tables))
 
 
 def _parts_of(snapshot: Tensor, tables: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import torch
 
+from recbole_ext.common.time_units import DAY
 from recbole_ext.layers.rating_graph import USER
-from recbole_ext.models.list_serving import ListScorer
-from recbole_ext.models.serving import Weights, outputs_of
-from recbole_ext.models.tammf.forgetting import retention
-from recbole_ext.time_units import DAY
+from recbole_ext.models.serving import Scorer, Weights, outputs_of
+from recbole_ext.models.tammf.time_attention import retention
 
 from recbole.data.interaction import Interaction
 
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from recbole_ext.models.tammf.model import TAMMF
 
 
-class TAMMFScorer(ListScorer):
+class TAMMFScorer(Scorer):
     model: "TAMMF"
 
     def prepare(self) -> None:
@@ -45,16 +44,14 @@ class TAMMFScorer(ListScorer):
             model.predict_ratings(row)
         tables = {}
         sides = ("the user's ratings", self.items, "item_id"), ("the item's ratings", self.users, "user_id")
-        for (name, ids, column), near, (_, weights) in zip(
-            sides, model.neighbours(row), outputs, strict=True
-        ):
+        neighbours = model.neighbours(row)
+        for (name, ids, column), near, (_, weights) in zip(sides, neighbours, outputs, strict=True):
             seconds = near.seconds_away[near.present]
             kept = retention(seconds * settings.time_decay, settings.curve_k, settings.curve_c)
+            ratings = model.mean + model.deviation * near.ratings[near.present].double()
             table = {
                 **ids.columns(near.ids[near.present], column),
-                "rating": (model.mean + model.deviation * near.ratings[near.present].double()).round(
-                    decimals=4
-                ),
+                "rating": ratings.round(decimals=4),
                 "days_before": 0 - seconds.double() / DAY,
                 "retention": kept,
                 "weight": weights[near.present],
@@ -77,13 +74,9 @@ def _draw_curve(tables: dict[str, pd.DataFrame], k: float, c: float, axes: Any) 
     for (name, table), marker in zip(tables.items(), "os", strict=False):
         places = 1 + table["days_before"].abs() * 1440, table["retention"]
         axes.scatter(*places, 15 + 900 * table["weight"], marker=marker, alpha=0.55, label=name)
-    axes.set(
-        xscale="log",
-        xlabel="Time from the prediction. Larger marks have more weight.",
-        ylabel="Retention",
-    )
+    axes.set_xlabel("Time from the prediction. Larger marks have more weight.")
+    axes.set(xscale="log", ylabel="Retention", ylim=(0, 1.15))
     axes.set_xticks([1, 60, 1440, 43_200, 525_600], ["at once", "an hour", "a day", "a month", "a year"])
-    axes.set_ylim(0, 1.15)
     axes.minorticks_off()
     for handle in axes.legend(frameon=False).legend_handles:
         handle.set_sizes([30])

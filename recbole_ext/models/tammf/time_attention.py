@@ -1,4 +1,4 @@
-"""Attention over rated neighbours that fade with time."""
+"""Attention over rated neighbours that fade with time, on Ebbinghaus's forgetting curve."""
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,11 @@ from recbole_ext.models.tammf.weighted_rows import weighted_rows
 # Adam moves every parameter at about one speed. These few scalars have much farther to go than a vector.
 _SCALAR_SPEED = 10.0
 _FIRST_SHARPNESS = 4.0
+
+
+def retention(seconds: Tensor, k: float, c: float) -> Tensor:
+    """The forgetting curve f(t) = k / (log10(t)^c + k), where t = 1 + |seconds| / 60 is in minutes."""
+    return k / (torch.log10(1 + seconds.abs() / 60) ** c + k)
 
 
 class TimeAttention(nn.Module):
@@ -46,23 +51,23 @@ class TimeAttention(nn.Module):
         return _FIRST_SHARPNESS * (_SCALAR_SPEED / 2 * self.log_sharpness).exp()
 
     def forward(
-        self, owners: Tensor, table: Tensor, ids: Tensor, retention: Tensor, present: Tensor
+        self, owners: Tensor, table: Tensor, ids: Tensor, kept: Tensor, present: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return h and the weights a. Row `ids[n, j]` of `table` is the j-th neighbour of `owners[n]`."""
         projected = self.neighbour_half(table)
-        parts = (part.split(ROWS_AT_ONCE) for part in (self.owner_half(owners), ids, retention, present))
+        parts = (part.split(ROWS_AT_ONCE) for part in (self.owner_half(owners), ids, kept, present))
         weighed = [self._weigh(projected, *part) for part in zip(*parts, strict=True)]
         weights, faded = map(torch.cat, zip(*weighed, strict=True))
         return self.output(weighted_rows(table, ids, faded)).tanh(), weights
 
     def _weigh(
-        self, table: Tensor, owners: Tensor, ids: Tensor, retention: Tensor, present: Tensor
+        self, table: Tensor, owners: Tensor, ids: Tensor, kept: Tensor, present: Tensor
     ) -> tuple[Tensor, Tensor]:
         """a, and a times the fading. `table` and `owners` have been through W1."""
-        fade = 1 - self.decay_weight + self.decay_weight * retention
+        fade = 1 - self.decay_weight + self.decay_weight * kept
         neighbours = table.index_select(0, ids.reshape(-1)).view(*ids.shape, -1)
         hidden = torch.addcmul(owners.unsqueeze(1), neighbours, fade.unsqueeze(2)).relu_()
-        logits = hidden @ self.w2 + self.offset() + self.sharpness() * retention.log()
+        logits = hidden @ self.w2 + self.offset() + self.sharpness() * kept.log()
         logits = logits.masked_fill(~present, torch.finfo(logits.dtype).min)
         if self.empty_slot:
             weights = functional.pad(logits, (0, 1)).softmax(dim=1)[:, :-1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from recbole_ext.ragged import firsts_of
+from recbole_ext.common.ragged import firsts_of
 
 # The temporary tensors of more rows would leave the cache.
 ROWS_AT_ONCE = 8192

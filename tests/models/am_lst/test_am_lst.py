@@ -223,11 +223,11 @@ def test_mixed_precision_trains(toy):
 
 
 def test_the_rows_of_the_fusion_train_neither_branch(toy):
-    run = prepare("AM_LST", epochs=2, standardise=False)
+    run = prepare("AM_LST", epochs=2, standardise=False, blend=False)
     run.trainer.fit(run.train)
     latest = toy.sort_values("timestamp", kind="stable").groupby("user_id").nth(12).index
     write_dataset(toy.assign(rating=toy.rating.mask(toy.index.isin(latest), 6 - toy.rating)))
-    other = prepare("AM_LST", epochs=2, standardise=False)
+    other = prepare("AM_LST", epochs=2, standardise=False, blend=False)
     other.trainer.fit(other.train)
     states = run.model.state_dict(), other.model.state_dict()
     changed = {key.partition(".")[0] for key in states[0] if not torch.equal(states[0][key], states[1][key])}

@@ -67,8 +67,8 @@ def test_the_time_branch_finds_what_only_the_gaps_tell(intervals):
     write_dataset(
         histories((random.integers(61, size=(600, 1)) + steps.cumsum(1)) % 61, np.where(long, 1e6, 10))
     )
-    sizes = {"hidden_size": 32, "inner_size": 64, "epochs": 25, "stopping_step": 25}
-    settings = {**SMALL, **sizes, "hidden_dropout_prob": 0.1, "intervals": intervals}
+    sizes = {"hidden_size": 32, "inner_size": 64, "learning_rate": 0.005, "epochs": 40, "stopping_step": 40}
+    settings = {**SMALL, **sizes, "hidden_dropout_prob": 0.1, "intervals": intervals, "blend": False}
     assert held_out_ndcg("ITFR", **settings) > 0.93
     assert held_out_ndcg("IAFR", **settings) < 0.86
 
@@ -188,7 +188,7 @@ def test_attributes_of_items_outside_training_shape_no_vocabulary_or_scale(toy, 
     for value, price in (("b1", 0.5), ("junk words", 1e9)):
         own = {"item_id": ["new"], "brand": value, "class": value, "price": price, "title": value}
         write_dataset(pd.concat([items, pd.DataFrame(own)]), suffix="item")
-        run = fit("ITFR", protocol="next-item", attribute_scores=False, epochs=2, eval_step=0)
+        run = fit("ITFR", protocol="next-item", attribute_scores=False, blend=False, epochs=2, eval_step=0)
         scores.append(run.model.cpu().full_sort_predict(run.test.dataset[:])[:, :-1])
     torch.testing.assert_close(*scores)
 

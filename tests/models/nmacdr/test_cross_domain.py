@@ -146,7 +146,7 @@ def test_where_the_mapping_is_personal_nmacdr_beats_emcdr():
 def test_junk_in_the_held_out_users_ratings_changes_no_weight(toy, source, model):
     first = fit(model, epochs=2, eval_step=0, **SOURCE)
     trained = first.dataset.id2token("user_id", first.train.dataset.inter_feat["user_id"].numpy())
-    write_dataset(toy.assign(rating=toy.rating.where(toy.user_id.isin(trained), 99.0)))
+    write_dataset(toy.assign(rating=toy.rating.where(toy.user_id.isin(trained), 50.0)))
     second = fit(model, epochs=2, eval_step=0, **SOURCE)
     torch.testing.assert_close(second.model.state_dict(), first.model.state_dict(), rtol=0, atol=0)
 

@@ -1,0 +1,1 @@
+"""How good the models are. These scripts write docs/results.md."""

@@ -1,0 +1,1 @@
+"""How fast and how fresh a saved model's lists are."""

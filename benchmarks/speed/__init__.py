@@ -1,0 +1,1 @@
+"""What converting and training cost."""

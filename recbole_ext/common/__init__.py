@@ -1,0 +1,1 @@
+"""What every layer needs. Importing this package loads no library."""

@@ -1,0 +1,183 @@
+"""Merges the layers of a run's settings."""
+
+from contextlib import suppress
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Any
+
+import torch
+
+from recbole_ext.common import shipped
+from recbole_ext.common.errors import SettingError, suggest
+from recbole_ext.common.settings import Settings, is_unset
+from recbole_ext.config import blending, checks
+from recbole_ext.data import converted
+from recbole_ext.data.files.atomic import folder_of
+from recbole_ext.models import properties, registry
+from recbole_ext.models.all_positions import can_use_all_positions
+from recbole_ext.models.window_model import WindowModel
+from recbole_ext.protocols import domains
+from recbole_ext.protocols.draft import Draft
+from recbole_ext.protocols.registry import choose_protocol
+
+from recbole.config import Config
+from recbole.utils import ModelType, dataset_arguments, evaluation_arguments
+
+_RECBOLES_DATA_PATH = "dataset"
+_OF_STOPPING = {"epochs", "stopping_step"}
+# These say what the data are and how they are scored. Read on import, since a Config adds to RecBole's list.
+OF_THE_TASK = {*dataset_arguments, *evaluation_arguments, *checks.TASK_KEYS}
+OF_THE_TASK |= {"dataset", "data_path", "encoding", "seed", "valid_from", "test_from"}
+OF_THE_TASK -= {"MAX_ITEM_LIST_LENGTH"}
+
+
+class _Switch(Settings):
+    all_positions: bool | None = None
+    clean_rows: bool | None = None
+
+
+def find_model_and_dataset(config: Config, model: Any, dataset: Any) -> tuple[Any, str]:
+    model = config.external_config_dict.get("model") if model is None else model
+    dataset = config.external_config_dict.get("dataset") if dataset is None else dataset
+    if pair := _shipped_pair(config, str(dataset)):
+        config.user_files.insert(0, (f"dataset_configs/{dataset}.yaml", pair))
+        config.name_of_pair = str(dataset)
+        dataset = None
+    dataset = domains.name_of_target(dataset, _user_settings(config))
+    for key, value in (("model", model), ("dataset", dataset)):
+        if value is None or value == "":
+            raise SettingError(f"No {key} is named. Pass --{key}=NAME, or put `{key}:` in a config file.")
+    if not isinstance(model, type):
+        return str(model), str(dataset)
+    # A script that builds the model itself needs no name for it, and RecBole lets it use any.
+    with suppress(SettingError):
+        registry.adopt(model)
+    return model, str(dataset)
+
+
+def _shipped_pair(config: Config, name: str) -> dict[str, Any]:
+    """The settings of two domains, if `name` stands for them and not for a folder."""
+    settings = shipped.read("dataset", name)
+    return settings if "target_domain" in settings and not _folder(config, name).is_dir() else {}
+
+
+def _folder(config: Config, dataset: str) -> Path:
+    user = _user_settings(config)
+    block = user.get("target_domain")
+    own_path = block.get("data_path") if isinstance(block, dict) else None
+    return folder_of(dataset, str(own_path or user.get("data_path") or _RECBOLES_DATA_PATH))
+
+
+def _user_settings(config: Config) -> dict[str, Any]:
+    files = (layer for _, layer in config.user_files)
+    return shipped.merge(*files, config.variable_config_dict, config.cmd_config_dict)
+
+
+def layer_settings(config: Config) -> Draft:
+    user = _user_settings(config)
+    origins = {key: path for path, layer in config.user_files for key in layer}
+    for key in (*config.variable_config_dict, *config.cmd_config_dict):
+        origins.pop(key, None)
+
+    model = config.model_class
+    all_positions = _trains_on_all_positions(user, model)
+    own_defaults = properties.defaults(model, all_positions)
+    protocol = choose_protocol(user, own_defaults.get("protocol"))
+    preset = _read_preset(user.get("preset"), model, all_positions)
+    protocol.check_model(model)
+    of_files = converted.read_settings(_folder(config, config.dataset))
+    if protocol.name is None and not all_positions:
+        defaults = shipped.merge(config.internal_config_dict, own_defaults, of_files)
+        config.internal_config_dict = defaults
+        settings = defaults | config.external_config_dict
+    else:
+        # Values that suit a model of RecBole's on all positions would not suit it on RecBole's own path.
+        section = registry.known_name(model)
+        if all_positions and can_use_all_positions(model):
+            section += " on all positions"
+        declared = properties.own_defaults(model)
+        for_the_data = shipped.read("dataset", config.dataset, section)
+        name_of_data = getattr(config, "name_of_pair", config.dataset)
+        preset_for_the_data = shipped.section("dataset", name_of_data, f"{section}, {user.get('preset')}")
+        preset = shipped.merge(preset, preset_for_the_data)
+        defaults = shipped.merge(
+            config.internal_config_dict,
+            own_defaults,
+            protocol.properties(),
+            {key: value for key, value in for_the_data.items() if key not in declared},
+            of_files,
+            preset,
+            _as_in_checkpoint(user, model, preset),
+        )
+        settings = shipped.merge(defaults, user)
+    _drop_unusable_negative_sampling(settings, user, model)
+    settings.pop("protocol", None)
+    if protocol.name is not None:
+        settings["protocol"] = protocol.name
+        settings["clean_rows"] = bool(_Switch.read(settings).clean_rows)
+    checks.check_values(settings, defaults, model, origins)
+    if "all_positions" in settings:
+        settings["all_positions"] = all_positions
+    warnings = checks.unknown_key_warnings(user, defaults, model)
+    draft = Draft(model, config.dataset, settings, user, defaults, warnings)
+    blending.settle(draft)
+    protocol.read_domains(draft)
+    protocol.adapt(draft)
+    blending.check_it_ranks(draft)
+    if of_files:
+        _load_filtered_fields(draft.settings)
+    return draft
+
+
+def _load_filtered_fields(settings: dict[str, Any]) -> None:
+    """A converted data set's `event` is loaded if it is filtered by. It does not become a feature by that."""
+    columns, unused = settings["load_col"] or {}, settings["unused_col"] or {}
+    listed = columns.get("inter")
+    is_filtered = converted.EVENT in (settings["val_interval"] or ())
+    if is_filtered and isinstance(listed, list) and converted.EVENT not in listed:
+        settings["load_col"] = columns | {"inter": [*listed, converted.EVENT]}
+        settings["unused_col"] = unused | {"inter": [*unused.get("inter", ()), converted.EVENT]}
+
+
+def _as_in_checkpoint(user: dict[str, Any], model: type, preset: dict[str, Any]) -> dict[str, Any]:
+    """A run that resumes an earlier release's checkpoint goes on as that release would, with its preset."""
+    newer, of_preset = properties.legacy_defaults(model).keys(), preset.keys() - _OF_STOPPING
+    if resume := user.get("resume"):
+        # The trainer says what is wrong with a file that cannot be read.
+        with suppress(OSError, RuntimeError, EOFError, UnpicklingError, KeyError, TypeError):
+            stored = torch.load(Path(resume).expanduser(), "cpu", weights_only=False)["config"]
+            kept = newer | of_preset if stored["preset"] == user.get("preset") else newer
+            rows = {"clean_rows": bool(stored["clean_rows"])} if stored["protocol"] else {}
+            return rows | {key: stored[key] for key in kept if key in stored}
+    return {}
+
+
+def _trains_on_all_positions(user: dict[str, Any], model: type) -> bool:
+    asked = bool(_Switch.read(user).all_positions)
+    if issubclass(model, WindowModel):
+        return True
+    if asked and not can_use_all_positions(model):
+        raise SettingError(
+            "all_positions is for SASRec and GRU4Rec, and for subclasses that keep their loss and scores. "
+            f"Leave it out for {model.__name__}."
+        )
+    return asked
+
+
+def _read_preset(name: Any, model: type, all_positions: bool) -> dict[str, Any]:
+    if is_unset(name):
+        return {}
+    offered = properties.presets(model, all_positions)
+    if str(name) not in offered:
+        if str(name) in properties.presets(model, True):
+            raise SettingError(f"{model.__name__} has the preset {name!r} only with --all_positions=True.")
+        hint = suggest(name, offered) or "Leave it out."
+        raise SettingError(f"{model.__name__} has no preset named {name!r}. {hint}")
+    return offered[name]
+
+
+def _drop_unusable_negative_sampling(settings: dict[str, Any], user: dict[str, Any], model: type) -> None:
+    """RecBole refuses its own defaults for SASRec and the like: they sample negatives for a softmax loss."""
+    softmax = settings["MODEL_TYPE"] == ModelType.SEQUENTIAL and settings.get("loss_type") == "CE"
+    if softmax and "train_neg_sample_args" not in user and not hasattr(model, "input_type"):
+        settings["train_neg_sample_args"] = None

@@ -1,0 +1,1 @@
+"""`reproduce`: each paper's comparison, claims and verdicts."""

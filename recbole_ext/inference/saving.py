@@ -1,0 +1,58 @@
+"""Replacing the model in a folder, so that no update of either model is lost."""
+
+from logging import getLogger
+from pathlib import Path
+from typing import NamedTuple
+
+from recbole_ext.common.errors import SettingError
+from recbole_ext.common.files import filling, settle
+from recbole_ext.inference.updating import with_updates
+from recbole_ext.models.recbole_serving import scorer_for
+from recbole_ext.models.serving import Scorer
+from recbole_ext.training import model_folder, saved_model
+from recbole_ext.training.journal import Journal
+from recbole_ext.training.model_folder import Contents
+
+
+class Origin(NamedTuple):
+    """The folder that a model was loaded from, and the updates that it had then."""
+
+    folder: Path | None
+    updates: frozenset[str]
+    # Also if that added nothing, as when a command is run again.
+    is_updated: bool = False
+
+
+def save(folder: Path, scorer: Scorer, contents: Contents, origin: Origin, force: bool) -> None:
+    with model_folder.changing(folder):
+        for each in (folder.absolute().parent, folder):
+            settle(each)
+        merged = contents if force else _merged(folder, scorer, contents, origin)
+        with filling(folder, model_folder.FILES) as draft:
+            model_folder.write(draft, saved_model.clone_contiguous(merged))
+
+
+def _merged(folder: Path, scorer: Scorer, contents: Contents, origin: Origin) -> Contents:
+    if (theirs := model_folder.manifest_of(folder)) is None:
+        return contents
+    ours = contents.manifest
+    unsaved, missing = set(ours["updates"]) - origin.updates, set(theirs["updates"]) - set(ours["updates"])
+    is_same_training = theirs["training"] == ours["training"]
+    has_changed = bool(missing) or not is_same_training
+    is_overtaken = origin.is_updated and origin.folder == folder.resolve() and has_changed
+    if not (missing or is_overtaken):
+        return contents
+    if (name := theirs["config"]["dataset"]) != ours["config"]["dataset"]:
+        raise SettingError(
+            f"{folder} now holds a model of the data set {name}, which would be lost with its updates. "
+            "Choose another folder, or pass --force (force=True) to replace it."
+        )
+    if is_overtaken:
+        current, model, data = saved_model.restore(folder)
+        return with_updates(scorer_for(model, data), current, Journal.of(contents).only(unsaved))[0]
+    if is_same_training and not origin.is_updated and set(ours["updates"]) <= set(theirs["updates"]):
+        getLogger().warning(
+            f"{folder} goes back to an earlier model, without its last {len(missing):,} updates."
+        )
+        return contents
+    return with_updates(scorer, contents, Journal.of(model_folder.read(folder)))[0]

@@ -1,4 +1,0 @@
-"""`reproduce`: each paper's comparison, claims and verdicts."""
-
-# This installs the plugin, which must not begin while one of these modules is half imported.
-import recbole  # noqa: F401

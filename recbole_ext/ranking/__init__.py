@@ -1,0 +1,1 @@
+"""The ranking engine behind Blend: signals, one hold-out and one learnt blend. It knows no model."""

@@ -1,0 +1,80 @@
+"""How much an event of a history counts, by its rating and by its age."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from torch import Tensor
+
+from recbole_ext.ranking.blend import line_search
+from recbole_ext.ranking.events import Histories
+from recbole_ext.ranking.links import unit_rows
+
+# A faded history reaches back this many events.
+SPAN = 50
+
+Gains = Callable[["Curve"], Tensor]
+
+
+class Halving(NamedTuple):
+    """An event's weight halves with every so many later events."""
+
+    half_life: float = 3.0
+
+    def retention(self, seconds: np.ndarray, later_events: np.ndarray) -> np.ndarray:
+        return 0.5 ** (later_events / self.half_life)
+
+    def learn(self, gains: Gains) -> "Curve":
+        return Halving(line_search(self.half_life, 1.6, lambda half_life: gains(Halving(half_life))))
+
+
+class Forgetting(NamedTuple):
+    """Ebbinghaus's curve to a power: (k / (log10(t)^c + k))^power, where t is 1 plus the age in minutes.
+
+    Each later event adds some `minutes` to the age, so order counts even among events of one time.
+    """
+
+    c: float = 1.25
+    power: float = 3.0
+    minutes: float = 0.3
+    k: float = 1.84
+
+    def retention(self, seconds: np.ndarray, later_events: np.ndarray) -> np.ndarray:
+        age = np.abs(seconds / 60 + self.minutes * later_events)
+        return (self.k / (np.log10(1 + age) ** self.c + self.k)) ** self.power
+
+    def learn(self, gains: Gains) -> "Curve":
+        c, power, minutes, k = self
+        gains = cache(gains)
+        power = line_search(power, 1.5, lambda value: gains(Forgetting(c, value, minutes, k)))
+        minutes = line_search(minutes, 4, lambda value: gains(Forgetting(c, power, value, k)))
+        c = line_search(c, 1.4, lambda value: gains(Forgetting(value, power, minutes, k)), 2)
+        return Forgetting(c, power, minutes, k)
+
+
+Curve = Halving | Forgetting
+
+
+def curve_of(numbers: Sequence[float]) -> Curve:
+    return Halving(*numbers) if len(numbers) <= 1 else Forgetting(*numbers)
+
+
+@dataclass
+class Weighing:
+    """An event counts exp(rating_slope * rating_z). In a faded history, the curve shrinks it too."""
+
+    rating_slope: float
+    curve: Curve
+
+    def rows(self, histories: Histories, is_faded: bool = False) -> sparse.csr_array:
+        """The histories as rows of unit length."""
+        events = histories.events
+        weights = np.exp(self.rating_slope * events.rating_z.clip(-3, 3))
+        if is_faded:
+            later = events.later_events()
+            seconds = events.seconds[np.arange(len(later)) + later] - events.seconds
+            weights = weights * self.curve.retention(seconds, later) * (later < SPAN)
+        return unit_rows(events.matrix(histories.shape, weights))

@@ -1,0 +1,112 @@
+"""A fitted blend of signals, as the few arrays that they add up to."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from recbole_ext.ranking import links
+from recbole_ext.ranking.events import Histories
+from recbole_ext.ranking.fading import Weighing, curve_of
+from recbole_ext.ranking.signals.base import Arrays
+from recbole_ext.ranking.signals.cross_domain import CrossDomainNeighbours
+
+_LINKS = ("links", "faded_links")
+_LINKS_A_NEW_ITEM = 400
+_MANY_EVENTS, _MOST_DENSE_ITEMS, _BLOCK = 10_000, 6000, 64
+_KNEE_ITEMS = 100
+
+
+class Ranker:
+    """score = prior + (the history) . links + (the faded history) . faded_links
+
+    With a source domain, the neighbours' items take the place of the links. With a `window`, a history is its
+    last so many events, in the order that they are given in. With a `knee`, the score is on a log scale.
+    """
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+        self.neighbours = CrossDomainNeighbours(arrays) if "shared" in arrays else None
+        self._names = [name for name in _LINKS if name in arrays]
+        self._dense: dict[str, list[Tensor]] = {}
+
+    def scores(self, histories: Histories) -> Tensor:
+        """[user, item]. The knee gives sign(r) log(1 + |r| / knee), as a network estimates logarithms."""
+        scores = self._straight(histories)
+        if "knee" not in self.arrays:
+            return scores
+        return scores.abs().div_(float(self.arrays["knee"][0])).log1p_().copysign_(scores)
+
+    def _straight(self, histories: Histories) -> Tensor:
+        scores = np.tile(self.arrays["prior"], (len(histories.users), 1))
+        if self.neighbours:
+            scores += self.neighbours.score(histories)
+        for name, inputs in self._inputs(histories).items():
+            if inputs.nnz > _MANY_EVENTS and histories.item_count <= _MOST_DENSE_ITEMS:
+                self._add_dense(torch.from_numpy(scores), inputs, name)
+            else:
+                scores += (inputs @ self.arrays[name]).toarray()
+        return torch.from_numpy(scores).float()
+
+    def with_knee(self, histories: Histories) -> "Ranker":
+        """The knee is half the typical score of these users' best items."""
+        best = self.scores(histories).topk(min(_KNEE_ITEMS, histories.item_count)).values
+        knee = float(best[best > 0].median()) / 2 if (best > 0).any() else 1.0
+        return Ranker(self.arrays | {"knee": np.array([knee])})
+
+    def _inputs(self, histories: Histories) -> dict[str, sparse.csr_array]:
+        if not self._names:
+            return {}
+        events, arrays = histories.events, self.arrays
+        read = (
+            events.take(events.later_events() < arrays["window"][0])
+            if "window" in arrays
+            else events.in_order()
+        )
+        weighing = Weighing(float(arrays["rating_slope"][0]), curve_of(arrays["curve"].tolist()))
+        return {name: weighing.rows(histories._replace(events=read), name != "links") for name in self._names}
+
+    def _add_dense(self, scores: Tensor, inputs: sparse.csr_array, name: str) -> None:
+        """In blocks of columns that stay in the processor's cache."""
+        if name not in self._dense:
+            table = torch.from_numpy(self.arrays[name].toarray()).float()
+            self._dense[name] = [block.contiguous() for block in table.split(_BLOCK, dim=1)]
+        items, starts, weights = map(torch.from_numpy, (inputs.indices, inputs.indptr[:-1], inputs.data))
+        for part, block in zip(scores.split(_BLOCK, dim=1), self._dense[name], strict=True):
+            part += embedding_bag(items, block, starts, mode="sum", per_sample_weights=weights)
+
+    def item_space(self) -> sparse.csr_array | None:
+        """Items are alike if they speak for each other, or if the same items speak for both."""
+        parts = [links.unit_rows(self.arrays[name].T.tocsr()) for name in self._names]
+        return links.as_space(links.blended(parts, [1.0] * len(parts))) if parts else None
+
+    def with_items(self, shares: sparse.csr_array) -> "Ranker":
+        """Each new item gets the prior and the links of its neighbours, by `shares` [new item, item]."""
+        prior = np.append(self.arrays["prior"], shares @ self.arrays["prior"]).astype(np.float32)
+        arrays = self.arrays | {"prior": prior}
+        for name in self._names:
+            rows, columns = (
+                links.largest(shares @ each, _LINKS_A_NEW_ITEM) for each in (arrays[name], arrays[name].T)
+            )
+            arrays[name] = sparse.block_array([[arrays[name], columns.T], [rows, None]], format="csr")
+        if self.neighbours:
+            users, items = arrays["values"].shape[0], len(prior)
+            for name, shape in (("values", (users, items)), ("spread", (items, items))):
+                arrays[name] = arrays[name].copy()
+                arrays[name].resize(shape)
+        return Ranker(arrays)
+
+    def reasons(self, history: Histories, item: int) -> tuple[float, np.ndarray, float]:
+        """The parts of an item's score: its prior, and what each distinct item of one history adds.
+
+        They are all scaled by the factor by which the knee changes their sum, which is returned too.
+        """
+        past = np.unique(history.events.items)
+        adds = self.neighbours.own_reasons(past, item) if self.neighbours else np.zeros(len(past), np.float32)
+        for name, row in self._inputs(history).items():
+            adds += row[:, past].toarray()[0] * self.arrays[name][past][:, [item]].toarray()[:, 0]
+        prior, factor = float(self.arrays["prior"][item]), 1.0
+        if straight := float(self._straight(history)[0, item]):
+            factor = float(self.scores(history)[0, item]) / straight
+        return factor * prior, factor * adds, factor

@@ -1,0 +1,109 @@
+"""Links from the faded history, at many moments, to the items that came next."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from recbole_ext.ranking import links
+from recbole_ext.ranking.blend import best_of, line_search
+from recbole_ext.ranking.events import Events, spans
+from recbole_ext.ranking.fading import SPAN, Curve
+from recbole_ext.ranking.goal import Goal
+from recbole_ext.ranking.holdout import Holdout
+from recbole_ext.ranking.signals.base import LinkSignal, recent
+
+# Neighbouring moments have nearly the same history, so on larger data only some are taken.
+_FEWEST_MOMENTS, _LONGEST_STRIDE = 40_000, 8
+_MOST_MOMENTS, _MOMENTS_AT_ONCE = 2**20, 2**15
+_FOLLOWING_SHARE, _MOST_FOLLOWING = 0.05, 10
+
+
+class FadedNeighbours(LinkSignal):
+    """Each item's links to the items that most often followed it."""
+
+    name, turn, is_faded = "faded neighbours", 5, True
+
+    @staticmethod
+    def applies(goal: Goal) -> bool:
+        return goal.links_by_users and goal.fades
+
+    def fit(self, events: Events, holdout: Holdout | None = None) -> None:
+        moments = _Moments(recent(events), self.goal)
+        after = links.unit_rows(moments.following.T.tocsr()).T.tocsr()
+        blocks = ((block, after[some]) for some, block in moments.histories(self.weighing.curve))
+        self.links = links.neighbours_of_blocks(blocks, self.goal.shape[1])
+
+
+class FadedRidge(FadedNeighbours):
+    """A ridge regression from the faded history to the next items. It also chooses how events fade."""
+
+    name, first_share, turn = "faded ridge", 1.0, 4
+    strength = 100.0
+
+    def fit(self, events: Events, holdout: Holdout | None = None) -> None:
+        goal, weighing = self.goal, self.weighing
+        ridge_for = cache(_Moments(recent(events), goal).ridge)
+
+        def gains(l2: float, curve: Curve) -> Tensor:
+            """Curves are compared under the links of the first, since each would take a solve."""
+            assert holdout is not None
+            tried, found = replace(weighing, curve=curve), ridge_for(goal.curves[0])(l2)
+            return holdout.gains(lambda histories: links.product(tried.rows(histories, True), found))
+
+        if holdout:
+            self.strength = line_search(self.strength, 3, lambda l2: gains(l2, weighing.curve))
+        if holdout and goal.learns_curve:
+            of_curve = cache(lambda curve: gains(self.strength, curve))
+            first, *others = (curve.learn(of_curve) for curve in goal.curves)
+            weighing.curve = best_of(first, others, of_curve)
+        self.links = ridge_for(weighing.curve)(self.strength)
+
+
+class _Moments:
+    """Places in the histories, and the items that follow each, as [moment, item]."""
+
+    def __init__(self, events: Events, goal: Goal) -> None:
+        later, counts = events.later_events(), np.bincount(events.users)[events.users]
+        places = np.flatnonzero(later > 0)
+        if goal.is_of_next_item:
+            # Each moment has a target of its own.
+            stride, most = len(places) // _MOST_MOMENTS + 1, 1
+        else:
+            longest = max(_LONGEST_STRIDE, len(places) // 2**18)
+            stride, most = min(len(places) // _FEWEST_MOMENTS + 1, longest), _MOST_FOLLOWING
+        self._events, self._goal, self._places = events, goal, places[::stride]
+        self._remembered = (counts - later)[self._places].clip(max=SPAN)
+        ahead = np.minimum(later, (_FOLLOWING_SHARE * counts).clip(1, most).astype(int))[self._places]
+        row, coming = spans(self._places + 1, ahead)
+        targets = events.take(coming)._replace(users=row)
+        weights = ahead[row] ** -0.5 * goal.is_wanted(targets)
+        self.following = targets.matrix((len(self._places), goal.shape[1]), weights)
+
+    def histories(self, curve: Curve) -> Iterator[tuple[slice, sparse.csr_array]]:
+        """In blocks, and anew for each use, since they are up to `SPAN` times the size of the events."""
+        events = self._events
+        for start in range(0, max(len(self._places), 1), _MOMENTS_AT_ONCE):
+            some = slice(start, start + _MOMENTS_AT_ONCE)
+            places, remembered = self._places[some], self._remembered[some]
+            row, past = spans(places + 1 - remembered, remembered)
+            kept = curve.retention(events.seconds[places[row]] - events.seconds[past], places[row] - past)
+            shape = len(places), self._goal.shape[1]
+            yield some, links.unit_rows(events.take(past)._replace(users=row).matrix(shape, kept))
+
+    def ridge(self, curve: Curve) -> Callable[[float], sparse.csr_array]:
+        """From the strength of the L2 penalty to the links."""
+        shape = self._goal.shape
+        covered = links.commonest(self._events.matrix(shape).sum(axis=0))
+        square, moved = torch.zeros(2, len(covered), len(covered))
+        for some, block in self.histories(curve):
+            inputs = block[:, covered]
+            square += links.gram(inputs, inputs)
+            moved += links.gram(inputs, self.following[some][:, covered])
+        return cache(
+            lambda l2: links.strongest_of_dense(links.inverse(square, l2) @ moved, covered, covered, shape[1])
+        )

@@ -1,0 +1,117 @@
+"""How near users are in the source domain, in the three ways that the attention over them has heads for."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+from torch.nn.functional import embedding
+
+from recbole_ext.ranking import links
+from recbole_ext.ranking.forest import Forest, MinHashes, Planes, distinct
+
+HEADS = ("same items", "related items", "like taste")
+_TASTE_SIZE = 16
+_RELATED_ITEMS = 300
+_CELLS_AT_ONCE = 2**21
+_TREES, _BY_ITEMS, _BY_TASTE = 32, 16, 48
+
+
+class Spaces(NamedTuple):
+    """`related` links the source's items to each other, and `axes` projects them on its main tastes."""
+
+    related: sparse.csr_array
+    axes: np.ndarray
+
+    @classmethod
+    def of(cls, source: sparse.csr_array, seed: int) -> "Spaces":
+        damped = links.scaled(
+            source, np.diff(source.indptr).clip(min=1) ** -0.5, source.sum(axis=0).clip(min=1) ** -0.25
+        )
+        axes = randomized_svd(damped, min(_TASTE_SIZE, *source.shape), n_iter=10, random_state=seed)[2]
+        return cls(links.neighbour_links(source), np.ascontiguousarray(axes.T))
+
+    def tastes(self, sets: sparse.csr_array) -> np.ndarray:
+        vectors = sets @ self.axes
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+
+
+class Search:
+    """Finds each head's nearest among the shared users, whose source items are the rows of `sets`."""
+
+    def __init__(self, sets: sparse.csr_array, spaces: Spaces, count: int, by_lsh: bool, seed: int) -> None:
+        self._sets, self._spaces, self._by_lsh, self._seed = links.unit_rows(sets), spaces, by_lsh, seed
+        self._by_item, self._tastes, self._count = self._sets.T.tocsr(), spaces.tastes(self._sets), count
+
+    def nearest(self, sets: sparse.csr_array, own: np.ndarray) -> list[sparse.csr_array]:
+        """For each head, the cosines as [query, shared user]. `own` has a query's own place, or -1."""
+        width = (
+            max(_TREES * (_BY_ITEMS + _BY_TASTE) * 4, sets.shape[1] // 4)
+            if self._by_lsh
+            else self._sets.shape[0]
+        )
+        step = max(1, _CELLS_AT_ONCE // width)
+        parts = [
+            self._nearest(sets[start : start + step], own[start : start + step])
+            for start in range(0, len(own), step)
+        ]
+        return [sparse.vstack(head, format="csr") for head in zip(*parts, strict=True)]
+
+    def _nearest(self, sets: sparse.csr_array, own: np.ndarray) -> list[sparse.csr_array]:
+        same, tastes = links.unit_rows(sets), self._spaces.tastes(sets)
+        related = links.unit_rows(links.strongest(same @ self._spaces.related, _RELATED_ITEMS))
+        if self._by_lsh:
+            users, cosines = self._among_candidates(same, related, tastes)
+        else:
+            users = np.broadcast_to(np.arange(len(self._tastes)), (len(own), len(self._tastes)))
+            cosines = [
+                (same @ self._by_item).toarray(),
+                (related @ self._by_item).toarray(),
+                tastes @ self._tastes.T,
+            ]
+        found, count = [], min(self._count, users.shape[1])
+        for head in cosines:
+            best = torch.from_numpy(head * (users != own[:, None])).topk(count, sorted=False)
+            entries = (
+                best.values.clamp(min=0).flatten().numpy(),
+                np.take_along_axis(users, best.indices.numpy(), 1).ravel(),
+            )
+            found.append(
+                sparse.csr_array((*entries, np.arange(len(own) + 1) * count), (len(own), len(self._tastes)))
+            )
+            found[-1].eliminate_zeros()
+        return found
+
+    def _among_candidates(
+        self, same: sparse.csr_array, related: sparse.csr_array, tastes: np.ndarray
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        hashes, by_items, planes, by_taste = self._index
+        found = (
+            by_items.candidates(hashes.keys(same), _BY_ITEMS),
+            by_taste.candidates(planes.keys(tastes), _BY_TASTE),
+        )
+        users, repeats = distinct(np.concatenate(found, axis=1))
+        theirs = self._sets[users[~repeats]]
+        # Each query's items get columns of their own, so that one product scores all pairs.
+        shifts = (np.nonzero(~repeats)[0] * same.shape[1]).repeat(np.diff(theirs.indptr))
+        pairs = sparse.csr_array(
+            (theirs.data, theirs.indices + shifts, theirs.indptr),
+            (theirs.shape[0], len(users) * same.shape[1]),
+        )
+        cosines = np.zeros((2, *users.shape), np.float32)
+        for head, queries in zip(cosines, (same, related), strict=True):
+            head[~repeats] = pairs @ queries.toarray().ravel()
+        of_tastes = embedding(torch.from_numpy(users), torch.from_numpy(self._tastes)) @ torch.from_numpy(
+            tastes[..., None]
+        )
+        return users, [*cosines, of_tastes.numpy()[..., 0] * ~repeats]
+
+    @cached_property
+    def _index(self) -> tuple[MinHashes, Forest, Planes, Forest]:
+        hashes, planes = (
+            MinHashes(self._sets.shape[1], _TREES, self._seed),
+            Planes(self._tastes, _TREES, self._seed),
+        )
+        return hashes, Forest(hashes.keys(self._sets)), planes, Forest(planes.keys(self._tastes))

@@ -1,0 +1,47 @@
+"""A deadline for the server's end, whatever its threads and its workers are doing."""
+
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing import active_children
+
+from recbole_ext.server import limits
+
+
+@contextmanager
+def stopping_in_time() -> Iterator[None]:
+    """Uvicorn takes the signals' handlers for itself, so this listens on Python's wake-up socket."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+    threading.Thread(target=_watch, args=(receiver,), daemon=True).start()
+    before = signal.set_wakeup_fd(sender.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        sender.close()
+
+
+def _watch(receiver: socket.socket) -> None:
+    with receiver:
+        while received := receiver.recv(1):
+            if received[0] in (signal.SIGTERM, signal.SIGINT):
+                _stop(received[0])
+
+
+def _stop(signal_number: int) -> None:
+    if signal_number == signal.SIGTERM:
+        # Uvicorn does not pass the signal on while it waits to hear from a worker that starts or has died.
+        for worker in active_children():
+            worker.terminate()
+    time.sleep(limits.SECONDS_TO_STOP)
+    for worker in active_children():
+        worker.kill()
+    os._exit(128 + signal_number)

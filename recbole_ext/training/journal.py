@@ -1,0 +1,133 @@
+"""All that `update` was given, by the user's own ids, so that another model can take it too."""
+
+from collections.abc import Collection, Mapping
+from io import BytesIO
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from recbole_ext.common.time_units import tick_of
+from recbole_ext.data.datasets.stored import TRAIN
+from recbole_ext.training.model_folder import JOURNAL, Contents
+
+# Before the name of each further field of the events.
+FIELD = "field:"
+PAIR = ["user_id", "item_id"]
+_OF_AN_UPDATE = {"update": object, "at": float}
+# `time` is in units of `tick` seconds. Unless `is_timed`, it only says where the event went in its history.
+# An event `corrects` one that the model had with another rating at the same time.
+_EVENTS = _OF_AN_UPDATE | dict.fromkeys((*PAIR, "review"), object)
+_EVENTS |= dict.fromkeys(("rating", "time", "tick"), float)
+_EVENTS |= dict.fromkeys(("is_timed", "is_positive", "corrects"), bool)
+# `kind` is item or user. `before` and `in_file` are the model's and the data file's cell at that time.
+_CELLS = _OF_AN_UPDATE | dict.fromkeys(("kind", "id", "field", "type", "cell", "before", "in_file"), object)
+_PLACE_OF_CELL = ["kind", "id", "field"]
+
+
+def events_table(**columns: Any) -> pd.DataFrame:
+    return _typed(columns, _EVENTS)
+
+
+def cells_table(**columns: Any) -> pd.DataFrame:
+    return _typed(columns, _CELLS)
+
+
+def _typed(columns: dict[str, Any], types: Mapping[str, type]) -> pd.DataFrame:
+    table = pd.DataFrame(columns).reindex(columns=list(dict.fromkeys([*types, *columns])))
+    return table.astype({name: types.get(name, object) for name in table})
+
+
+class Journal(NamedTuple):
+    """`updates` names every update, also those whose rows the data files have taken over."""
+
+    updates: list[str]
+    events: pd.DataFrame
+    cells: pd.DataFrame
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls([], events_table(), cells_table())
+
+    @classmethod
+    def of(cls, contents: Contents) -> Self:
+        manifest, tensors = contents
+        if not manifest["updates"]:
+            return cls.empty()
+        if JOURNAL + "events" not in tensors:
+            return cls(manifest["updates"], *_of_format_3(contents))
+        events, cells = (
+            pd.read_parquet(BytesIO(tensors[JOURNAL + name].numpy().tobytes()))
+            for name in ("events", "cells")
+        )
+        return cls(manifest["updates"], events_table(**events), cells_table(**cells))
+
+    def stored_in(self, contents: Contents) -> Contents:
+        tables = {JOURNAL + "events": self.events, JOURNAL + "cells": self.cells} if self.updates else {}
+        tensors = {name: _as_bytes(table) for name, table in tables.items()}
+        return Contents(contents.manifest | {"updates": self.updates}, contents.tensors | tensors)
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(len(self.events) or len(self.cells))
+
+    def only(self, updates: Collection[str]) -> "Journal":
+        events, cells = (table[table["update"].isin(updates)] for table in (self.events, self.cells))
+        return Journal([each for each in self.updates if each in updates], events, cells)
+
+    def joined(self, other: "Journal") -> "Journal":
+        """With the updates that only `other` has. What a later row says again or overrules is left out."""
+        other = other.only(set(other.updates) - set(self.updates))
+        events, cells = _in_order(self.events, other.events), _in_order(self.cells, other.cells)
+        timed = events[["time", "rating"]].where(events.is_timed)
+        events = events[~timed.join(events[[*PAIR, "is_positive"]]).duplicated(keep="last")]
+        firsts = cells.drop_duplicates(_PLACE_OF_CELL)[[*_PLACE_OF_CELL, "before"]]
+        cells = cells.drop_duplicates(_PLACE_OF_CELL, keep="last").drop(columns="before").merge(firsts)
+        return Journal([*self.updates, *other.updates], events.reset_index(drop=True), cells)
+
+
+def _in_order(*tables: pd.DataFrame) -> pd.DataFrame:
+    filled = [table for table in tables if len(table)] or tables[:1]
+    return pd.concat(filled, ignore_index=True).sort_values("at", kind="stable")
+
+
+def _as_bytes(table: pd.DataFrame) -> Tensor:
+    return torch.frombuffer(bytearray(table.to_parquet(index=False)), dtype=torch.uint8)
+
+
+def _of_format_3(contents: Contents) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """It cannot tell an update's events from the run's held-out rows, which the data files have anyway."""
+    manifest, tensors = contents
+    facts, update = manifest["data"], {"update": manifest["updates"][0], "at": manifest["updated_at"]}
+    is_later = (tensors["events.part"] != TRAIN) & (manifest["origin"] == "update")
+    later = {
+        name: tensors[f"events.{name}"][is_later].numpy()
+        for name in ("user", "item", "rating", "time")
+        if f"events.{name}" in tensors
+    }
+    typical_time = float(tensors.get("events.time", torch.zeros(1)).median())
+    ratings = later.get("rating", np.nan) if facts["has_ratings"] else np.nan
+    events = events_table(
+        user_id=np.array(facts["users"], object)[later["user"]],
+        item_id=np.array(facts["items"], object)[later["item"]],
+        # A model that reads no ratings gave its new events 0.
+        rating=np.where(ratings == 0, np.nan, ratings),
+        time=later.get("time", np.nan),
+        tick=tick_of(manifest["config"].get("time_unit"), typical_time),
+        is_timed="time" in later,
+        is_positive=True,
+        corrects=False,
+        review="",
+        **update,
+    )
+    columns = [
+        cells_table(
+            kind="item", id=facts["items"], field=field, type=each["type"], cell=each["cells"], **update
+        )
+        for field, each in (facts["item_table"] or {}).items()
+        if field in facts["updated_columns"]
+    ]
+    cells = pd.concat(columns) if columns else cells_table()
+    return events, cells[cells.cell != ""]
