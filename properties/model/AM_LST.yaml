@@ -17,7 +17,7 @@ fusion_ranking_weight: 0.0      # Without separate_read_outs: weight of a rankin
 # Additions
 longest_history: 4096           # The GRU trains on stretches of so many events, and predicts from the last so many.
 separate_read_outs: True        # One fusion for ratings and one for ranking. The GRU also predicts ratings.
-item_links: True                # With those, add a Blend to the rankings.
+item_links: False               # With those, add a Blend to the rankings.
 rating_loss_weight: 4.0         # Weight of the GRU's squared rating error, beside its ranking loss.
 read_details: True              # The GRU reads each event's rating and time gap, as well as its item.
 attention_context: True         # The attention also sees the history's length and age, and how well LFM fits it.

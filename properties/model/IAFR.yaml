@@ -1,5 +1,3 @@
 # The other settings are in ITFR.yaml.
 branches: attributes
 attribute_layers: ~
-item_links: False
-attribute_links: False

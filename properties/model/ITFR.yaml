@@ -21,8 +21,8 @@ attribute_scores: True          # A candidate's vector is its embedding plus its
 new_items: auto                 # Items with no training row are scored by attributes alone. auto: under by-date.
 attribute_layers: auto          # Blocks of the attribute branch. ~: n_layers. auto: 1, unless the data are plentiful.
 branch_losses: auto             # Each branch has its own item vectors and loss. auto: unless the data are plentiful.
-item_links: True                # Add a Blend with links between items that the same users picked.
-attribute_links: True           # Add a Blend with links between items of like attributes.
+item_links: False               # Add a Blend with links between items that the same users picked.
+attribute_links: False          # Add a Blend with links between items of like attributes.
 
 legacy_defaults:
   new_items: False

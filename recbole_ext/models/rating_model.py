@@ -30,6 +30,8 @@ class RatingBase(Model):
     so that the best items in `full_sort_predict` do not tie."""
 
     input_type = InputType.POINTWISE
+    # If so, a part of it learns from the picks themselves, and needs no ratings.
+    is_trained_to_rank = False
 
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
         super().__init__(config, self.shown_to_recbole(config, dataset))

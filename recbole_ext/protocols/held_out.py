@@ -79,9 +79,9 @@ class HeldOut(Task):
         return registry.predicts_ratings(model) and not (self.only_ranks and registry.ranks_items(model))
 
     def reads_ratings(self, config: Config) -> bool:
-        """A paper's model with a blend can do without, unless an error of ratings is asked for."""
+        """A paper's model with a head or a blend can do without, unless an error of ratings is asked for."""
         model = config.model_class
-        has_lists = self.has_blend(config) and "list_readout" in declared_by(model)
+        has_lists = "list_readout" in declared_by(model) and (config["list_readout"] or self.has_blend(config))
         can_do_without = has_lists and all(map(metrics.is_of_rankings, config["metrics"]))
         if config["relevant_rating"] is not None or (self.needs_ratings and not issubclass(model, Blend)):
             return True

@@ -30,7 +30,8 @@ class RatingTrainer(RankingTrainer):
     def __init__(self, config: Config, model: torch.nn.Module) -> None:
         super().__init__(config, model)
         self._has_ratings = getattr(model, "has_ratings", True)
-        if getattr(model, "is_solved_at_once", False) or not self._has_ratings:
+        self._learns = self._has_ratings or getattr(model, "is_trained_to_rank", False)
+        if getattr(model, "is_solved_at_once", False) or not self._learns:
             self.epochs, self.eval_step = 1, 1
         # A predicted rating has little part in a blend's lists, so the error of the ratings picks the epoch.
         only_rates = isinstance(model, Blended) and model.only_rates and self._has_ratings
@@ -49,7 +50,7 @@ class RatingTrainer(RankingTrainer):
         return score, result
 
     def _passes(self, train_data: Any, epoch: int, loss: Any, show_progress: bool) -> Any:
-        if not self._has_ratings:
+        if not self._learns:
             return 0.0
         if isinstance(self.model, SolvedRatingModel):
             return self.model.solve(self._valid_data.dataset.inter_feat if self._valid_data else None)
