@@ -8,10 +8,9 @@ from torch.nn.functional import pad
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.ragged import spans
-from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.layers.als import rating_of
-from recbole_ext.models.am_lst.fusion_rows import FusionRows, held_out_share
+from recbole_ext.models.am_lst.fusion_rows import FusionRows, held_out_share, hides_seen
 from recbole_ext.models.am_lst.history_gru import PackedHistories, log_gap
 from recbole_ext.models.am_lst.short_term import ShortTerm
 from recbole_ext.models.baselines.factorisation import LFM
@@ -80,19 +79,24 @@ class Branches(nn.Module):
             1 + settings.embedding_size,
             (held.firsts, held.training_ends),
             held_out_share(config) if settings.horizon == "auto" else settings.horizon,
-            excludes_seen(config) if settings.mask_seen == "auto" else settings.mask_seen,
+            hides_seen(config) if settings.mask_seen == "auto" else settings.mask_seen,
+            self.long_term.has_ratings,
         )
         fields = dataset.iid_field, dataset.rating_field, dataset.time_field
         self._list_fields = [field + config["LIST_SUFFIX"] for field in fields]
         self._length_field, self._seconds_per_tick = dataset.item_list_length_field, dataset.seconds_per_tick
         self.register_buffer("starts", dataset.starts, persistent=False)
         self.events = self._events([dataset.events[field] for field in fields], held.firsts)
+        same_user = dataset.events[dataset.uid_field].diff() == 0
+        self._has_mere_steps = bool((dataset.events[dataset.time_field].diff()[same_user] == 1).all())
         # A saved model keeps `latest_states`, and so reads no history again for a list.
         self.latest = Solved()
 
     def tables(self) -> tuple[Tensor, Tensor]:
         """The factorisation's rows [bias, vector] of users and of items. No other loss trains them."""
         users, items = (table.detach() for table in self.long_term.tables())
+        if not self.long_term.has_ratings:
+            return torch.zeros_like(users), torch.zeros_like(items)
         if self.long_term.settings.biases:
             return users, items
         return pad(users[:, 1:], (1, 0)), pad(items[:, 1:], (1, 0))
@@ -140,16 +144,27 @@ class Branches(nn.Module):
         spans_of = ((self.starts[some], self.starts[some + 1]) for some in parts)
         return torch.cat([self._states(self.events, ends, ends - firsts) for firsts, ends in spans_of]).cpu()
 
+    def read_again(self, users: Tensor) -> None:
+        """Bring the stored states of these users up to the ends of their histories."""
+        if self.latest.is_solved:
+            self.latest.arrays["states"][users.numpy()] = self.latest_states(users).numpy()
+
     def _events(self, columns: list[Tensor], firsts: Tensor) -> PackedHistories:
         items, ratings, times = columns
         targets = (ratings.float() - self.long_term.mean) / self.long_term.deviation
         return PackedHistories(items, targets, times.double() * self._seconds_per_tick, firsts)
 
     def _listed_histories(self, rows: Interaction) -> tuple[PackedHistories, Tensor, Tensor]:
+        items, ratings, times = self._list_fields
+        columns = dict(rows.interaction)
+        if items in columns and not self.long_term.has_ratings:
+            columns[ratings] = torch.ones_like(columns[items])
+        if items in columns and self._has_mere_steps:
+            columns.setdefault(times, torch.ones_like(columns[items]).cumsum(dim=-1))
         for field in (*self._list_fields, self._length_field):
-            if field not in rows:
+            if field not in columns:
                 raise DataError(f"The rows have no {field!r}. Add it, or take rows from a part of the split.")
-        lengths, lists = rows[self._length_field], [rows[field] for field in self._list_fields]
+        lengths, lists = columns[self._length_field], [columns[field] for field in self._list_fields]
         width = lists[0].shape[-1]
         shapes = {values.shape for values in lists}
         if shapes != {(len(lengths), width)} or (lengths.clamp(0, width) != lengths).any():

@@ -22,6 +22,11 @@ def held_out_share(config: Config) -> float:
     return min(test / (train + valid), 0.5)
 
 
+def hides_seen(config: Config) -> bool:
+    """RecBole's own evaluation leaves seen items in, so there a model must learn to rank them low."""
+    return bool(config["protocol"]) and excludes_seen(config)
+
+
 class FusionRows:
     """The latest training events of some users. Like test rows, they lie past the end of their history."""
 
@@ -54,6 +59,6 @@ class FusionRows:
             for row, places in (spans(firsts, ends - firsts), spans(ends, counts))
         )
         excluded = torch.zeros(scores.shape, dtype=torch.bool)
-        excluded[seen], excluded[:, 0], excluded[targets] = excludes_seen(dataset.config), True, False
+        excluded[seen], excluded[:, 0], excluded[targets] = hides_seen(dataset.config), True, False
         shares = scores.masked_fill(excluded.to(scores.device), -torch.inf).log_softmax(dim=1)
         return -(shares[targets] / counts[targets[0]].to(scores.device)).sum() / len(chosen)

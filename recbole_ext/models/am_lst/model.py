@@ -1,6 +1,6 @@
 """AM_LST, from "User Dynamic Interest Recommendation Algorithm Based on Attention Mechanism"."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -56,6 +56,7 @@ class AM_LST(RatingBase, SequentialRecommender):
     by default has a fusion of its own.
     """
 
+    is_trained_to_rank = True
     parts = (LFM,)
     loader_class = LaneLoader
     scorer_class = AM_LSTScorer
@@ -72,6 +73,7 @@ class AM_LST(RatingBase, SequentialRecommender):
         # The first fusion gives ratings, and the last one ranks.
         # Were the GRU left out at first, validation by RMSE would prefer an epoch of the warm-up.
         of_both = (1.0, 0.25) if settings.fusion_ranking_weight else (1.0, 0.0)
+        of_both = of_both if self.has_ratings else (0.0, 1.0)
         first_weights = [(0.5, 0.5), (0.0, 1.0)] if settings.separate_read_outs else [of_both]
         self.fusions: Any = nn.ModuleList(
             AttentionFusion(weights, settings.attention_size, CONTEXT_SIZE * settings.attention_context)
@@ -139,8 +141,7 @@ class AM_LST(RatingBase, SequentialRecommender):
 
     def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
         self.branches.long_term.solve_users(users, histories)
-        if self.branches.latest.is_solved:
-            self.branches.latest.arrays["states"][users.numpy()] = self.branches.latest_states(users).numpy()
+        self.branches.read_again(users)
 
     def with_users(self, count: int) -> dict[str, Tensor]:
         latest = self.branches.latest.state_dict(prefix="branches.latest.")
@@ -164,9 +165,10 @@ class AM_LST(RatingBase, SequentialRecommender):
         holds_rows = fusion_epoch < self.settings.fusion_epochs and len(held.users)
         fits_fusion = holds_rows and fusion_epoch >= 0
         ends = held.ends if holds_rows else held.training_ends
-        rows: Any = held.rows_before(dataset, ends)
-        ratings = RatingTrainLoader(batches.config, rows, None, True)
-        yield from branches.long_term.stages(epoch, ratings, optimizer)
+        if self.has_ratings:
+            rows: Any = held.rows_before(dataset, ends)
+            ratings = RatingTrainLoader(batches.config, rows, None, True)
+            yield from branches.long_term.stages(epoch, ratings, optimizer)
 
         batches.schedule((ends - held.firsts - 1).clamp(min=0))
         branches.short_term.ends, self._item_table = ends.to(self.device), branches.tables()[1]
@@ -179,12 +181,17 @@ class AM_LST(RatingBase, SequentialRecommender):
             with torch.no_grad():
                 ends = Interaction({self.USER_ID: held.users, EVENT: held.ends[held.users]})
                 everyone = branches(ends.to(self.device))
-            stages = [self._rating_stage, self._ranking_stage][: len(self.fusions)]
-            if len(stages) == 1 and self.settings.fusion_ranking_weight:
-                stages = [self._joint_stage]
-            for number, stage in enumerate(stages):
+            for number, stage in self._fusion_stages().items():
                 with self._averaged(1 + number, optimizer, _FUSION_STEPS):
                     yield stage(dataset, everyone)
+
+    def _fusion_stages(self) -> dict[int, Callable[[HistoryDataset, Interests], Stage]]:
+        """By the number of the fusion that each fits."""
+        if not self.has_ratings:
+            return {len(self.fusions) - 1: self._ranking_stage}
+        if self.settings.separate_read_outs:
+            return {0: self._rating_stage, 1: self._ranking_stage}
+        return {0: self._joint_stage if self.settings.fusion_ranking_weight else self._rating_stage}
 
     def _averaged(self, number: int, optimizer: torch.optim.Optimizer, steps: int) -> Any:
         part = (self.branches.short_term, *self.fusions)[number]

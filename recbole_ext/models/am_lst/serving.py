@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.history import EVENT
-from recbole_ext.models.serving import Scorer, Weights, new_user_row
+from recbole_ext.models.serving import Additions, Scorer, Weights, new_user_row
 
 from recbole.data.interaction import Interaction
 
@@ -28,6 +28,11 @@ class AM_LSTScorer(Scorer):
         with super().new_user(events, reviews):
             yield new_user_row(self.dataset, events, len(events))
 
+    def absorb(self, added: Additions) -> None:
+        super().absorb(added)
+        if not self.model.has_ratings:
+            self.model.branches.read_again(added.users)
+
     def weights(self, row: Interaction) -> Weights:
         model, item = self.model, row[self.model.ITEM_ID]
         short_term = model.fusions[-1].second_share(*model.ranking_inputs(row))
@@ -36,7 +41,9 @@ class AM_LSTScorer(Scorer):
             "rating_weight": model.attention_weights(row)[0],
             "ranking_weight": torch.cat([1 - short_term, short_term]),
         }
-        if model.settings.separate_read_outs:
+        if not model.has_ratings:
+            del table["rating_weight"]
+        elif model.settings.separate_read_outs:
             table["rating"] = model.to_scale(torch.cat(model.branches(row).ratings(item)))
         note = "The long term is a factorisation of the ratings, and the short term a GRU over the history."
         return Weights({"long against short term": pd.DataFrame(table)}, [note])

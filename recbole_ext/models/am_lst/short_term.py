@@ -52,9 +52,10 @@ class ShortTerm(nn.Module):
         spans: tuple[Tensor, Tensor],
         horizon: float,
         mask_seen: bool,
+        has_ratings: bool,
     ) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.has_ratings = settings, has_ratings
         size, dropout = settings.hidden_size, settings.hidden_dropout_prob
         if dropout == "auto":
             dropout = rate_for(item_counts)
@@ -97,7 +98,7 @@ class ShortTerm(nn.Module):
         targets = events.items[ahead] * real
         earlier = self._earlier_items(events, users, batch[EVENT])
         loss = self.loss(self.query(states), events.items[places], targets, self.item_vectors, earlier)
-        if self.taste is None:
+        if self.taste is None or not self.has_ratings:
             return loss
         lane, step = real.nonzero(as_tuple=True)
         predicted = rating_of(self.taste(states[lane, step]), table[targets[lane, step]])
