@@ -30,7 +30,10 @@ hidden_share: 0.3               # Encoders learn to predict this share of rows f
 text_regression: True           # For an item field: a kernel regression on its text is added to the prior.
 refit_for_new_items: True       # For an item with no ratings, users are solved as if no item had any.
 averaging_epochs: 1.0           # Read with the encoders' moving average over this span. 0 switches it off.
-list_readout: True              # Add a Blend, which makes the lists and reads the text too. False orders them by the predicted rating.
+list_readout: True              # A head that is trained to rank makes the lists. False orders them by the predicted rating.
+list_size: auto                 # Width of the head's vectors. auto: 8 times embedding_size, at most 256.
+list_epochs: auto               # auto: up to `epochs`, chosen by the validation rows' rankings.
+list_decay: 2.0                 # Weight decay of the head's vectors.
 use_fields: True                # Read the user, item and row fields that load_col names.
 decode_html: True               # Read &amp; as &, and leave out tags such as <br>.
 
@@ -40,6 +43,7 @@ epochs: 50
 stopping_step: 3
 
 legacy_defaults:
+  list_size: ~
   encoder_passes: 1
   list_readout: False
   use_fields: False

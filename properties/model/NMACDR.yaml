@@ -25,14 +25,18 @@ leave_one_out: True             # A rating is fitted with its item as it would b
 absolute_error_weight: 0.8      # Weight of the absolute error beside the squared. 0 trades MAE for a little RMSE.
 linear_start: True              # The first epoch solves one bridge for all users. The meta network adds to it, from zero.
 averaging_epochs: 1.0           # Predict with the networks' moving average over this span. 0 switches it off.
-list_readout: True              # Add a Blend, which makes the lists. False orders them by the predicted rating.
-list_neighbours: 200            # Shared users that each head of the blend's attention takes.
+list_readout: True              # A head that is trained to rank makes the lists. False orders them by the predicted rating.
+list_size: auto                 # Width of the head's vectors. auto: 8 times embedding_size, at most 256.
+list_epochs: auto               # auto: up to `epochs`, chosen by the validation rows' rankings.
+list_decay: 1.0                 # Weight decay of the head's vectors.
+list_neighbours: 200            # Shared users that each head of the lists' attention takes.
 
 learning_rate: 0.001
 weight_decay: 0.003
 train_batch_size: auto          # Ratings in a step, on average. auto: 32 steps an epoch.
 
 legacy_defaults:
+  list_size: ~
   shrink_to_mean: False
   bridge_layers: 1
   list_readout: False

@@ -24,11 +24,15 @@ empty_slot: True                # Let the attention weights sum to less than 1.
 rating_residuals: True          # Add how far above or below expectation the user rated the attended items.
 skip_connection: True           # Add p_u to h_u, and q_i to h_i.
 attention_l2: 30.0              # L2 penalty on W, beside the sum of squared errors.
-list_readout: True              # Add a Blend, which makes the lists. False orders them by the predicted rating.
+list_readout: True              # A head that is trained to rank makes the lists. False orders them by the predicted rating.
+list_size: auto                 # Width of the head's vectors. auto: 8 times embedding_size, at most 256.
+list_epochs: auto               # auto: up to `epochs`, chosen by the validation rows' rankings.
+list_decay: 2.0                 # Weight decay of the head's vectors.
 use_fields: True                # Read the user, item and row fields that load_col names.
 field_l2: 100.0                 # L2 penalty on their biases and vectors.
 
 legacy_defaults:
+  list_size: ~
   replay_use: mix
   list_readout: False
   use_fields: False

@@ -256,6 +256,7 @@ def _trained(
         start_from(previous[0], previous[1], earlier, model, parts[0])
     run = Run(get_trainer(config["MODEL_TYPE"], config["model"])(config, model), batches)
     run.trainer.known_weights = blend_weights
+    run.trainer.share_of_head_epochs = _WARM_SHARE if previous else 1.0
 
     def counted(train_epoch: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         loss = train_epoch(*args, **kwargs)

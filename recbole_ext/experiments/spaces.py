@@ -40,7 +40,8 @@ def unfixed_space(entry: Entry) -> Space:
 
 
 def tunes_its_own_lists(config: Config) -> bool:
-    return bool(config["list_readout"]) and has_blend(config) and "@" in config["valid_metric"]
+    is_by_blend = bool(config["list_readout"]) and not config["list_size"] and has_blend(config)
+    return is_by_blend and "@" in config["valid_metric"]
 
 
 def doubts_about_shipped_space(entry: Entry) -> list[str]:

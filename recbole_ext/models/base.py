@@ -50,6 +50,19 @@ def scoring(mode: Scoring) -> Iterator[None]:
         SCORING.reset(token)
 
 
+# Whether a model that has both is asked for the score that ranks, or for ratings. None leaves it to the run.
+IS_RANKING: ContextVar[bool | None] = ContextVar("is_ranking", default=None)
+
+
+@contextmanager
+def ranking(is_wanted: bool) -> Iterator[None]:
+    token = IS_RANKING.set(is_wanted)
+    try:
+        yield
+    finally:
+        IS_RANKING.reset(token)
+
+
 class Model(AbstractRecommender):
     settings_class: ClassVar[Any] = Settings
     # What it adds to the protocol's data set, and its own kind of training batches.

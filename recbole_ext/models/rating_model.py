@@ -12,7 +12,7 @@ from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.layers.rating_graph import ITEM, Pair
-from recbole_ext.models.base import Model, Scoring, scoring
+from recbole_ext.models.base import Model, Scoring, ranking, scoring
 from recbole_ext.models.context import Context, context_fields
 from recbole_ext.models.fields import Fields
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories
@@ -48,6 +48,12 @@ class RatingBase(Model):
 
     def shown_to_recbole(self, config: Config, dataset: RatingDataset) -> Any:
         return dataset
+
+    def rating_parameters(self) -> list[Tensor]:
+        """All but those of a ranking head."""
+        head = self._modules.get("head") if self.is_trained_to_rank else None
+        of_head = set() if head is None else set(head.parameters())
+        return [parameter for parameter in self.parameters() if parameter not in of_head]
 
     def ids(self, rows: Interaction) -> tuple[Tensor, Tensor]:
         return rows[self.USER_ID], rows[self.ITEM_ID]
@@ -96,7 +102,7 @@ class RatingBase(Model):
 
     def predict_ratings(self, interaction: Interaction) -> Tensor:
         """The same as `predict`, unless the model ranks by another score."""
-        with scoring(Scoring.ALONE):
+        with scoring(Scoring.ALONE), ranking(False):
             return self.predict(interaction)
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 from scipy import sparse
@@ -17,6 +17,7 @@ from recbole_ext.data.datasets.stored import PART, StoredDataset
 from recbole_ext.models import registry
 from recbole_ext.models.blend.serving import BlendScorer
 from recbole_ext.models.condensed import PicksScorer
+from recbole_ext.models.headed import HeadedModel
 from recbole_ext.models.serving import NEW_USER, Scorer
 
 from recbole.data.interaction import Interaction
@@ -29,12 +30,16 @@ _PAIRS_AT_ONCE = 4096
 def scorer_for(model: Any, dataset: StoredDataset, with_blend: bool = True) -> Scorer:
     usual = AutoEncoderScorer if isinstance(model, AutoEncoderMixin) else RecBoleScorer
     own = getattr(model, "scorer_class", usual)
-    return (_with_blend(own) if with_blend and hasattr(model, "added_blend") else own)(model, dataset)
+    if isinstance(model, HeadedModel) and model.has_trained_head:
+        own = _before(cast(type, model.head_scorer_class), own)
+    return (_before(BlendScorer, own) if with_blend and hasattr(model, "added_blend") else own)(
+        model, dataset
+    )
 
 
 @cache
-def _with_blend(own: type) -> type:
-    return type(own.__name__, (BlendScorer, own), {})
+def _before(added: type, own: type) -> type:
+    return type(own.__name__, (added, own), {})
 
 
 class AutoEncoderScorer(PicksScorer):

@@ -24,6 +24,7 @@ from recbole.data.interaction import Interaction
 # A new user is scored as RecBole's padding user, whose place in each table is free.
 NEW_USER = 0
 _SOLVED_AT_ONCE = 128
+_MOST_REASONS = 10
 # The table of an explanation whose rows add up to the score.
 PARTS = "parts of the score"
 _FOR_NEW_USERS = "For someone new, give recommend a history, or set its unknown to skip or popular."
@@ -288,6 +289,10 @@ def new_user_row(dataset: HistoryDataset, events: Interaction, longest: int) -> 
     alone, end = dataset.copy(events), torch.tensor([len(events)])
     alone.events = events
     return listed(alone, torch.tensor([NEW_USER]), end, end.clamp(max=longest))
+
+
+def largest(reasons: pd.DataFrame, column: str = "adds") -> pd.DataFrame:
+    return reasons[reasons[column] > 0].nlargest(_MOST_REASONS, column).reset_index(drop=True)
 
 
 def with_rows_of_neighbours(table: Tensor, shares: sparse.csr_array) -> Tensor:

@@ -25,10 +25,12 @@ from recbole_ext.models.all_positions import ALL_POSITIONS
 from recbole_ext.models.baselines.popularity import CountedPop
 from recbole_ext.models.blend.added import Blended
 from recbole_ext.models.blend.choice import has_blend
+from recbole_ext.models.headed import HeadedModel
 from recbole_ext.plugin.patching import Function, around
 from recbole_ext.protocols.registry import protocol_of
 from recbole_ext.training.blend_trainer import BlendTrainer
 from recbole_ext.training.checkpoints import SafeTrainer
+from recbole_ext.training.head_trainer import HeadTrainer
 from recbole_ext.training.rating_trainer import RatingTrainer
 
 from recbole import quick_start
@@ -111,6 +113,7 @@ def _trainers_for(asked: type, config: Config, model: Any) -> list[type | None]:
     return [
         _of_base_model(recbole_trainers, "Trainer", config) if is_recboles else None,
         RatingTrainer if _is_ours(config) else SafeTrainer,
+        HeadTrainer if isinstance(model, HeadedModel) and model.head is not None else None,
         BlendTrainer if isinstance(model, Blended) else None,
     ]
 

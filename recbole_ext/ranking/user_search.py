@@ -17,6 +17,12 @@ _TASTE_SIZE = 16
 _RELATED_ITEMS = 300
 _CELLS_AT_ONCE = 2**21
 _TREES, _BY_ITEMS, _BY_TASTE = 32, 16, 48
+# Above this many shared users, `auto` searches by LSH, which is faster there.
+_MOST_FOR_EXACT_SEARCH = 30_000
+
+
+def is_by_lsh(method: str, shared_users: int) -> bool:
+    return method == "lsh" or (method == "auto" and shared_users > _MOST_FOR_EXACT_SEARCH)
 
 
 class Spaces(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from math import ceil
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,17 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common import distributed
-from recbole_ext.common.files import replacing
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.data.loaders.rating import RatingEvalLoader
-from recbole_ext.models.base import Scoring, frozen, scoring
+from recbole_ext.models.base import Scoring, frozen, ranking, scoring
 from recbole_ext.models.blend.goal import goal_of
 from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.ranking.blend import Batch, Candidates
 from recbole_ext.ranking.fitting import fit_ranker
 from recbole_ext.ranking.mix import SIGNALS
 from recbole_ext.ranking.ranker import Ranker
+from recbole_ext.training.amending import amending_checkpoint
 from recbole_ext.training.list_metrics import is_candidate
 
 from recbole.data.dataloader import FullSortEvalDataLoader
@@ -56,22 +55,12 @@ class BlendTrainer(Trainer):
         callback_fn: Any = None,
     ) -> tuple[float, dict[str, float] | None]:
         model, self._validation = self.model, valid_data
-        watches_epochs = model.has_network and not getattr(self, "picks_by_error", False)
+        watches_epochs = model.has_network and not getattr(self, "stand_in", None)
         with scoring(Scoring.ALONE):
             arguments = verbose, saved, show_progress, callback_fn if watches_epochs else None
             score, result = super().fit(train_data, valid_data if model.has_network else None, *arguments)
-        is_written = (
-            saved and distributed.is_main_process(self.config) and Path(self.saved_model_file).is_file()
-        )
-        checkpoint = torch.load(self.saved_model_file, "cpu", weights_only=False) if is_written else None
-        if checkpoint:
-            model.load_state_dict(checkpoint["state_dict"])
-            model.load_other_parameter(checkpoint.get("other_parameter"))
-        self.fit_blend(train_data._dataset, valid_data)
-        if checkpoint:
-            checkpoint |= {"state_dict": model.state_dict(), "other_parameter": model.other_parameter()}
-            with replacing(Path(self.saved_model_file)) as draft:
-                torch.save(checkpoint, draft, pickle_protocol=4)
+        with amending_checkpoint(self, saved):
+            self.fit_blend(train_data._dataset, valid_data)
         if valid_data and self.eval_step > 0:
             self.best_valid_result = result = self.evaluate(valid_data, load_best_model=False)
             score = (result or {})[self.config["valid_metric"].lower()]
@@ -134,7 +123,7 @@ class BlendTrainer(Trainer):
         """The weights that give both halves the same spread, in the lists of some training rows."""
         rows = train[torch.arange(0, len(train), len(train) // _USERS_FOR_A_SCALE + 1)]
         everything = (rows, None, slice(None), slice(None))
-        with scoring(Scoring.RANKING):
+        with scoring(Scoring.RANKING), ranking(True):
             return Candidates(
                 self._halves([everything], partial(Trainer._full_sort_batch_eval, self))
             ).scales()

@@ -11,19 +11,20 @@ import torch
 from recbole_ext.common.errors import SettingError
 from recbole_ext.data.loaders.rating import RatingEvalLoader
 from recbole_ext.models.blend.added import Blended
+from recbole_ext.models.headed import HeadedModel
 from recbole_ext.models.rating_model import RatingBase, SolvedRatingModel
 from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.training.ranking_trainer import RankingTrainer
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
-from recbole.evaluator import Register, metric_types
-from recbole.evaluator.metrics import RMSE
+from recbole.evaluator import Register, metric_types, metrics_dict
 from recbole.utils import EvaluatorType
 
 
 class RatingTrainer(RankingTrainer):
     _only_kind: EvaluatorType | None = None
+    stand_in: str | None = None
     valid_metric: str
     best_valid_score: float
 
@@ -33,19 +34,29 @@ class RatingTrainer(RankingTrainer):
         self._learns = self._has_ratings or getattr(model, "is_trained_to_rank", False)
         if getattr(model, "is_solved_at_once", False) or not self._learns:
             self.epochs, self.eval_step = 1, 1
-        # A predicted rating has little part in a blend's lists, so the error of the ratings picks the epoch.
-        only_rates = isinstance(model, Blended) and model.only_rates and self._has_ratings
-        self.picks_by_error = only_rates and is_of_rankings(self.valid_metric.partition("@")[0])
-        if self.picks_by_error:
-            self.valid_metric, self.valid_metric_bigger = "rmse", False
-            self.evaluator.metric_class["rmse"] = RMSE(config)
-            self.best_valid_score = self.best_valid_score if self.start_epoch else math.inf
+        # The lists come from a part that is fitted later, so the error of the ratings picks their epoch.
+        has_head = isinstance(model, HeadedModel) and model.head is not None
+        self._ranks_later = self._has_ratings and (
+            has_head or (isinstance(model, Blended) and model.only_rates)
+        )
+        if self._ranks_later and is_of_rankings(self.valid_metric.partition("@")[0]):
+            resumed = self.best_valid_score
+            self.pick_by("rmse")
+            self.best_valid_score = resumed if self.start_epoch else self.best_valid_score
+
+    def pick_by(self, metric: str) -> None:
+        """Let another metric than `valid_metric` choose the epoch."""
+        self.valid_metric, self.stand_in = metric, metric.partition("@")[0]
+        self.valid_metric_bigger = not metrics_dict[self.stand_in].smaller
+        self.best_valid_score = -math.inf if self.valid_metric_bigger else math.inf
+        self.evaluator.metric_class.setdefault(self.stand_in, metrics_dict[self.stand_in](self.config))
 
     def fit(self, train_data: Any, valid_data: Any = None, *args: Any, **kwargs: Any) -> Any:
         self._valid_data = valid_data
         score, result = super().fit(train_data, valid_data, *args, **kwargs)
-        # A blend is validated once it is fitted.
-        if result and len(self._metrics_by_kind()) > 1 and not isinstance(self.model, Blended):
+        # A head or a blend is validated once it is fitted.
+        is_whole = not self._ranks_later and not isinstance(self.model, Blended)
+        if result and len(self._metrics_by_kind()) > 1 and is_whole:
             self.best_valid_result = result = self.evaluate(valid_data, load_best_model=False)
         return score, result
 
@@ -85,9 +96,8 @@ class RatingTrainer(RankingTrainer):
 
     def _metrics_by_kind(self) -> dict[EvaluatorType, list[str]]:
         kinds: dict[EvaluatorType, list[str]] = {}
-        for metric in map(
-            str.lower, ["rmse"] if self._only_kind and self.picks_by_error else self.config["metrics"]
-        ):
+        metrics = [self.stand_in] if self._only_kind and self.stand_in else self.config["metrics"]
+        for metric in map(str.lower, metrics):
             kinds.setdefault(metric_types[metric], []).append(metric)
         return kinds
 

@@ -75,14 +75,22 @@ class RepeatableTrainer(SafeTrainer):
                     tensor.copy_(whole)
         return loss
 
+    @property
+    def part_in_training(self) -> Any:
+        return self.model
+
     def _passes(self, train_data: Any, epoch: int, loss: Any, show_progress: bool) -> Any:
         """An epoch's work: a pass of gradient steps for each of the model's stages."""
-        ours, losses = isinstance(self.model, Model), []
-        stages = self.model.stages(epoch, train_data, self.optimizer) if ours else [(train_data, None)]
+        model, losses = self.part_in_training, []
+        stages = (
+            model.stages(epoch, train_data, self.optimizer)
+            if isinstance(model, Model)
+            else [(train_data, None)]
+        )
         for batches, own in stages:
             stage_loss = loss or own
             if distributed.is_distributed(self.config):
-                stage_loss = shared(stage_loss or self.model.calculate_loss, self.model)
+                stage_loss = shared(stage_loss or model.calculate_loss, model)
             losses.append(super()._train_epoch(batches, epoch, stage_loss, show_progress) or 0.0)
         return tuple(losses) if len(losses) > 1 else next(iter(losses), 0.0)
 

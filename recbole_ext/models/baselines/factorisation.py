@@ -146,7 +146,7 @@ class BiasedMF(LeanRatingModel):
         if self.prior is not None:
             self.prior.update(self.factors, self.graph)
         span = self.settings.averaging_epochs * steps
-        with averaged(list(self.parameters()), self.live_weights, optimizer, span):
+        with averaged(self.rating_parameters(), self.live_weights, optimizer, span):
             yield
 
 

@@ -37,10 +37,14 @@ class Blended:
         self.added_blend, self.blend_histories = Mix(), HistoryReader(dataset)
         self._blend_config = config.final_config_dict
         is_held_out = isinstance(dataset, RatingDataset) and not is_sequential(config)
+        self._rates = is_held_out and dataset.protocol.fits_ratings(config.model_class)
+        self._keeps_ratings = self._rates and not dataset.only_ranks
+        ranks = getattr(self, "is_trained_to_rank", False)
         # Such a model scores one pair at a time, and its score is a rating.
-        self.only_rates = is_held_out and dataset.protocol.fits_ratings(config.model_class)
-        self._keeps_ratings = self.only_rates and not dataset.only_ranks
-        self.has_network = not isinstance(self, SignalsAlone) and getattr(self, "has_ratings", True)
+        self.only_rates = self._rates and not ranks
+        self.has_network = not isinstance(self, SignalsAlone) and (
+            ranks or getattr(self, "has_ratings", True)
+        )
 
     def _blended(self: Any, rows: Interaction, items: Tensor | None, ask: Ask) -> Tensor:
         mode, mix = SCORING.get(), self.added_blend
@@ -57,7 +61,7 @@ class Blended:
 
     def full_sort_predict(self: Any, interaction: Interaction) -> Tensor:
         scores = self._blended(interaction, None, super().full_sort_predict)  # type: ignore[misc]
-        return scores.flatten() if self.only_rates else scores
+        return scores.flatten() if self._rates else scores
 
     def score_candidates(self: Any, rows: Interaction, items: Tensor) -> Tensor:
         own = super().score_candidates  # type: ignore[misc]

@@ -28,6 +28,9 @@ def asks_for_blend(model: type, settings: Mapping[str, Any]) -> bool:
         return False
     if "branches" in declared and settings["branches"] == "time":
         declared.discard("attribute_links")
+    if settings.get("list_size"):
+        # A model that was stored before it had a ranking head takes its lists from a blend.
+        declared.discard("list_readout")
     return any(settings[key] for key in declared & {"list_readout", *LINK_SETTINGS})
 
 

@@ -17,13 +17,11 @@ from recbole_ext.models.base import OF_SIGNALS
 from recbole_ext.models.blend.added import blended_scores
 from recbole_ext.models.blend.histories import OWNER, HistoryReader
 from recbole_ext.models.blend.stored import MIX
-from recbole_ext.models.serving import NEW_USER, PARTS, Cells, Scorer, Weights
+from recbole_ext.models.serving import NEW_USER, PARTS, Cells, Scorer, Weights, largest
 from recbole_ext.ranking.events import Histories
 from recbole_ext.ranking.features import tf_idf
 
 from recbole.data.interaction import Interaction
-
-_MOST_REASONS = 10
 
 
 class BlendScorer(Scorer):
@@ -82,7 +80,8 @@ class BlendScorer(Scorer):
     def relevance(self, rows: Interaction) -> Tensor:
         new, mix = self._newcomer, self.mix
         of_signals = self._histories.scores(mix, rows) if new is None else mix.of_signals(new)
-        return blended_scores(mix, rows, of_signals, lambda asked: self.as_trained(self.full_sort(asked)))
+        own = super().relevance
+        return blended_scores(mix, rows, of_signals, lambda asked: self.as_trained(own(asked)))
 
     def predict(self, rows: Interaction) -> Tensor:
         if self.gives_ratings:
@@ -143,25 +142,21 @@ class BlendScorer(Scorer):
                 users = self.users.columns(torch.from_numpy(ranker.arrays["shared"]), "user_id")
                 neighbours = pd.DataFrame(users | ranker.neighbours.reasons(history, item))
                 neighbours["adds"] *= weight * factor
-                tables["neighbours who put it in the list"] = _largest(neighbours)
+                tables["neighbours who put it in the list"] = largest(neighbours)
         table = self.items.columns(torch.from_numpy(past))
         if self.gives_ratings and not tables:
             latest = pd.Series(history.events.rating_z).groupby(history.events.items).last().to_numpy()
             table["rating"] = self._histories.rating_of(latest)
         if adds.any() or not tables:
-            tables["past items that put it in the list"] = _largest(pd.DataFrame(table | {"adds": adds}))
+            tables["past items that put it in the list"] = largest(pd.DataFrame(table | {"adds": adds}))
         if self._words is not None:
             words, vocabulary = self._words
             shares = words[[item]].toarray()[0] * (adds.clip(min=0) @ words[past])
             common = pd.DataFrame({"word": vocabulary, "share": shares / (shares.sum() or 1)})
-            tables["words that it shares with those items"] = _largest(common, "share")
+            tables["words that it shares with those items"] = largest(common, "share")
         return shared, tables
 
     @cached_property
     def _words(self) -> tuple[sparse.csr_array, list[str]] | None:
         counts, vocabulary = self.item_words()
         return (tf_idf([counts]), vocabulary) if vocabulary else None
-
-
-def _largest(reasons: pd.DataFrame, column: str = "adds") -> pd.DataFrame:
-    return reasons[reasons[column] > 0].nlargest(_MOST_REASONS, column).reset_index(drop=True)

@@ -22,13 +22,14 @@ from recbole_ext.models.base import Stage
 from recbole_ext.models.harmf.dataset import ReviewDataset
 from recbole_ext.models.harmf.documents import description_counts, read_text, rows_in_time_order
 from recbole_ext.models.harmf.field_priors import FieldPriors
+from recbole_ext.models.harmf.head import TextHead
 from recbole_ext.models.harmf.readers import ConvolutionReader, GRUReader, MaxReader
 from recbole_ext.models.harmf.review_encoder import Reader, ReviewEncoder
-from recbole_ext.models.harmf.serving import SIDE_NAMES, ReviewScorer
+from recbole_ext.models.harmf.serving import SIDE_NAMES, ReviewScorer, TextHeadScorer
 from recbole_ext.models.harmf.settings import HARMFSettings
 from recbole_ext.models.harmf.text_regression import regress
 from recbole_ext.models.harmf.text_store import TextStore
-from recbole_ext.models.rating_model import LeanRatingModel
+from recbole_ext.models.headed import HeadedModel
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories
 
 from recbole.config import Config
@@ -39,19 +40,22 @@ _ENCODED_AT_ONCE = 128
 _LARGE_BATCH = 256
 
 
-class HARMF(LeanRatingModel):
+class HARMF(HeadedModel):
     """Factorisation whose priors are read from reviews, with attention over words and over reviews.
 
         L = sum (r - U_u . V_i)^2 + lambda_u sum |U_u - phi_u|^2 + lambda_v sum |V_i - theta_i|^2
 
     phi and theta are two encoders' outputs. An epoch fits them by gradient steps, then solves for U and V.
+    `TextHead` makes the lists.
     """
 
     settings_class = HARMFSettings
     settings: HARMFSettings
     dataset_class = ReviewDataset
     scorer_class = ReviewScorer
+    head_scorer_class = TextHeadScorer
     other_parameter_name = ("live_weights", "vocabulary")
+    head: TextHead | None
     weights: Tensor
     regressed: Tensor
     users_for_new_items: Tensor
@@ -100,6 +104,13 @@ class HARMF(LeanRatingModel):
         self.register_buffer("users_for_new_items", first_tables[USER].clone())
         self.live_weights: list[Tensor] = []
         self.field_priors = None if self.fields is None else FieldPriors(self.fields, rows, 1 + size)
+        self.add_head(dataset, lambda: TextHead(config, dataset, settings, self.fields, len(self.vocabulary)))
+        if self.head is not None and not is_stored:
+            self.head.read(self.item_words())
+
+    def prepare_head(self) -> None:
+        if self.head is not None and ITEM in self.sides and self.weights.any():
+            self.head.encoded.copy_(self.eval().prior_means(ITEM))
 
     def readers(self, side: int, word_size: int) -> tuple[Reader, Reader]:
         """The reader of a review's words, and that of an entity's reviews."""
@@ -130,6 +141,8 @@ class HARMF(LeanRatingModel):
         return sparse.csr_array(counts)
 
     def predict(self, rows: Interaction) -> Tensor:
+        if (head := self.ranking_head) is not None:
+            return head.predict(rows)
         ids = self.ids(rows)
         rated = self.ratings.predict(self.tables, ids)
         new = self.ratings.predict((self.users_for_new_items, self.tables[ITEM]), ids)
@@ -167,10 +180,13 @@ class HARMF(LeanRatingModel):
 
     def inherit(self, previous: "HARMF", items: Tensor) -> None:
         """Word vectors that were learnt anew would have other axes than the encoders know."""
+        known = previous.word_numbers
+        places = torch.tensor([known.get(word, -1) for word in self.vocabulary], dtype=torch.long)
         if not self.settings.word_vectors:
-            known = previous.word_numbers
-            places = torch.tensor([known.get(word, -1) for word in self.vocabulary], dtype=torch.long)
             self.text.vectors.copy_(nn.functional.pad(previous.text.vectors, (0, 0, 0, 1))[places])
+        if self.head is not None and previous.head is not None:
+            old, places = previous.head.words, places[: len(self.head.words)]
+            self.head.words.copy_(nn.functional.pad(old, (0, 0, 0, 1))[places.clamp(max=len(old))])
 
     def _prior_mean_of(self, history: History) -> Tensor:
         text, settings, encoder = self.text, self.settings, self.encoders["user"]

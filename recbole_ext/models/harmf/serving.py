@@ -1,5 +1,6 @@
 """Explaining HARMF and its baselines, and giving them new items."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from torch import Tensor
 
 from recbole_ext.common.ragged import spans
 from recbole_ext.data.sources.columns import text_fields
+from recbole_ext.layers.picks import Pasts
 from recbole_ext.layers.rating_graph import ITEM, USER
 from recbole_ext.models.harmf.readers import GRUReader
-from recbole_ext.models.serving import Cells, Scorer, Weights, with_rows_of_neighbours
+from recbole_ext.models.head_serving import HeadScorer
+from recbole_ext.models.serving import Cells, Scorer, Weights, largest, with_rows_of_neighbours
 from recbole_ext.ranking.features import neighbour_weights
+from recbole_ext.ranking.solved import Solved
 
 from recbole.data.interaction import Interaction
 
@@ -39,14 +43,23 @@ class ReviewScorer(Scorer):
         return bool(self.model.vocabulary)
 
     def neighbour_weights(self, cells: Cells) -> sparse.csr_array:
-        texts, known = self._words_of(cells), self.model.item_words()
+        counts, trained = (
+            self.word_counts(cells),
+            self.model.ratings.counts(ITEM).nonzero().squeeze(1).numpy(),
+        )
+        return neighbour_weights(
+            [sparse.vstack([self.model.item_words(), counts], "csr")], trained, counts.shape[0]
+        )
+
+    def word_counts(self, cells: Cells) -> sparse.csr_array:
+        """Damped, as in the model's `item_words`."""
+        texts = self._words_of(cells)
         words, starts = [word for text in texts for word in text], np.cumsum([0, *map(len, texts)])
-        shape = len(texts), known.shape[1]
+        shape = len(texts), len(self.model.vocabulary)
         counts = sparse.csr_array((np.ones(len(words), np.float32), words, starts), shape)
         counts.sum_duplicates()
         counts.data = 1 + np.log(counts.data)
-        trained = self.model.ratings.counts(ITEM).nonzero().squeeze(1).numpy()
-        return neighbour_weights([sparse.vstack([known, counts], "csr")], trained, len(texts))
+        return counts
 
     def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """An item has its own text, and its neighbours' vectors."""
@@ -95,6 +108,28 @@ class ReviewScorer(Scorer):
         weights = _attention(encoder.word_reader, vectors, lengths)
         words = {"number": number + 1, "word": spellings, "weight": weights}
         return pd.DataFrame(reviews), pd.DataFrame(words)
+
+
+class TextHeadScorer(HeadScorer):
+    word_counts: Callable[[Cells], sparse.csr_array]
+
+    def with_items(self, cells: Cells, shares: sparse.csr_array) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        (facts, weights), head, text = super().with_items(cells, shares), self.model.head, Solved()
+        old, new = head.text.arrays, head.weighed(self.word_counts(cells))
+        text.arrays = old | {"lengths": np.concatenate([old["lengths"], new["lengths"]])}
+        text.arrays["weights"] = sparse.vstack([old["weights"], new["weights"]], "csr")
+        weights["head.encoded"] = with_rows_of_neighbours(head.encoded, shares)
+        return facts, weights | text.state_dict(prefix="head.text.")
+
+    def reasons(self, pasts: Pasts, item: int) -> dict[str, pd.DataFrame]:
+        head, tables = self.model.head, super().reasons(pasts, item)
+        if not head.reads_text:
+            return tables
+        _, words, weights = head.word_attention(torch.tensor([item]))
+        adds = weights * (head.words[words, 1:] @ head(pasts, head.lookup())[0])
+        spellings = [self.model.vocabulary[word] for word in words.tolist()]
+        table = pd.DataFrame({"word": spellings, "weight": weights / weights.sum(), "adds": adds.double()})
+        return tables | {"its words that put it in the list": largest(table)}
 
 
 def _attention(reader: GRUReader, inputs: Tensor, lengths: Tensor) -> Tensor:

@@ -12,12 +12,13 @@ from pydantic import (
     field_validator,
 )
 
-from recbole_ext.common.settings import Rate, Settings, is_unset
+from recbole_ext.common.settings import Rate, is_unset
+from recbole_ext.models.ranking_head import HeadSettings
 
 Strength = PositiveFloat | Literal["auto"]
 
 
-class HARMFSettings(Settings):
+class HARMFSettings(HeadSettings):
     text_field: StrictStr
     max_words: Annotated[int, Field(ge=1, le=1000)]
     max_reviews: Annotated[int, Field(ge=1, le=1000)]
@@ -45,7 +46,6 @@ class HARMFSettings(Settings):
     refit_for_new_items: bool
     averaging_epochs: NonNegativeFloat
     decode_html: bool
-    list_readout: bool
     use_fields: bool
 
     @field_validator("word_vectors")

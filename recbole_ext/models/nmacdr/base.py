@@ -42,7 +42,7 @@ class CrossDomainModel(LeanRatingModel):
 
         source, rows = dataset.source, dataset.source.inter_feat
         order = rows[source.time_field].argsort(stable=True) if source.has_times else torch.arange(len(rows))
-        ratings = rows[source.rating_field][order]
+        ratings = rows.interaction.get(source.rating_field, torch.ones(len(rows)))[order]
         self.source_mean: float = ratings.mean().item() if standardise else 0.0
         self.source_deviation: float = (ratings.std(correction=0).item() or 1.0) if standardise else 1.0
         ratings = (ratings - self.source_mean) / self.source_deviation

@@ -83,7 +83,7 @@ class MappingModel(TransferModel):
                 yield [], self.calculate_loss
                 return
         steps = self._batches()
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        trained = [parameter for parameter in self.rating_parameters() if parameter.requires_grad]
         with averaged(trained, self.live_weights, optimizer, self.settings.averaging_epochs * len(steps)):
             yield steps, self.calculate_loss
 

@@ -8,14 +8,18 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationInfo, field
 from torch import Tensor, nn
 
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
+from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
+from recbole_ext.models.headed import HeadedModel
 from recbole_ext.models.nmacdr.bridge import SecondLayer, main_axes, shared_bridge, two_layers
 from recbole_ext.models.nmacdr.enhancement import enhance, latest
 from recbole_ext.models.nmacdr.habits import HABITS
+from recbole_ext.models.nmacdr.head import BridgeHead
 from recbole_ext.models.nmacdr.list_encoders import AttentionEncoder, MeanEncoder, MultiHeadEncoder
 from recbole_ext.models.nmacdr.mapping import USERS_AT_ONCE, MappingModel, MappingSettings
 from recbole_ext.models.nmacdr.neighbours import exact_neighbours, lsh_neighbours
-from recbole_ext.models.nmacdr.serving import NMACDRScorer
+from recbole_ext.models.nmacdr.serving import BridgeHeadScorer, NMACDRScorer
+from recbole_ext.models.ranking_head import HeadSettings
 from recbole_ext.models.serving import NEW_USER, History
 
 from recbole.config import Config
@@ -25,7 +29,7 @@ from recbole.data.interaction import Interaction
 _MOST_USERS_FOR_EXACT_SEARCH = 200_000
 
 
-class NMACDRSettings(MappingSettings):
+class NMACDRSettings(MappingSettings, HeadSettings):
     n_neighbours: Annotated[int, Field(ge=0, le=1000)]
     neighbour_search: Literal["auto", "lsh", "exact"]
     history_length: Annotated[int, Field(ge=1, le=1000)]
@@ -38,7 +42,6 @@ class NMACDRSettings(MappingSettings):
     mark_borrowed: bool
     leave_one_out: bool
     absolute_error_weight: NonNegativeFloat
-    list_readout: bool
     list_neighbours: Annotated[int, Field(ge=1, le=5000)]
 
     @field_validator("n_heads")
@@ -50,18 +53,20 @@ class NMACDRSettings(MappingSettings):
         return heads
 
 
-class NMACDR(MappingModel):
+class NMACDR(MappingModel, HeadedModel):
     """A bridge between domains for each user, made from a history that the user's neighbours fill up.
 
         T = encoder(Z)        W_u = meta(T)        r = (W_u u_s) . v_t
 
     Z has the source vectors of the user's items, and then of those that the neighbours lend. With two
-    `bridge_layers`, W_u u_s passes through a `SecondLayer`.
+    `bridge_layers`, W_u u_s passes through a `SecondLayer`. `BridgeHead` makes the lists.
     """
 
     settings_class = NMACDRSettings
     settings: NMACDRSettings
     scorer_class = NMACDRScorer
+    head_scorer_class = BridgeHeadScorer
+    head: BridgeHead | None
     histories: Tensor
     own_ratings: Tensor
     is_own: Tensor
@@ -87,6 +92,13 @@ class NMACDR(MappingModel):
         self.second_layer: nn.Module = nn.Identity()
         if settings.bridge_layers == 2:
             self.second_layer = SecondLayer(len(self.linear), adds_input=settings.linear_start)
+        self.add_head(dataset, lambda: BridgeHead(config, dataset, settings))
+        if self.head is not None and settings.n_neighbours and not isinstance(dataset, StoredDataset):
+            self.head.index_the_source()
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        head = self.ranking_head
+        return super().predict(interaction) if head is None else head.predict(interaction)
 
     def own_lists(self, users: Tensor, items: Tensor, ratings: Tensor, user_count: int) -> Pair:
         """Each user's latest source items, and their ratings."""

@@ -14,8 +14,11 @@ from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
 from recbole_ext.models.baselines.factorisation import BiasedMF, FactorisationSettings
 from recbole_ext.models.fields import ROW
+from recbole_ext.models.headed import HeadedModel
+from recbole_ext.models.ranking_head import HeadSettings
+from recbole_ext.models.tammf.head import TimeHead
 from recbole_ext.models.tammf.replay import ReplayPool
-from recbole_ext.models.tammf.serving import TAMMFScorer
+from recbole_ext.models.tammf.serving import TAMMFScorer, TimeHeadScorer
 from recbole_ext.models.tammf.time_attention import TimeAttention, retention
 from recbole_ext.models.tammf.timeline import Neighbours, Timeline
 
@@ -25,7 +28,7 @@ from recbole.data.interaction import Interaction, cat_interactions
 NeighbourCount = Annotated[int, Field(ge=1, le=4096)]
 
 
-class TAMMFSettings(FactorisationSettings):
+class TAMMFSettings(FactorisationSettings, HeadSettings):
     tasks: Literal["both", "factorisation", "attention"]
     user_neighbours: NeighbourCount
     item_neighbours: NeighbourCount
@@ -46,12 +49,11 @@ class TAMMFSettings(FactorisationSettings):
     rating_residuals: bool
     skip_connection: bool
     attention_l2: NonNegativeFloat
-    list_readout: bool
     use_fields: bool
     field_l2: NonNegativeFloat
 
 
-class TAMMF(BiasedMF):
+class TAMMF(BiasedMF, HeadedModel):
     """Factorisation and attention over ratings near in time, as two tasks that share their vectors.
 
         y1 = p_u . q_i
@@ -61,11 +63,14 @@ class TAMMF(BiasedMF):
     h_u and h_i are added to p_u and q_i, and both tasks gain the biases and the user's mood,
 
         b_u + b_i + g sum_j a_uj (r_uj - b_u - b_j)
+
+    A third task, `TimeHead`, makes the lists.
     """
 
     settings_class = TAMMFSettings
     settings: TAMMFSettings
     scorer_class = TAMMFScorer
+    head_scorer_class = TimeHeadScorer
 
     def __init__(self, config: Config, dataset: RatingDataset) -> None:
         super().__init__(config, dataset)
@@ -104,6 +109,11 @@ class TAMMF(BiasedMF):
         if self.fields is not None:
             # Like the users' and the items' tables, it has rows [bias, vector].
             self.field_table = nn.Parameter(torch.zeros(self.fields.size, 1 + settings.embedding_size))
+        self.add_head(dataset, lambda: TimeHead(config, dataset, settings, self.fields))
+
+    def predict(self, interaction: Interaction) -> Tensor:
+        head = self.ranking_head
+        return super().predict(interaction) if head is None else head.predict(interaction)
 
     def tables(self) -> Pair:
         tables, fields = super().tables(), self.fields

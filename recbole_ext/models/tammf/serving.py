@@ -9,7 +9,9 @@ import pandas as pd
 import torch
 
 from recbole_ext.common.time_units import DAY
+from recbole_ext.layers.picks import Pasts
 from recbole_ext.layers.rating_graph import USER
+from recbole_ext.models.head_serving import HeadScorer
 from recbole_ext.models.serving import Scorer, Weights, outputs_of
 from recbole_ext.models.tammf.time_attention import retention
 
@@ -66,6 +68,16 @@ class TAMMFScorer(Scorer):
         notes += ["The weights may sum to less than 1: the rest goes to nothing."] * settings.empty_slot
         draw = partial(_draw_curve, tables, settings.curve_k, settings.curve_c)
         return Weights(tables, notes, draw if settings.time_decay and model.TIME else None)
+
+
+class TimeHeadScorer(HeadScorer):
+    def past_items(self, pasts: Pasts, item: int) -> pd.DataFrame:
+        table, head = super().past_items(pasts, item), self.model.head
+        if head.fades:
+            place = table.columns.get_loc("weight")
+            table.insert(place, "retention", head.retention(pasts).numpy())
+            table.insert(place, "days_before", ((pasts.seconds[-1:] - pasts.seconds) / DAY).numpy())
+        return table
 
 
 def _draw_curve(tables: dict[str, pd.DataFrame], k: float, c: float, axes: Any) -> None:

@@ -11,10 +11,8 @@ from recbole_ext.ranking.events import Events, Histories
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import Holdout, Score
 from recbole_ext.ranking.signals.base import Arrays
-from recbole_ext.ranking.user_search import HEADS, Search, Spaces
+from recbole_ext.ranking.user_search import HEADS, Search, Spaces, is_by_lsh
 
-# Above this many shared users, `auto` searches by LSH, which is faster there.
-_MOST_FOR_EXACT_SEARCH = 30_000
 _SHARPNESS = (0.5, 0.5, 1.0)
 _ITEMS_SPREAD = 200
 _USERS_LEFT_OUT, _WARM_USERS = 1200, 200
@@ -23,8 +21,7 @@ _CAUTION = 1.5
 
 
 def search_settings(neighbours: int, method: str, shared_users: int, attends: bool, seed: int) -> np.ndarray:
-    by_lsh = method == "lsh" or (method == "auto" and shared_users > _MOST_FOR_EXACT_SEARCH)
-    return np.array([neighbours, by_lsh, attends, seed], np.int64)
+    return np.array([neighbours, is_by_lsh(method, shared_users), attends, seed], np.int64)
 
 
 class CrossDomainNeighbours:
