@@ -9,7 +9,10 @@ from recbole_ext.common.errors import TrainingError
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.epilog = "Any other --key=value is a setting for all models, such as --protocol=next-item."
+    parser.epilog = (
+        "Any other --key=value is a setting for all models, such as --protocol=next-item. "
+        "With --protocol=none, the models get RecBole's own evaluation."
+    )
     parser.add_argument(
         "--models",
         required=True,

@@ -10,6 +10,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.protocols.registry import evaluation_of
 from recbole_ext.training.run import Run, watching
 
 from recbole.config import Config
@@ -66,7 +67,7 @@ class Console(logging.Handler):
             if field in data.field2type
         ]
         rows = [len(getattr(part, "split_rows", part)) for part in run.parts]
-        protocol = f"protocol {config['protocol']}" if config["protocol"] else "RecBole's own split"
+        protocol = evaluation_of(config)
         self._say(f"{run.label} on {config['dataset']}: {', '.join(counts)}, {protocol}, {config['device']}")
         self._say(
             "Rows: {:,} to train, {:,} to validate, {:,} to test. ".format(*rows)

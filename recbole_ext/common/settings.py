@@ -20,6 +20,11 @@ def excludes_seen(config: Any) -> bool:
     return config["exclude_seen"] is not False
 
 
+def has_own_data(config: Any) -> bool:
+    """Whether the run has the plugin's data sets and trainer, and not RecBole's own."""
+    return bool(config["protocol"] or config["all_positions"] or config["tested_as"])
+
+
 def _demand_in(message: str) -> str:
     return message.removeprefix("Input should be ").removeprefix("Value error, ").partition(", unable")[0]
 

@@ -41,7 +41,7 @@ def check_values(
 ) -> None:
     if hasattr(model, "settings_class"):
         model.settings_class.read(settings, origins)
-    plain = not settings.get("protocol") and not settings.get("all_positions")
+    plain = not settings.get("protocol") and not settings.get("tested_as")
     ignored = _ignored_by_recbole(settings) if plain else []
     RecBoleSettings.read(settings | {key: defaults[key] for key in ignored}, origins)
     run = RunSettings.read(settings, origins)

@@ -13,12 +13,14 @@ from recbole_ext.common.settings import Settings, is_unset
 from recbole_ext.config import blending, checks
 from recbole_ext.data import converted
 from recbole_ext.data.files.atomic import folder_of
+from recbole_ext.data.files.listed import LISTED, listed_by
 from recbole_ext.models import properties, registry
 from recbole_ext.models.all_positions import can_use_all_positions
 from recbole_ext.models.window_model import WindowModel
 from recbole_ext.protocols import domains
+from recbole_ext.protocols.choice import choose_task
 from recbole_ext.protocols.draft import Draft
-from recbole_ext.protocols.registry import choose_protocol
+from recbole_ext.protocols.stock import AsStock
 
 from recbole.config import Config
 from recbole.utils import ModelType, dataset_arguments, evaluation_arguments
@@ -29,6 +31,11 @@ _OF_STOPPING = {"epochs", "stopping_step"}
 OF_THE_TASK = {*dataset_arguments, *evaluation_arguments, *checks.TASK_KEYS}
 OF_THE_TASK |= {"dataset", "data_path", "encoding", "seed", "valid_from", "test_from"}
 OF_THE_TASK -= {"MAX_ITEM_LIST_LENGTH"}
+# With no protocol these are as a stock model has them. RecBole does not merge their values by key.
+_OF_RECBOLES_TASK = OF_THE_TASK - checks.TASK_KEYS - {"dataset", "encoding"} | {
+    "val_interval",
+    "rm_dup_inter",
+}
 
 
 class _Switch(Settings):
@@ -81,12 +88,12 @@ def layer_settings(config: Config) -> Draft:
 
     model = config.model_class
     all_positions = _trains_on_all_positions(user, model)
-    own_defaults = properties.defaults(model, all_positions)
-    protocol = choose_protocol(user, own_defaults.get("protocol"))
+    own_defaults, resumed = properties.defaults(model, all_positions), _resumed_config(user)
+    protocol = choose_task(user, model, all_positions, resumed and resumed["protocol"])
     preset = _read_preset(user.get("preset"), model, all_positions)
     protocol.check_model(model)
     of_files = converted.read_settings(_folder(config, config.dataset))
-    if protocol.name is None and not all_positions:
+    if protocol.name is None and not isinstance(protocol, AsStock):
         defaults = shipped.merge(config.internal_config_dict, own_defaults, of_files)
         config.internal_config_dict = defaults
         settings = defaults | config.external_config_dict
@@ -100,6 +107,8 @@ def layer_settings(config: Config) -> Draft:
         name_of_data = getattr(config, "name_of_pair", config.dataset)
         preset_for_the_data = shipped.section("dataset", name_of_data, f"{section}, {user.get('preset')}")
         preset = shipped.merge(preset, preset_for_the_data)
+        if isinstance(protocol, AsStock):
+            _load_defaults_of_family(config, protocol.family)
         defaults = shipped.merge(
             config.internal_config_dict,
             own_defaults,
@@ -107,11 +116,19 @@ def layer_settings(config: Config) -> Draft:
             {key: value for key, value in for_the_data.items() if key not in declared},
             of_files,
             preset,
-            _as_in_checkpoint(user, model, preset),
+            _as_in_checkpoint(resumed, user, model, preset),
         )
         settings = shipped.merge(defaults, user)
+        if isinstance(protocol, AsStock):
+            stock = (
+                shipped.merge(config.internal_config_dict, declared, of_files) | config.external_config_dict
+            )
+            settings |= {key: stock.get(key) for key in _OF_RECBOLES_TASK & settings.keys()}
     _drop_unusable_negative_sampling(settings, user, model)
-    settings.pop("protocol", None)
+    for key in ("protocol", "tested_as", LISTED):
+        settings.pop(key, None)
+    if isinstance(protocol, AsStock):
+        settings["tested_as"] = protocol.stock_model
     if protocol.name is not None:
         settings["protocol"] = protocol.name
         settings["clean_rows"] = bool(_Switch.read(settings).clean_rows)
@@ -122,6 +139,9 @@ def layer_settings(config: Config) -> Draft:
     draft = Draft(model, config.dataset, settings, user, defaults, warnings)
     blending.settle(draft)
     protocol.read_domains(draft)
+    # A resumed run reads what its checkpoint did.
+    if not resumed or LISTED in resumed:
+        _keep_to_load_col(draft)
     protocol.adapt(draft)
     blending.check_it_ranks(draft)
     if of_files:
@@ -139,17 +159,46 @@ def _load_filtered_fields(settings: dict[str, Any]) -> None:
         settings["unused_col"] = unused | {"inter": [*unused.get("inter", ()), converted.EVENT]}
 
 
-def _as_in_checkpoint(user: dict[str, Any], model: type, preset: dict[str, Any]) -> dict[str, Any]:
-    """A run that resumes an earlier release's checkpoint goes on as that release would, with its preset."""
-    newer, of_preset = properties.legacy_defaults(model).keys(), preset.keys() - _OF_STOPPING
+def _load_defaults_of_family(config: Config, family: ModelType) -> None:
+    """RecBole takes a model of ratings for one of clicks, which has another split than a ranker."""
+    model = config.model_class
+    if model.type != family:
+        config._load_internal_config_dict(
+            config.model, type(model.__name__, (), {"type": family}), config.dataset
+        )
+        config.internal_config_dict["MODEL_TYPE"] = model.type
+
+
+def _keep_to_load_col(draft: Draft) -> None:
+    settings = draft.settings
+    if columns := listed_by(draft.user, (settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"])):
+        settings[LISTED] = columns
+        if settings.get("protocol"):
+            # The defaults may have added files.
+            settings["load_col"] = {
+                file: own for file, own in settings["load_col"].items() if file in columns
+            }
+
+
+def _resumed_config(user: dict[str, Any]) -> Any:
     if resume := user.get("resume"):
         # The trainer says what is wrong with a file that cannot be read.
         with suppress(OSError, RuntimeError, EOFError, UnpicklingError, KeyError, TypeError):
             stored = torch.load(Path(resume).expanduser(), "cpu", weights_only=False)["config"]
-            kept = newer | of_preset if stored["preset"] == user.get("preset") else newer
-            rows = {"clean_rows": bool(stored["clean_rows"])} if stored["protocol"] else {}
-            return rows | {key: stored[key] for key in kept if key in stored}
-    return {}
+            return stored if isinstance(stored, Config) else None
+    return None
+
+
+def _as_in_checkpoint(
+    stored: Any, user: dict[str, Any], model: type, preset: dict[str, Any]
+) -> dict[str, Any]:
+    """A run that resumes an earlier release's checkpoint goes on as that release would, with its preset."""
+    if stored is None:
+        return {}
+    newer, of_preset = properties.legacy_defaults(model).keys(), preset.keys() - _OF_STOPPING
+    kept = newer | of_preset if stored["preset"] == user.get("preset") else newer
+    rows = {"clean_rows": bool(stored["clean_rows"])} if stored["protocol"] else {}
+    return rows | {key: stored[key] for key in kept if key in stored}
 
 
 def _trains_on_all_positions(user: dict[str, Any], model: type) -> bool:

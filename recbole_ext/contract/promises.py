@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.contract.case import Case
+from recbole_ext.data.loaders.sampling import is_sampled
 from recbole_ext.inference.recommender import load
 from recbole_ext.models.base import Model
 from recbole_ext.models.rating_model import RatingBase
@@ -100,7 +101,9 @@ def its_saved_model_reproduces_the_test_and_recommends(case: Case) -> None:
         _demand(
             np.allclose(loaded.predict(table), table["prediction"], atol=1e-5), "It predicts other ratings."
         )
-    if (out / "ranks.tsv").is_file() and not protocol_of(run.config).negatives:
+    if (out / "ranks.tsv").is_file() and not (
+        protocol_of(run.config).negatives or is_sampled(run.config["eval_args"])
+    ):
         lists = loaded.recommend(k=99, as_tested=True, exclude_seen=None if protocol else False)
         order = "relevance" if "relevance" in lists else "score"
         lists["is_tied"] = lists.duplicated(["user_id", order], keep=False)

@@ -113,9 +113,8 @@ def summarise(plan: Plan, family: str) -> Comparison:
 
 def is_paired(runs: list[KeptRun], protocol: str) -> bool:
     """Whether the seed draws what is tested, so that two models are compared seed by seed."""
-    return (
-        len({run.results["split_fingerprint"] for run in runs}) > 1 or protocol_named(protocol).negatives > 0
-    )
+    draws_candidates = protocol_named(protocol).negatives or any(run.sampling.negatives for run in runs)
+    return len({run.results["split_fingerprint"] for run in runs}) > 1 or bool(draws_candidates)
 
 
 def _leave_out_other_splits(rows: list[Row]) -> None:
@@ -126,6 +125,8 @@ def _leave_out_other_splits(rows: list[Row]) -> None:
                 row.error = f"Its split is {mine}, and {rows[0].label}'s {theirs}."
             elif len({each.ratings for each in (run, other)} - {None}) > 1:
                 row.error = f"Its test rows have other ratings than {rows[0].label}'s."
+            elif run.sampling != other.sampling:
+                row.error = f"The mode of its eval_args gives it other candidates than {rows[0].label}'s."
             if row.error:
                 row.error += " Give both the same data settings."
                 break
@@ -148,6 +149,8 @@ def _summary(runs: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
 def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[dict[str, Any]]]]:
     """For each metric that users have: its values by user and seed, and its slices of all kinds."""
     found, names = [], {metric: user_scores.table_for(metric) for metric in runs[0].results["test"]}
+    # Rows with no user, as some click data have, leave no table.
+    names = {metric: name for metric, name in names.items() if (runs[0].folder / f"{name}.tsv").is_file()}
     tables = {name: [run.table(name) for run in runs] for name in set(names.values()) if name}
     pooled = {name: slices.pooled(runs, of_runs) for name, of_runs in tables.items()}
     groups = {
@@ -157,7 +160,8 @@ def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[dict[str
     for metric, name in names.items():
         if name:
             totals = [user_scores.totals(table, metric) for table in tables[name]]
-            parts = slices.by_activity(runs, totals, metric)
+            # A user's share in the AUC depends on all the others, so shares do not add up to a group's.
+            parts = [] if metric == "auc" else slices.by_activity(runs, totals, metric)
             for kind, of_kind in groups[name].items():
                 parts += slices.by_group(of_kind, kind, len(runs), metric)
             found.append((metric, user_scores.contributions(totals, metric), parts))

@@ -14,11 +14,14 @@ from recbole_ext.common.settings import is_unset
 from recbole_ext.config.given import as_read, config_for, read_user_file
 from recbole_ext.config.layering import OF_THE_TASK
 from recbole_ext.config.source_code import SourceCode
+from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.models import registry
 from recbole_ext.models.all_positions import can_use_all_positions
 from recbole_ext.models.blend.choice import label_of
+from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.registry import OWN_MODELS
 from recbole_ext.protocols import registry as protocols
+from recbole_ext.protocols.choice import asks_for_recboles_test
 from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.protocols.registry import OWN_PROTOCOLS, protocol_named
 from recbole_ext.training.processes import is_under_torchrun
@@ -27,6 +30,9 @@ from recbole.config import Config
 from recbole.utils import get_model
 
 Models = str | type | Sequence[str | type] | Mapping[str, str | type]
+# The protocol's name where RecBole's own evaluation is used.
+NONE = "none"
+_CLICKS = "labels"
 
 
 @dataclass(frozen=True)
@@ -92,12 +98,52 @@ def entries_for(
             )
     entries = [Entry(label, _merged(layers, settings, own[label]), spec=specs[label]) for label in specs]
     protocol = _common_protocol(entries)
+    entries = _in_one_family(entries) if protocol == NONE else list(map(_on_all_positions, entries))
     labelled: dict[str, Entry] = {}
     for entry in (entry.with_settings(protocol=protocol).with_source() for entry in entries):
         label = _label_of(entry)
         if labelled.setdefault(label, replace(entry, label=label)).spec != entry.spec:
             raise SettingError(f"Two models have the label {label}. Give each its own.")
     return list(labelled.values())
+
+
+def _on_all_positions(entry: Entry) -> Entry:
+    """The same modules and loss, in minutes where RecBole's rows take days."""
+    can = can_use_all_positions(_class_named(entry.settings["model"]))
+    return entry.with_settings(all_positions=entry.settings.get("all_positions", True)) if can else entry
+
+
+def _in_one_family(entries: list[Entry]) -> list[Entry]:
+    """With no protocol, RecBole tests each family in its own way. A model of ratings follows the rest."""
+    kinds = _kinds_of_test(entries)
+    if _CLICKS in kinds and not _metrics_named(entries):
+        clicks = {"metrics": kinds[_CLICKS]["metrics"]}
+        entries = [
+            entry.with_settings(**clicks)
+            if issubclass(_class_named(entry.settings["model"]), RatingBase)
+            else entry
+            for entry in entries
+        ]
+        kinds = _kinds_of_test(entries)
+    if len(kinds) > 1:
+        each = " and ".join(f"{config['model']} on {kind}" for kind, config in kinds.items())
+        raise SettingError(
+            f"With no protocol, RecBole tests {each}, so their scores cannot be compared. Compare each "
+            "family on its own, or name a protocol such as rating-temporal."
+        )
+    return entries
+
+
+def _kinds_of_test(entries: list[Entry]) -> dict[str, Config]:
+    """With a model's config for each."""
+    configs = _valid_configs(entry.with_settings(protocol=NONE) for entry in reversed(entries))
+    return {_kind_of_test(config): config for config in configs}
+
+
+def _kind_of_test(config: Config) -> str:
+    if is_sequential(config):
+        return "next items"
+    return "lists" if is_of_rankings(config["metrics"][0]) else _CLICKS
 
 
 def _label_of(entry: Entry) -> str:
@@ -191,9 +237,6 @@ def _merged(layers: list[dict[str, Any]], settings: dict[str, Any], own: dict[st
     merged = shipped.merge(*applying, settings)
     if not can_use_all_positions(_class_named(own["model"])):
         merged.pop("all_positions", None)
-    else:
-        # The same modules and loss, in minutes where RecBole's rows take days.
-        merged.setdefault("all_positions", True)
     # What the caller names as the data wins over a model's own file.
     merged = shipped.merge(merged, own, {"dataset": settings["dataset"]} if "dataset" in settings else {})
     if is_unset(merged.get("dataset")) and not merged.get("target_domain"):
@@ -229,11 +272,15 @@ def _split(text: str, separator: str) -> list[str]:
 
 def _common_protocol(entries: list[Entry]) -> str:
     """The one that is named, or else the first that the most models can run under, trying their own first."""
-    named = {str(entry.settings["protocol"]) for entry in entries if "protocol" in entry.settings}
-    if len(named) > 1 or any(map(is_unset, named)):
+    given = (entry.settings["protocol"] for entry in entries if "protocol" in entry.settings)
+    named = {NONE if is_unset(name) else str(name) for name in given}
+    if len(named) > 1:
         raise SettingError(
             f"All models need one protocol, not {' and '.join(sorted(named))}. Name it with --protocol."
         )
+    is_recboles = not named and all(asks_for_recboles_test(as_read(entry.settings)) for entry in entries)
+    if is_recboles and len(_kinds_of_test(entries)) <= 1:
+        named = {NONE}
     if named:
         candidates = list(named)
     else:
@@ -244,7 +291,8 @@ def _common_protocol(entries: list[Entry]) -> str:
             candidates.remove("rating")
     able = {}
     for protocol in candidates:
-        able[protocol] = len(_valid_configs(entry.with_settings(protocol=protocol) for entry in entries))
+        tried = entries if protocol == NONE else map(_on_all_positions, entries)
+        able[protocol] = len(_valid_configs(entry.with_settings(protocol=protocol) for entry in tried))
         if able[protocol] == len(entries):
             break
     best = max(able, key=able.__getitem__)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.files import filling
+from recbole_ext.data.loaders.sampling import Sampling, sampling_in
 
 # Of details.json. Version 1 has no `popularity`, and its folder no checksums.
 FORMAT_VERSION = 2
@@ -71,6 +72,14 @@ class KeptRun:
     @cached_property
     def details(self) -> dict[str, Any]:
         return json.loads((self.folder / "details.json").read_bytes())
+
+    @property
+    def mode(self) -> str:
+        return str(self.results["config"]["eval_args"]["mode"]["test"])
+
+    @property
+    def sampling(self) -> Sampling:
+        return sampling_in(self.mode)
 
     @property
     def ratings(self) -> bytes | None:

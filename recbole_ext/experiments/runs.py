@@ -104,10 +104,14 @@ def _train_and_test(run: Run, on_epoch: Callable[[int], None] | None) -> dict[st
         counts = numbers.bincount(minlength=data.num(field))[1:].tolist()
         return dict(zip(data.field2id_token[field][1:].tolist(), counts, strict=True))
 
-    return {
+    details = {
         "format_version": FORMAT_VERSION,
         "valid_metric": run.config["valid_metric"].lower(),
         "curve": curve,
+    }
+    if data.uid_field not in rows or data.iid_field not in rows:
+        return details
+    return details | {
         # A cold user's activity is in the source domain.
         "activity": counted(data.uid_field, getattr(data, "source_users", rows[data.uid_field])),
         "popularity": counted(data.iid_field, rows[data.iid_field]),

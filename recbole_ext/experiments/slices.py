@@ -62,6 +62,7 @@ def by_group(groups: dict[str, pd.DataFrame], kind: str, seeds: int, metric: str
             "score": user_scores.score(user_scores.totals(rows, metric), metric),
         }
         for name, rows in groups.items()
+        if metric != "auc" or rows["rating"].nunique() > 1
     ]
 
 

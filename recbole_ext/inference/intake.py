@@ -94,6 +94,10 @@ class Intake:
         self._items = scorer.history_items if of_histories else scorer.items
         self.reads_ratings = isinstance(scorer.model, RatingBase) and scorer.dataset.has_ratings
         self._filters = RunFilters(data.config)
+        # A model that was trained on a threshold's labels is still given the ratings.
+        self._threshold = (
+            (data.config["threshold"] or {}).get(data.rating_field) if self.reads_ratings else None
+        )
         own = (data.uid_field, data.iid_field, data.rating_field, data.time_field)
         self._standard = dict(zip(own, ("user_id", "item_id", "rating", "timestamp"), strict=True))
 
@@ -152,7 +156,10 @@ class Intake:
         # A blend reads any ratings that there are, and takes the others for the mean.
         blends_ratings = data.has_ratings and data.rating_field in data.events and has_blend(data.config)
         if self.reads_ratings or blends_ratings:
-            events[data.rating_field] = torch.tensor(rows["rating"].to_numpy("float32"))
+            ratings = rows["rating"]
+            if self._threshold is not None:
+                ratings = (ratings >= self._threshold).astype(float).where(ratings.notna())
+            events[data.rating_field] = torch.tensor(ratings.to_numpy("float32"))
         elif not data.has_ratings:
             events[data.rating_field] = torch.ones(len(rows))
         if data.has_times:
@@ -226,7 +233,7 @@ class Intake:
                 passes = is_positive
                 for field, at in filtered.items():
                     passes = passes and self._filters.passes(field, values[at], reader.options.decimal)
-                if passes and rating is not None:
+                if passes and rating is not None and self._threshold is None:
                     self._scale.check(values[at := rating])
             except BadValue as problem:
                 bad.add(place, str(problem), column_of[names[at]])

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from recbole_ext.common.settings import has_own_data
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, TRAIN, VALID, StoredDataset
 from recbole_ext.data.ids import Ids
@@ -113,7 +114,7 @@ def _are_among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> 
 
 def has_rounded_times(config: Config) -> bool:
     """RecBole's own data set keeps them in 32 bits."""
-    return not (config["protocol"] or config["all_positions"])
+    return not has_own_data(config)
 
 
 def joined_events(scorer: Scorer, new_ones: NewEvents | None) -> Interaction:

@@ -3,6 +3,7 @@
 from logging import getLogger
 from typing import Any
 
+from recbole_ext.common.settings import has_own_data
 from recbole_ext.data.datasets.fingerprint import check_same_ids, file_stamp, id_numbering
 from recbole_ext.plugin.patching import Function, around
 
@@ -15,7 +16,7 @@ def install() -> None:
     around(data_utils, "create_dataset")(_create_dataset)
     around(data_utils, "load_split_dataloaders")(_load_loaders)
     # RecBole reuses a cached data set when these settings agree.
-    dataset_arguments.extend(["protocol", "all_positions"])
+    dataset_arguments.extend(["protocol", "all_positions", "tested_as"])
 
 
 def _is_stale(dataset: Any, config: Config) -> bool:
@@ -33,7 +34,7 @@ def _create_dataset(original: Function, config: Config) -> Any:
         if config["save_dataset"]:
             dataset.save()
     # The plugin's data sets have a stricter check, of the split.
-    if not (config["protocol"] or config["all_positions"]):
+    if not has_own_data(config):
         config.id_numbering = id_numbering(dataset)
         check_same_ids(config, config.id_numbering)
     return dataset

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from recbole_ext.common.errors import DataError, SettingError, suggest
+from recbole_ext.common.settings import has_own_data
 from recbole_ext.data.datasets.exact import ExactDataset
 from recbole_ext.data.datasets.fingerprint import file_stamp, split_fingerprint
 from recbole_ext.data.datasets.history import HistoryDataset
@@ -27,9 +28,10 @@ from recbole_ext.models.blend.added import Blended
 from recbole_ext.models.blend.choice import has_blend
 from recbole_ext.models.headed import HeadedModel
 from recbole_ext.plugin.patching import Function, around
-from recbole_ext.protocols.registry import protocol_of
+from recbole_ext.protocols.registry import evaluation_of, protocol_of
 from recbole_ext.training.blend_trainer import BlendTrainer
 from recbole_ext.training.checkpoints import SafeTrainer
+from recbole_ext.training.click_trainer import ClickTrainer
 from recbole_ext.training.head_trainer import HeadTrainer
 from recbole_ext.training.rating_trainer import RatingTrainer
 
@@ -100,10 +102,6 @@ def _blank(asked: type, special: type) -> Any:
     return object.__new__(_combine(asked, special))
 
 
-def _is_ours(config: Config) -> bool:
-    return bool(config["protocol"] or config["all_positions"])
-
-
 def _datasets_for(asked: type, config: Config, _: Any) -> list[type | None]:
     return [_of_base_model(recbole_datasets, "Dataset", config), *protocol_of(config).dataset_classes(config)]
 
@@ -112,8 +110,9 @@ def _trainers_for(asked: type, config: Config, model: Any) -> list[type | None]:
     is_recboles = asked.__module__.startswith("recbole.")
     return [
         _of_base_model(recbole_trainers, "Trainer", config) if is_recboles else None,
-        RatingTrainer if _is_ours(config) else SafeTrainer,
+        RatingTrainer if has_own_data(config) else SafeTrainer,
         HeadTrainer if isinstance(model, HeadedModel) and model.head is not None else None,
+        ClickTrainer if config["tested_as"] == "FM" else None,
         BlendTrainer if isinstance(model, Blended) else None,
     ]
 
@@ -188,7 +187,11 @@ def _leave_out_seen_items(
 
 
 def _check_split(original: Function, config: Config, dataset: Dataset, built_datasets: Any) -> Any:
-    if not _is_ours(config) and Register(config).need("rec.topk") and max(config["topk"]) > dataset.item_num:
+    if (
+        not has_own_data(config)
+        and Register(config).need("rec.topk")
+        and max(config["topk"]) > dataset.item_num
+    ):
         # RecBole's own trainer would crash after an epoch.
         raise SettingError(
             f"topk is {config['topk']}, but {config['dataset']} has only {dataset.item_num - 1} items. "
@@ -198,6 +201,7 @@ def _check_split(original: Function, config: Config, dataset: Dataset, built_dat
     of_settings = getattr(config, "warnings", [])
     for warning in [*of_settings, *repeat_warnings(built_datasets), *constant_warnings(built_datasets[0])]:
         getLogger().warning(warning)
+    getLogger().info(f"Evaluation: {evaluation_of(config)}")
     getLogger().info(f"Split fingerprint: {split_fingerprint(built_datasets)}")
     return _create_samplers(original, config, dataset, built_datasets)
 

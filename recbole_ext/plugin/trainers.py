@@ -7,6 +7,7 @@ from uuid import uuid4
 import torch
 
 from recbole_ext.common import distributed
+from recbole_ext.common.settings import has_own_data
 from recbole_ext.plugin import summary_writers
 from recbole_ext.plugin.patching import Function, around
 from recbole_ext.protocols.metrics import check_cut_off
@@ -36,7 +37,7 @@ def install() -> None:
 
 def _share_the_cores(original: Function, trainer: Trainer, *args: Any, **kwargs: Any) -> Any:
     # RecBole's own runs keep RecBole's numbers, to the last bit.
-    with yielding_to_others(bool(trainer.config["protocol"] or trainer.config["all_positions"])):
+    with yielding_to_others(has_own_data(trainer.config)):
         return original(trainer, *args, **kwargs)
 
 

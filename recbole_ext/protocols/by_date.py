@@ -1,17 +1,15 @@
 """The protocol that cuts all users' rows at the same two moments."""
 
 import math
-from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from torch import Tensor
 
 from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.common.time_units import EARLIEST
 from recbole_ext.data.datasets.rating import RatingDataset
-from recbole_ext.data.files import atomic
+from recbole_ext.data.files.listed import may_read
 from recbole_ext.models import registry
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.protocols import metrics
@@ -37,7 +35,10 @@ class ByDate(HeldOut):
         if settings["benchmark_filename"]:
             raise SettingError("by-date makes its own split. For files that are split, use rating-temporal.")
         draft.require_times()
-        if "metrics" not in draft.user and not _has_ratings(draft):
+        has_ratings = draft.files_have(settings["RATING_FIELD"])
+        if "metrics" not in draft.user and not (
+            has_ratings and may_read(settings, "inter", settings["RATING_FIELD"])
+        ):
             settings["metrics"] = list(filter(metrics.is_of_rankings, metrics.metrics_of(settings)))
         for key in _CUTS:
             if settings[key] is not None:
@@ -103,15 +104,6 @@ def _refuse_steps_by_user(dataset: RatingDataset, seconds: Tensor) -> None:
             f"The times of {dataset.dataset_name} are steps that run through one user after another, so a "
             "cut by date would hold out whole users. Use --protocol=next-item."
         )
-
-
-def _has_ratings(draft: Draft) -> bool:
-    """A file that cannot be read is reported when the data are loaded."""
-    settings: Any = defaultdict(lambda: None, draft.settings)
-    with suppress(OSError, DataError):
-        path = atomic.folder_of(draft.dataset, settings["data_path"]) / f"{draft.dataset}.inter"
-        return settings["RATING_FIELD"] in atomic.read_header(path, settings)
-    return True
 
 
 def _moment(key: str, text: str) -> float | datetime:

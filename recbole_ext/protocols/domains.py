@@ -8,6 +8,7 @@ from pydantic import Field
 from recbole_ext.common.errors import SettingError, suggest
 from recbole_ext.common.run_settings import RunSettings
 from recbole_ext.common.settings import Settings, is_unset
+from recbole_ext.data.files.listed import LISTED, listed_by, may_read
 from recbole_ext.protocols.draft import Draft
 
 _BLOCKS = ("source_domain", "target_domain")
@@ -22,6 +23,7 @@ _NOT_FOR_THE_SOURCE = (
     *("benchmark_filename", "unload_col", "unused_col", "additional_feat_suffix", "preload_weight"),
     *("alias_of_user_id", "alias_of_item_id", "normalize_field", "normalize_all", "discretization"),
 )
+_OF_THE_TEST = ("benchmark_filename", "threshold", "eval_args")
 _VALIDATION_SHARE_OF_THE_REST = 1 / 8
 
 
@@ -64,26 +66,52 @@ def resolve(draft: Draft) -> None:
             f"The protocol 'cold-user' needs a source domain beside the target {target!r}. "
             f"Pass --source_dataset=NAME, or put a source_domain block in a config file.{hint}"
         )
-    known, own = ("dataset", *_DOMAIN_KEYS), {}
-    for name in _BLOCKS:
-        block = _block(user, name)
-        for key in sorted(block.keys() - known, key=str):
-            hint = "" if key in settings else suggest(key, known)
-            draft.warnings.append(f"{key} is ignored in {name}. {hint}".strip())
-        own[name] = {key: block[key] for key in _DOMAIN_KEYS if key in block}
-        if isinstance(own[name].get("data_path"), Path):
-            own[name]["data_path"] = str(own[name]["data_path"])
-        RunSettings.read({**settings, **own[name]}, dict.fromkeys(own[name], name))
+    own = {name: _own_settings(draft, name) for name in _BLOCKS}
 
     described = {key: settings.get(key) for key in _DOMAIN_KEYS} | own["source_domain"]
     for key in _FIELDS[:3]:
         if not described[key]:
             raise SettingError(f"{key} is empty for source_domain. Name the field.")
+    # Of a load_col outside the blocks, only the list for the interactions holds for the source.
+    given = {"load_col": own["source_domain"].get("load_col", user.get("load_col"))}
+    described[LISTED] = listed_by(given, (str(described[key]) for key in _FIELDS[:2]))
     described["load_col"] = _source_columns(described, own["source_domain"].get("load_col"))
     described |= {"numerical_features": [], **dict.fromkeys(_NOT_FOR_THE_SOURCE)}
     settings["source_domain"] = {"dataset": None if source is None else str(source), **described}
     settings.update(own["target_domain"])
     user.update(own["target_domain"])
+
+
+def use_target_alone(draft: Draft) -> None:
+    """A model of one domain can take a config of two, and so be compared with a model of both."""
+    own = _own_settings(draft, "target_domain")
+    draft.settings.update(own)
+    draft.user.update(own)
+    refuse_held_out_share(draft)
+    if names_a_source(draft.user):
+        draft.warnings.append(
+            f"{draft.model.__name__} reads only the target domain in this run. The source is read by the "
+            "cross-domain models, and by a blend under --protocol=cold-user."
+        )
+
+
+def refuse_held_out_share(draft: Draft) -> None:
+    if draft.user.get("held_out_share"):
+        raise SettingError("held_out_share needs --protocol=cold-user. Set that, or leave it out.")
+
+
+def _own_settings(draft: Draft, name: str) -> dict[str, Any]:
+    block, known = _block(draft.user, name), ("dataset", *_DOMAIN_KEYS)
+    for key in sorted(block.keys() - known, key=str):
+        if key in _OF_THE_TEST and block[key]:
+            raise SettingError(f"{name} cannot have its own {key}. For the target, move it out of the block.")
+        hint = "" if key in draft.settings else suggest(key, known)
+        draft.warnings.append(f"{key} is ignored in {name}. {hint}".strip())
+    own = {key: block[key] for key in _DOMAIN_KEYS if key in block}
+    if isinstance(own.get("data_path"), Path):
+        own["data_path"] = str(own["data_path"])
+    RunSettings.read({**draft.settings, **own}, dict.fromkeys(own, name))
+    return own
 
 
 def hold_out_share(settings: dict[str, Any], user: dict[str, Any]) -> None:
@@ -110,7 +138,8 @@ def _source_columns(described: dict[str, Any], asked: dict[str, Any] | None) -> 
     if asked.get("inter") != "*":
         elsewhere = {field for name in asked if name != "inter" for field in asked[name] or []}
         of_rows = [field for field in described["val_interval"] or {} if field not in elsewhere]
-        fields = [*(described[key] for key in _FIELDS), *(asked.get("inter") or []), *of_rows]
+        usual = [described[key] for key in _FIELDS if may_read(described, "inter", described[key])]
+        fields = [*usual, *(asked.get("inter") or []), *of_rows]
         asked["inter"] = list(dict.fromkeys(filter(None, fields)))
     return asked
 

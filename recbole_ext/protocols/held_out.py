@@ -8,8 +8,10 @@ from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.rated_history import RatedHistoryDataset
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rows import is_sequential
+from recbole_ext.data.files import listed
 from recbole_ext.data.loaders.held_out import HeldOutLoader
 from recbole_ext.data.loaders.rating import RatingEvalLoader, RatingTrainLoader
+from recbole_ext.data.loaders.sampling import modes_in, sampling_in
 from recbole_ext.models import properties, registry
 from recbole_ext.models.blend.choice import declared_by
 from recbole_ext.models.blend.model import Blend
@@ -73,6 +75,10 @@ class HeldOut(Task):
         draft.switch_off(*dict.fromkeys(switched_off))
         self._choose_metrics(draft)
         draft.check_split()
+        if self.holds_out_items and any(
+            sampling_in(mode).by_popularity for mode in modes_in(draft.settings["eval_args"])
+        ):
+            raise SettingError("New items have no popularity to be drawn by. Use a mode such as uni100.")
         self._choose_columns(draft)
 
     def fits_ratings(self, model: type) -> bool:
@@ -81,7 +87,9 @@ class HeldOut(Task):
     def reads_ratings(self, config: Config) -> bool:
         """A paper's model with a head or a blend can do without, unless an error of ratings is asked for."""
         model = config.model_class
-        has_lists = "list_readout" in declared_by(model) and (config["list_readout"] or self.has_blend(config))
+        has_lists = "list_readout" in declared_by(model) and (
+            config["list_readout"] or self.has_blend(config)
+        )
         can_do_without = has_lists and all(map(metrics.is_of_rankings, config["metrics"]))
         if config["relevant_rating"] is not None or (self.needs_ratings and not issubclass(model, Blend)):
             return True
@@ -133,6 +141,12 @@ class HeldOut(Task):
             settings["LABEL_FIELD"] = f"{rating}_label"
         if settings["load_col"] is None:
             return
+        if (
+            time
+            and settings["eval_args"]["order"] == "TO"
+            and (is_sequential(settings) or not settings["benchmark_filename"])
+        ):
+            listed.require(settings, "inter", time, f"The protocol {self.name}")
 
         asked = draft.user.get("load_col") or properties.own_defaults(draft.model).get("load_col") or {}
         # RecBole loads ML-100K's user and item files for every context-aware model, but ours read neither.
@@ -140,6 +154,7 @@ class HeldOut(Task):
         needed = [settings["USER_ID_FIELD"], settings["ITEM_ID_FIELD"], *filter(None, [rating])]
         if time and ("inter" not in asked or settings["eval_args"]["order"] == "TO"):
             needed.append(time)
+        needed = [field for field in needed if listed.may_read(settings, "inter", field)]
         if asked.get("inter") != "*":
             columns["inter"] = list(dict.fromkeys([*needed, *(asked.get("inter") or [])]))
         settings["load_col"] = columns

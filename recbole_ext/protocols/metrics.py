@@ -30,6 +30,13 @@ def computed_metrics(settings: Mapping[str, Any]) -> list[str]:
     return names
 
 
+def choose_valid_metric(settings: dict[str, Any]) -> None:
+    """In place of a default that the run does not compute."""
+    computed = computed_metrics(settings)
+    if settings["valid_metric"].lower() not in map(str.lower, computed):
+        settings["valid_metric"] = computed[0]
+
+
 def check_cut_off(settings: Mapping[str, Any]) -> None:
     """RecBole finds this out with a KeyError, after the first epoch."""
     valid_metric, computed = settings["valid_metric"], computed_metrics(settings)

@@ -3,6 +3,7 @@
 from recbole_ext.common.errors import SettingError
 from recbole_ext.data.datasets.next_item import NextItemDataset
 from recbole_ext.data.loaders.next_item import NextItemLoader
+from recbole_ext.data.loaders.sampling import modes_in
 from recbole_ext.models import registry
 from recbole_ext.protocols import metrics
 from recbole_ext.protocols.base import Task
@@ -31,9 +32,10 @@ class NextItem(Task):
                     f"The protocol {self.name!r} scores rankings, so metrics cannot hold {metric!r}. "
                     "Leave out metrics and valid_metric, or choose from Recall, NDCG, MRR, Hit and the like."
                 )
-        if draft.settings["eval_args"]["mode"] not in ("full", {"valid": "full", "test": "full"}):
-            draft.warnings.append(
-                "The mode of eval_args is ignored: next-item ranks all items, and next-item-100 a sample."
+        if self.negatives and "full" in modes_in(draft.user.get("eval_args")):
+            raise SettingError(
+                f"The protocol {self.name!r} ranks a sample, but the mode of eval_args is full. "
+                "Leave out the mode, or use --protocol=next-item."
             )
         draft.check_split()
         if draft.settings["eval_step"] > 0:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 from recbole_ext.common.errors import SettingError, suggest
 from recbole_ext.common.settings import is_unset
-from recbole_ext.protocols import domains
+from recbole_ext.data.loaders.sampling import sampling_in
 from recbole_ext.protocols.base import Task
 from recbole_ext.protocols.own import Protocol
+from recbole_ext.protocols.stock import STOCK_TASKS
 
 from recbole.config import Config
 
@@ -83,11 +84,19 @@ def protocol_named(name: Any) -> Task:
 
 
 def protocol_of(config: Config) -> Task:
-    return protocol_named(config["protocol"])
+    # Earlier releases stored no `tested_as`.
+    stock_model = config["tested_as"] or (config["all_positions"] and "SASRec")
+    return (
+        STOCK_TASKS[stock_model]()
+        if stock_model and not config["protocol"]
+        else protocol_named(config["protocol"])
+    )
 
 
-def choose_protocol(user: dict[str, Any], usual: str | None) -> Task:
-    """If the user names a source domain, a model whose usual split is at random gets `cold-user`."""
-    if usual in ("rating", "top-n") and domains.names_a_source(user):
-        usual = "cold-user"
-    return protocol_named(user.get("protocol", usual))
+def evaluation_of(config: Config) -> str:
+    """In a few words, for the log and the results."""
+    name = f"protocol {config['protocol']}" if config["protocol"] else "RecBole's own split"
+    if config["tested_as"] not in (None, config["model"]):
+        name += f" as for {config['tested_as']}"
+    mode = config["eval_args"]["mode"]["test"]
+    return f"{name} with {mode}" if sampling_in(mode).negatives else name

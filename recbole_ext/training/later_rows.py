@@ -73,6 +73,9 @@ def _add_events(config: Config, events: pd.DataFrame, folder: Path) -> pd.DataFr
     # A file of padded histories has no place for a single event.
     if not events.is_positive.any() or f"{item}{config['LIST_SUFFIX']}" in header:
         return events
+    if config["tested_as"] == "FM" and not config["threshold"]:
+        # What `update` calls a rating is such a model's label.
+        rating = config["LABEL_FIELD"]
     files, filters = {path: read_whole(path, config) for path in paths}, RunFilters(config)
     rows = pd.concat([rows for rows, _ in files.values()], ignore_index=True)
     if time in rows:

@@ -14,7 +14,9 @@ from recbole_ext.common.json_values import jsonable
 from recbole_ext.data.loaders.next_item import CANDIDATES
 from recbole_ext.data.loaders.ranking import RankingLoader
 from recbole_ext.models.blend.choice import label_of
+from recbole_ext.protocols.registry import evaluation_of
 from recbole_ext.training import user_scores
+from recbole_ext.training.user_scores import RANKING
 from recbole_ext.version import VERSION
 
 from recbole.config import Config
@@ -34,6 +36,7 @@ class ScoredRows:
     def __init__(self, config: Config, test: Any) -> None:
         self.config, self._test = config, test
         self.tables: dict[str, list[dict[str, torch.Tensor]]] = {}
+        self._rankings = 0
 
     def keep(self, scores: torch.Tensor, rows: Interaction, positive_u: Any, positive_i: Any) -> None:
         users, items = (rows.interaction.get(self.config[key]) for key in ("USER_ID_FIELD", "ITEM_ID_FIELD"))
@@ -43,8 +46,12 @@ class ScoredRows:
             # With sampled negatives, a user has many rows in the batch but one row of scores.
             users = users if len(users) == len(scores) else users.unique_consecutive()
             ranks = rank_of_targets(scores, positive_u, positive_i)
+            if not self.config["protocol"]:
+                ranks = _as_recbole_lists(ranks, scores, positive_u, positive_i, self.config["topk"])
             targets = items if CANDIDATES in rows else positive_i
             batch = {"user_id": users[positive_u], "item_id": targets, "rank": ranks}
+            batch[RANKING] = self._rankings + positive_u
+            self._rankings += len(scores)
             if isinstance(loader := getattr(self._test, "rankings", self._test), RankingLoader):
                 batch[REPEAT] = loader.is_repeat(rows, positive_u, targets)
         else:
@@ -63,6 +70,8 @@ class ScoredRows:
             table["item_id"] = test.id2token(test.iid_field, table["item_id"].to_numpy())
             if REPEAT in table and not table[REPEAT].any():
                 del table[REPEAT]
+            if RANKING in table and table[RANKING].nunique() == table["user_id"].nunique():
+                del table[RANKING]
         return tables
 
     def by_repeat(self, metrics: Iterable[str]) -> dict[str, dict[str, float]]:
@@ -88,6 +97,7 @@ def write_summary(folder: Path, config: Config, **facts: Any) -> None:
         "model": config["model"],
         "label": label_of(config),
         **{key: config[key] for key in ("dataset", "protocol", "seed")},
+        "evaluation": evaluation_of(config),
         **facts,
         "config": config.final_config_dict,
         "versions": {
@@ -105,6 +115,15 @@ def write_summary(folder: Path, config: Config, **facts: Any) -> None:
 def is_tested(folder: Path) -> bool:
     """Whether the folder holds a run's results, and not a refit's."""
     return (folder / SUMMARY).is_file() and REFIT_NOTE.encode() not in (folder / SUMMARY).read_bytes()
+
+
+def _as_recbole_lists(
+    ranks: torch.Tensor, scores: torch.Tensor, rows: torch.Tensor, targets: torch.Tensor, cut_offs: list[int]
+) -> torch.Tensor:
+    """With no protocol, `topk` breaks the ties. The ranks must give the metrics that were reported."""
+    length = min(max(cut_offs), scores.shape[1])
+    is_target = scores.topk(length).indices[rows].cpu() == targets.cpu().unsqueeze(1)
+    return (is_target.byte().argmax(dim=1) + 1).where(is_target.any(dim=1), ranks.clamp(min=length + 1))
 
 
 def rank_of_targets(scores: torch.Tensor, rows: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

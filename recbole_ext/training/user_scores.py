@@ -9,29 +9,53 @@ import pandas as pd
 from recbole.evaluator.register import metrics_dict
 
 _OF_RATINGS = {"rmse": 2, "mae": 1}
+_OF_CLICKS = ("auc", "logloss")
+# The column that numbers the rankings, if a user has several.
+RANKING = "ranking"
 _OF_RANKS = ("hit", "mrr", "map", "recall", "ndcg", "precision")
 
 
 def table_for(metric: str) -> str | None:
     """None for a metric, such as coverage, that no single user has."""
-    if metric in _OF_RATINGS:
+    if metric in (*_OF_RATINGS, *_OF_CLICKS):
         return "predictions"
     return "ranks" if metric.partition("@")[0] in _OF_RANKS else None
 
 
 def totals(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Each user's `total` and `count`. The metric is the ratio of their sums, or for RMSE its root."""
-    if metric in _OF_RATINGS:
-        errors = (table["prediction"] - table["rating"]).abs() ** _OF_RATINGS[metric]
-        return errors.groupby(table["user_id"]).agg(total="sum", count="size")
+    if table_for(metric) == "predictions":
+        return _of_rows(table, metric).groupby(table["user_id"]).agg(total="sum", count="size")
     name, _, cut_off = metric.partition("@")
-    table, k = table.drop_duplicates(["user_id", "item_id"]), int(cut_off)
-    (user, users), ranks = pd.factorize(table["user_id"]), table["rank"].to_numpy()
+    keys = ["user_id", RANKING] if RANKING in table else ["user_id"]
+    table, k = table.drop_duplicates([*keys, "item_id"]), int(cut_off)
+    ranking, ranks = (
+        table.groupby(keys, sort=False, dropna=False).ngroup().to_numpy(),
+        table["rank"].to_numpy(),
+    )
+    users = table.drop_duplicates(keys)["user_id"].to_numpy()
     hits = np.zeros((len(users), k), bool)
-    hits[user[ranks <= k], ranks[ranks <= k] - 1] = True
+    hits[ranking[ranks <= k], ranks[ranks <= k] - 1] = True
     formula = metrics_dict[name]({"topk": [k], "metric_decimal_place": 0}).metric_info
-    scores = formula(*(hits, np.bincount(user))[: len(signature(formula).parameters)])
-    return pd.DataFrame({"total": scores[:, -1].astype(float), "count": 1}, users)
+    scores = formula(*(hits, np.bincount(ranking))[: len(signature(formula).parameters)])
+    return pd.Series(scores[:, -1].astype(float)).groupby(users, sort=False).agg(total="sum", count="size")
+
+
+def _of_rows(table: pd.DataFrame, metric: str) -> pd.Series:
+    """A value for each row, whose mean is the metric, or for RMSE its square."""
+    predictions, labels = table["prediction"], table["rating"]
+    if metric in _OF_RATINGS:
+        return (predictions - labels).abs() ** _OF_RATINGS[metric]
+    if metric == "logloss":
+        chances = predictions.astype(float).clip(1e-15, 1 - 1e-15)
+        return -(labels * np.log(chances) + (1 - labels) * np.log1p(-chances))
+    # DeLong's placements: the share of the other class that a row is rightly ordered against.
+    is_positive, classes = labels > 0, predictions.groupby(labels > 0)
+    share = classes.transform("size") / len(table)
+    below = (predictions.rank() - classes.rank()) / (len(table) - classes.transform("size"))
+    placements = below.where(is_positive, 1 - below)
+    auc = placements[is_positive].mean()
+    return auc + (placements - auc) / share
 
 
 def score(of_users: pd.DataFrame, metric: str) -> float:

@@ -100,7 +100,9 @@ def test_an_items_text_is_cut_into_passages_and_a_user_has_the_first_of_each():
     ]
 
 
-@pytest.mark.parametrize("load_col", [None, {"inter": "*"}, {"inter": ["user_id", "item_id", "review"]}])
+@pytest.mark.parametrize(
+    "load_col", [None, {"inter": "*"}, {"inter": ["user_id", "item_id", "rating", "review"]}]
+)
 @pytest.mark.parametrize("model", ["HARMF", "Bias"])
 def test_a_huge_review_is_never_padded_or_stored(toy, model, load_col):
     write_dataset(toy.assign(review=["long " * 40_000] * 5 + ["short"] * 595))

@@ -127,7 +127,7 @@ def test_a_failing_model_and_another_split_lose_nothing_else(capsys):
         ({"trials": 2, "space": "space.yaml"}, "compare takes no space"),
         ({"trials": -1}, "trials is -1"),
         ({"dataset": None}, "No dataset is named"),
-        ({"protocol": "none"}, "need one protocol"),
+        ({"models": ["Bias:protocol=none", "PMF:protocol=rating"]}, "need one protocol"),
         ({"out": "dataset/toy/toy.inter"}, "Cannot write to --out"),
     ],
 )

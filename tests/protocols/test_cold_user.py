@@ -195,7 +195,7 @@ def test_a_source_makes_it_the_default_and_no_block_is_half_read():
         == "cold-user"
     )
     with pytest.raises(SettingError, match="target_domain is read only under"):
-        prepare("BPR", target_domain={"dataset": "toy"})
+        prepare("BPR", protocol="top-n", target_domain={"dataset": "toy"})
 
 
 def test_the_source_reads_an_item_file_only_for_its_filters(domains):

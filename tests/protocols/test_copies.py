@@ -94,7 +94,9 @@ def test_at_random_no_training_pair_is_scored_and_none_is_lost_whatever_the_mode
     train, valid, test = (set(raw_pairs(part)) for part in parts)
     assert not train & (valid | test)
     assert len(train | valid | test) == len(rows.drop_duplicates(IDS["inter"]))
-    other = split(**settings | {"model": "FM", "load_col": IDS, "seed": seed})
+    other = split(
+        **settings | {"model": "FM", "load_col": {"inter": [*IDS["inter"], "rating"]}, "seed": seed}
+    )
     assert "timestamp" not in other[0].inter_feat
     assert split_fingerprint(other) == split_fingerprint(parts)
 
@@ -108,7 +110,7 @@ def test_each_repeat_at_another_time_stays_once_whatever_the_model_loads(setting
     parts = split(rows, **settings, seed=seed)
     kept = [event for part in parts for event in events(part)]
     assert len(kept) == len(set(kept)) == len(rows.drop_duplicates([*IDS["inter"], "timestamp"]))
-    for columns in (IDS, {"inter": "*"}):
+    for columns in ({"inter": []}, {"inter": "*"}):
         other = split(**settings | {"model": "BPR", "load_col": columns, "seed": seed})
         assert split_fingerprint(other) == split_fingerprint(parts)
 

@@ -187,7 +187,7 @@ def test_full_sort_topk_names_a_user_with_no_test_row(model, protocol):
     [
         ("ITFR", {"hidden_act": "gelu"}, "a setting of SASRec's that ITFR does not have"),
         ("SASRec", {"protocol": "next-item", "mask_seen": True}, "unless you also set all_positions=True"),
-        ("SASRec", {"protocol": "next-item", "eval_args": {"mode": "uni100"}}, "next-item-100 a sample"),
+        ("ITFR", {"train_neg_sample_args": {"sample_num": 4}}, "takes no negatives from train_neg"),
     ],
 )
 def test_ignored_settings_are_explained(toy, caplog, model, settings, warning):
@@ -286,7 +286,7 @@ def test_one_very_long_history_is_stored_once():
         ("ITFR", {"protocol": "next-item", "metrics": ["RMSE"]}, "scores rankings"),
         ("ITFR", {"protocol": "next-item", "topk": [20]}, "valid_metric is 'NDCG@10'"),
         ("ITFR", {"protocol": "next-item", "eval_args": {"order": "RO"}}, "splits by time"),
-        ("ITFR", {"benchmark_filename": ["a", "b", "c"]}, "leave out benchmark_filename"),
+        ("ITFR", {"protocol": "next-item", "benchmark_filename": ["a", "b", "c"]}, "Leave out the protocol"),
         ("ITFR", {"TIME_FIELD": None}, "TIME_FIELD is empty"),
     ],
 )

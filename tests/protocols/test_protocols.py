@@ -97,10 +97,10 @@ def test_a_split_may_have_no_validation_rows(toy, model):
 
 def test_settings_that_would_overwrite_ratings_are_ignored(toy, caplog):
     plain, _ = run_with_results("Bias")
-    harmful = {"threshold": {"rating": 4}, "normalize_all": True, "LABEL_FIELD": "rating"}
+    harmful = {"normalize_all": True, "LABEL_FIELD": "rating"}
     summary, _ = run_with_results("Bias", train_neg_sample_args={"distribution": "uniform"}, **harmful)
     assert summary["test"] == plain["test"]
-    assert "threshold is ignored" in caplog.text
+    assert "train_neg_sample_args is ignored" in caplog.text
 
 
 def test_a_cache_from_a_run_without_the_protocol_is_not_used(toy):

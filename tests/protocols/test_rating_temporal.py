@@ -107,7 +107,7 @@ def test_metrics_may_name_either_half_or_both(toy, metrics, reported):
         ("AM_LST", {"RATING_FIELD": None}, "RATING_FIELD is empty"),
         ("GRU4Rec", {"MAX_ITEM_LIST_LENGTH": 0}, "MAX_ITEM_LIST_LENGTH is 0"),
         ("AM_LST", {"protocol": "rating"}, "needs a split by time"),
-        ("AM_LST", {"protocol": None}, "without a protocol"),
+        ("AM_LST", {"protocol": None, "metrics": "RMSE"}, "cannot score labels"),
     ],
 )
 def test_what_cannot_be_scored_is_refused(model, settings, message):

@@ -12,6 +12,7 @@ from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rows import is_among
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_named
+from recbole_ext.data.files.listed import LISTED
 
 from recbole.config import Config
 
@@ -23,7 +24,10 @@ class Domain(RatingDataset):
     """One domain's rows, after its own filters."""
 
     is_target = False
-    keeps_file_order = True
+
+    @property
+    def keeps_file_order(self) -> bool:
+        return bool(self.config["protocol"]) or not self.is_target
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         super()._load_inter_feat(token, dataset_path)
@@ -76,6 +80,7 @@ class CrossDomainDataset(Domain):
         self.source_users = torch.from_numpy(1 + users.get_indexer(in_source)[of_source_row])
         self._report_overlap()
         self._refuse_common_rows()
+        self.source._supply_ratings()
         self.source._change_feat_format()
 
     def shared_users(self) -> torch.Tensor:
@@ -118,7 +123,7 @@ class CrossDomainDataset(Domain):
 def source_config(config: Config) -> Config:
     source = copy(config)
     source.is_source = True
-    source.final_config_dict = {**config.final_config_dict, **config["source_domain"]}
+    source.final_config_dict = {**config.final_config_dict, LISTED: None, **config["source_domain"]}
     source["dataset"] = source["dataset"] or config["dataset"]
     source["data_path"] = str(atomic.folder_of(source["dataset"], source["data_path"]))
     return source

@@ -18,7 +18,7 @@ from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.files import atomic
 
 from recbole.data.interaction import Interaction
-from recbole.utils import FeatureSource
+from recbole.utils import FeatureSource, FeatureType
 
 
 class ExactDataset(CleanedDataset):
@@ -28,6 +28,9 @@ class ExactDataset(CleanedDataset):
     scale: RatingScale
     # The items of the rows of all parts.
     all_items: torch.Tensor
+    # Which part this is, in RecBole's words, and the items of the training rows.
+    phase = "test"
+    trained_items: torch.Tensor
     # If not, a rating model has been given a rating of 1 for each row.
     has_ratings = True
     trains_on_every_row = False
@@ -44,6 +47,15 @@ class ExactDataset(CleanedDataset):
     @property
     def keeps_file_order(self) -> bool:
         return bool(self.config["protocol"]) and self.is_split_by_time
+
+    def set_ratings(self, ratings: Any) -> None:
+        self.inter_feat[self.rating_field] = ratings
+        self.set_field_property(self.rating_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
+
+    def _supply_ratings(self) -> None:
+        if self.reads_ratings and self.rating_field not in self.inter_feat:
+            self.set_ratings(1.0)
+            self.has_ratings = False
 
     def _load_feat(self, filepath: str, source: Any) -> pd.DataFrame | None:
         columns, _ = self._get_load_and_unload_col(source)
@@ -115,6 +127,11 @@ class ExactDataset(CleanedDataset):
         seconds_per_tick = train.tick_in_seconds()
         for part in (self, *parts):
             part.seconds_per_tick = seconds_per_tick
+        for part, phase in zip(parts, ("train", "valid", "test"), strict=True):
+            part.phase, part.trained_items = (
+                phase,
+                getattr(train, "split_rows", train.inter_feat)[self.iid_field],
+            )
         if self.reads_ratings:
             ratings = getattr(train, "split_rows", train.inter_feat)[self.rating_field]
             for part in (self, *parts):

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -81,6 +82,15 @@ class HistoryDataset(ExactDataset, SequentialDataset):
     def training_events(self) -> Interaction:
         """Of the training part: its rows and the users' first events, by user and then by time."""
         return self.split_rows
+
+    def sequences(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the training part: where each sequence starts in `events`, and how many steps it takes."""
+        users = self.inter_feat[self.uid_field].numpy()
+        return self.starts.numpy()[:-1], np.bincount(users, minlength=self.user_num)
+
+    def targets(self) -> Interaction:
+        """Like `events`, with the padding item in place of one that no training row predicts."""
+        return self.events
 
     def counter(self, field: str) -> Counter:
         """Under a protocol, popularity metrics count the same events for every model."""

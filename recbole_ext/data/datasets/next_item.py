@@ -6,44 +6,44 @@ import torch
 
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.data.datasets.rows import take
+from recbole_ext.data.datasets.stock_order import ORDER, StockOrderDataset
 
-from recbole.data.dataset import Dataset
 from recbole.data.interaction import Interaction
-from recbole.utils import FeatureSource, FeatureType
-
-_ORDER = "recbole_time"
 
 
-class NextItemDataset(HistoryDataset):
+class NextItemDataset(StockOrderDataset, HistoryDataset):
     """Each event but a user's first is a row, and has all the events before it as its history."""
 
-    def _normalize(self) -> None:
-        if self.config["protocol"]:
-            super()._normalize()
-            return
-        # With no protocol the order is RecBole's: by the time, perhaps normalised, in 32 bits.
-        exact = self.inter_feat[self.time_field].copy()
-        Dataset._normalize(self)
-        self.inter_feat[_ORDER] = self.inter_feat[self.time_field]
-        self.inter_feat[self.time_field] = exact
-        self.set_field_property(_ORDER, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
+    def _supply_ratings(self) -> None:
+        """The run's other settings may keep a model from ratings that are loaded."""
+        if self.reads_ratings and self.rating_field in self._unused and self.rating_field in self.inter_feat:
+            self._del_col(self.inter_feat, self.rating_field)
+        super()._supply_ratings()
 
-    def sort(self, by: str | list[str], ascending: bool = True) -> None:
-        time = _ORDER if _ORDER in self.inter_feat else self.time_field
-        fields = [by] if isinstance(by, str) else by
-        super().sort([time if field == self.time_field else field for field in fields], ascending)
+    @property
+    def _unused(self) -> list[str]:
+        return (self.config["unused_col"] or {}).get("inter") or []
+
+    def _drop_unused_col(self) -> None:
+        super()._drop_unused_col()
+        if self.reads_ratings and self.rating_field in self._unused:
+            self.set_ratings(torch.ones(len(self)))
 
     def _change_feat_format(self) -> None:
         super()._change_feat_format()
         self.sort([self.uid_field, self.time_field])
         columns = self.inter_feat.interaction
-        self._store(Interaction({field: column for field, column in columns.items() if field != _ORDER}))
+        self._store(Interaction({field: column for field, column in columns.items() if field != ORDER}))
         # DIEN builds its own rows from these columns.
         self.inter_feat[EVENT] = torch.arange(len(self.events))
         self.data_augmentation()
 
+    def _cut(self) -> list[Any]:
+        return super().build()
+
     def build(self) -> list[Any]:
-        train, valid, test = parts = super().build()
+        self._supply_ratings()
+        train, valid, test = parts = self._cut()
         if self.config["protocol"] and len(train):
             # Whether a model gets users' first events as rows or as history, the split is the same.
             train.split_rows = train.training_events()

@@ -9,7 +9,28 @@ from recbole_ext.common.errors import DataError
 from recbole.data.dataset import Dataset, SequentialDataset
 from recbole.utils import FeatureSource, FeatureType
 
-_PART = "file_number"
+FILE_NUMBER = "file_number"
+
+
+def sort_across_files(dataset: Any) -> None:
+    """Number each row's file, and sort by time. With no times, the order of the files stands for them."""
+    rows = dataset.inter_feat
+    rows[FILE_NUMBER] = np.repeat(np.arange(len(dataset.file_size_list)), dataset.file_size_list)
+    dataset.set_field_property(FILE_NUMBER, FeatureType.TOKEN, FeatureSource.INTERACTION, 1)
+    if dataset.time_field not in rows:
+        rows[dataset.time_field] = np.arange(len(rows), dtype=float)
+        dataset.set_field_property(dataset.time_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
+    # RecBole's own sort is stable, but of 32-bit times.
+    dataset.inter_feat = rows = rows.sort_values(
+        [dataset.time_field, FILE_NUMBER], kind="stable", ignore_index=True
+    )
+    if users := rows[dataset.uid_field][rows.groupby(dataset.uid_field)[FILE_NUMBER].diff() < 0].tolist():
+        user = str(dataset.id2token(dataset.uid_field, users[0]))
+        raise DataError(
+            f"In the files of benchmark_filename, the user {user!r} "
+            "has an event before one of an earlier file, so histories would give held-out items away. "
+            "Split the files by time, or join them into one and use --protocol=next-item."
+        )
 
 
 class PresplitSequences(SequentialDataset):
@@ -22,21 +43,7 @@ class PresplitSequences(SequentialDataset):
         return (load | {self.time_field} if load and source == FeatureSource.INTERACTION else load), unload
 
     def _benchmark_presets(self) -> None:
-        rows = self.inter_feat
-        rows[_PART] = np.repeat(np.arange(len(self.file_size_list)), self.file_size_list)
-        self.set_field_property(_PART, FeatureType.TOKEN, FeatureSource.INTERACTION, 1)
-        if self.time_field not in rows:
-            rows[self.time_field] = np.arange(len(rows), dtype=float)
-            self.set_field_property(self.time_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
-        # RecBole's own sort is stable, but of 32-bit times.
-        self.inter_feat = rows = rows.sort_values([self.time_field, _PART], kind="stable", ignore_index=True)
-        if users := rows[self.uid_field][rows.groupby(self.uid_field)[_PART].diff() < 0].tolist():
-            user = str(self.id2token(self.uid_field, users[0]))
-            raise DataError(
-                f"In the files of benchmark_filename, the user {user!r} "
-                "has an event before one of an earlier file, so histories would give held-out items away. "
-                "Split the files by time, or join them into one and use --protocol=next-item."
-            )
+        sort_across_files(self)
 
     def _change_feat_format(self) -> None:
         Dataset._change_feat_format(self)
@@ -44,7 +51,7 @@ class PresplitSequences(SequentialDataset):
 
     def build(self) -> list[Any]:
         self._change_feat_format()
-        part, names = self.inter_feat[_PART], (_PART, _PART + self.config["LIST_SUFFIX"])
+        part, names = self.inter_feat[FILE_NUMBER], (FILE_NUMBER, FILE_NUMBER + self.config["LIST_SUFFIX"])
         for field in names:
             self._del_col(self.inter_feat, field)
         self._drop_unused_col()

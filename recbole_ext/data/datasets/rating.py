@@ -25,6 +25,7 @@ class RatingDataset(ExactDataset):
     protocol: HeldOutRules
     later_history: Interaction | None = None
     earlier_parts: tuple[Interaction, ...] = ()
+    later_parts: tuple[Interaction, ...] = ()
 
     @property
     def exact_fields(self) -> list[str]:
@@ -90,10 +91,13 @@ class RatingDataset(ExactDataset):
         """A number for each row's user and item."""
         return self.inter_feat[self.uid_field] * self.item_num + self.inter_feat[self.iid_field]
 
+    def _label_rows(self) -> None:
+        self.set_field_property(self.label_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
+        if self.reads_ratings:
+            self.inter_feat[self.label_field] = self.scale.to_unit(self.inter_feat[self.rating_field])
+
     def build(self) -> list["RatingDataset"]:
-        if self.reads_ratings and self.rating_field not in self.inter_feat:
-            self.inter_feat[self.rating_field], self.has_ratings = 1.0, False
-            self.set_field_property(self.rating_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
+        self._supply_ratings()
         parts = self._split()
         if len(parts) != 3:
             raise DataError("benchmark_filename must name three files: for training, validation and testing.")
@@ -101,15 +105,13 @@ class RatingDataset(ExactDataset):
         if self.has_repeats and not self.scores_repeats:
             self._leave_out_known_pairs(train, valid, test)
         self._accept_split(parts)
-        self.set_field_property(self.label_field, FeatureType.FLOAT, FeatureSource.INTERACTION, 1)
         for part in (self, *parts):
             part.all_items = self.inter_feat[self.iid_field]
-            if self.reads_ratings:
-                part.inter_feat[self.label_field] = self.scale.to_unit(part.inter_feat[self.rating_field])
+            part._label_rows()
         if self.is_split_by_time and len(valid):
             train.later_history = valid.inter_feat
             test.inter_feat[AFTER_VALIDATION] = torch.ones(len(test), dtype=torch.bool)
-        valid.earlier_parts = (train.inter_feat,)
+        valid.earlier_parts, valid.later_parts = (train.inter_feat,), (test.inter_feat,)
         test.earlier_parts = (train.inter_feat, valid.inter_feat)
         if not self.trains_on_every_row:
             self.protocol.check_parts(train, valid, test)

@@ -34,7 +34,7 @@ def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], d
         facts["fields"], of_fields = _fields_of(train, events)
         tensors |= of_fields
     if hasattr(train, "scale"):
-        facts["scale"] = [train.scale.lowest, train.scale.highest]
+        facts["scale"] = [train.scale.lowest, train.scale.highest, *filter(None, [train.scale.click_rate])]
     if (source := getattr(train, "source", None)) is not None:
         facts["source"], of_source = _snapshot_of(source, source.inter_feat, "source")
         tensors |= of_source | {"source.user": train.source_users}

@@ -5,8 +5,10 @@ from logging import getLogger
 from pathlib import Path
 
 from recbole_ext.common.errors import DataError, suggest
+from recbole_ext.common.settings import has_own_data
 from recbole_ext.data import converted
 from recbole_ext.data.datasets.rows import is_sequential
+from recbole_ext.data.files.listed import require
 from recbole_ext.data.sources.limits import LONGEST_ROW
 
 import recbole
@@ -83,7 +85,7 @@ def check_interaction_files(config: Config, reads_ratings: bool) -> None:
     for path in paths:
         types = read_header(path, config)
         _check_fields(path, types, config, reads_ratings)
-        if not config["protocol"]:
+        if not config["protocol"] and not getattr(config, "is_source", False):
             _check_loaded_fields(path, types, config)
 
 
@@ -113,28 +115,31 @@ def read_header(path: Path, config: Config) -> dict[str, str]:
 
 def _check_fields(path: Path, types: dict[str, str], config: Config, reads_ratings: bool) -> None:
     needed = {"USER_ID_FIELD": "token", "ITEM_ID_FIELD": "token"}
-    if reads_ratings:
+    is_source = getattr(config, "is_source", False)
+    if reads_ratings and not config["threshold"]:
         needed["RATING_FIELD"] = "float"
         # Data may have no times, but a field that the user named is meant to be there.
         if config["TIME_FIELD"] != "timestamp" or config["TIME_FIELD"] in types:
             needed["TIME_FIELD"] = "float"
     splits_by_time = config["eval_args"]["order"] == "TO" and not config["benchmark_filename"]
-    if splits_by_time or (config["protocol"] and is_sequential(config)):
+    if (splits_by_time and not is_source) or (config["protocol"] and is_sequential(config)):
         needed["TIME_FIELD"] = "float"
 
     for key, kind in needed.items():
         field = config[key]
         if field is None:
             continue
+        needer = f"The protocol {config['protocol']}" if config["protocol"] else config["model"]
+        if key == "RATING_FIELD" and config["relevant_rating"] is not None:
+            needer = "relevant_rating"
+        elif key == "RATING_FIELD" and not {"RMSE", "MAE"} & set(map(str.upper, config["metrics"])):
+            needer = f"With these settings, {config['model']}"
         if field not in types:
-            needer = f"The protocol {config['protocol']}" if config["protocol"] else config["model"]
-            if key == "RATING_FIELD" and config["relevant_rating"] is not None:
-                needer = "relevant_rating"
-            elif key == "RATING_FIELD" and not {"RMSE", "MAE"} & set(map(str.upper, config["metrics"])):
-                needer = f"With these settings, {config['model']}"
             hint = suggest(field, types, list_all=False) or f"{needer} needs it. Add it, or set {key}."
             raise DataError(f"{path} has no field {field!r}, which {key} names. {hint}")
-        if (config["protocol"] or config["all_positions"]) and types[field] != kind:
+        if key == "RATING_FIELD":
+            require(config, "inter", field, needer)
+        if has_own_data(config) and types[field] != kind:
             raise DataError(f"{path}, line 1: write {field}:{kind} in place of {field}:{types[field]}.")
 
     listed = (config["load_col"] or {}).get("inter") or []
@@ -160,7 +165,8 @@ def _check_loaded_fields(path: Path, types: dict[str, str], config: Config) -> N
             f"Set load_col to { {'inter': [*loaded, time]} }."
         )
     makes_labels = config["threshold"] or config["train_neg_sample_args"]["distribution"] != "none"
-    if config["MODEL_TYPE"] == ModelType.CONTEXT and label not in loaded and not makes_labels:
+    scores_labels = config["MODEL_TYPE"] == ModelType.CONTEXT and config["tested_as"] in (None, "FM")
+    if scores_labels and label not in loaded and not makes_labels:
         raise DataError(
             f"{config['model']} needs the field {label!r}, which is not loaded from {path}. "
             "Use --protocol=rating to predict ratings, or set threshold, or add the field to load_col."

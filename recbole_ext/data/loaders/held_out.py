@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from recbole_ext.common.ragged import firsts_of, spans
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rows import is_among, is_sequential, take
 from recbole_ext.data.loaders.ranking import RankingLoader
+from recbole_ext.data.loaders.sampling import draw
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -74,4 +76,23 @@ class HeldOutLoader(RankingLoader):
             rows[self._dataset.item_list_length_field].clamp_(min=1)
         rows = self.transform(self._dataset, rows)
         row, targets = self._targets.pairs(rows[self._dataset.uid_field])
-        return rows, self.excluded_from_full_ranking(rows), row, targets
+        excluded = self.excluded_from_full_ranking(rows)
+        if self.sampling.negatives:
+            is_drawn = self._negatives(rows[self._dataset.uid_field])
+            is_drawn[row, targets] = True
+            excluded |= ~is_drawn
+        return rows, excluded, row, targets
+
+    def _negatives(self, users: Tensor) -> Tensor:
+        """[user, item]. A user's are the same in every epoch, for every model and in any batch."""
+        is_drawn = np.zeros((len(users), self._dataset.item_num), bool)
+        for row, user in enumerate(users.tolist()):
+            random = np.random.default_rng([self.config["seed"], self._dataset.phase == "test", user])
+            count = self.sampling.negatives * int(self._targets.counts[user])
+            is_drawn[row, draw(random, self.chances(self._in_any_part[user].numpy()), count)] = True
+        return torch.from_numpy(is_drawn)
+
+    @cached_property
+    def _in_any_part(self) -> ItemsByUser:
+        part = self._dataset
+        return ItemsByUser(part, [*part.earlier_parts, part.inter_feat, *part.later_parts])

@@ -10,6 +10,7 @@ from torch import Tensor
 from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.history import EVENT, HistoryDataset
 from recbole_ext.data.loaders.ranking import RankingLoader
+from recbole_ext.data.loaders.sampling import draw, sampling_of
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -27,7 +28,7 @@ class NextItemLoader(RankingLoader):
         self._by_length = dataset.inter_feat[dataset.item_list_length_field].argsort(stable=True)
         # Metrics of the listed items, such as coverage, read item numbers off a row of all items.
         self._lists_candidates = (
-            dataset.protocol.negatives > 0
+            sampling_of(dataset).negatives > 0
             and dataset.item_num > MOST_ITEMS_SCORED_IN_VAIN
             and hasattr(config.model_class, "score_candidates")
             and not Register(config).need("rec.items")
@@ -41,7 +42,7 @@ class NextItemLoader(RankingLoader):
         dataset, numbers = self._dataset, self._by_length[index]
         rows = self.transform(dataset, dataset[numbers])
         row, targets = torch.arange(len(rows)), rows[dataset.iid_field]
-        if not dataset.protocol.negatives:
+        if not self.sampling.negatives:
             return rows, self.excluded_from_full_ranking(rows), row, targets
         negatives = self.negatives[numbers].long()
         if self._lists_candidates:
@@ -60,17 +61,25 @@ class NextItemLoader(RankingLoader):
     @cached_property
     def negatives(self) -> Tensor:
         """For each row, distinct items that its user has in no part of the split. Padded if too few exist."""
-        dataset, wanted = self._dataset, self._dataset.protocol.negatives
+        dataset, wanted = self._dataset, self.sampling.negatives
         catalogue = np.flatnonzero(~self.outside_catalogue.numpy())
         items, starts = dataset.events[dataset.iid_field].numpy(), dataset.starts.tolist()
         negatives = np.zeros((len(dataset), wanted), dtype=np.int32)
         users, events = (dataset.inter_feat[field].tolist() for field in (dataset.uid_field, EVENT))
         for row, (user, event) in enumerate(zip(users, events, strict=True)):
-            seen = catalogue.searchsorted(np.unique(items[starts[user] : starts[user + 1]]))
-            unseen = len(catalogue) - len(seen)
+            own = items[starts[user] : starts[user + 1]]
             random = np.random.default_rng([self.config["seed"], event])
-            drawn = random.choice(unseen, min(wanted, unseen), replace=False)
-            # The k-th unseen item lies k places on, plus the seen items before it.
-            skipped = (seen - np.arange(len(seen))).searchsorted(drawn, side="right")
-            negatives[row, : len(drawn)] = catalogue[drawn + skipped]
+            if self.sampling.by_popularity:
+                drawn = draw(random, self.chances(own), wanted)
+            else:
+                drawn = _draw_uniformly(random, catalogue, own, wanted)
+            negatives[row, : len(drawn)] = drawn
         return torch.from_numpy(negatives)
+
+
+def _draw_uniformly(random: np.random.Generator, catalogue: np.ndarray, own: np.ndarray, count: int) -> Any:
+    seen = catalogue.searchsorted(np.unique(own))
+    unseen = len(catalogue) - len(seen)
+    drawn = random.choice(unseen, min(count, unseen), replace=False)
+    # The k-th unseen item lies k places on, plus the seen items before it.
+    return catalogue[drawn + (seen - np.arange(len(seen))).searchsorted(drawn, side="right")]

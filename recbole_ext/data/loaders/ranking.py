@@ -4,11 +4,13 @@ from functools import cached_property
 from logging import getLogger
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.exact import ExactDataset
+from recbole_ext.data.loaders.sampling import sampling_of
 
 from recbole.config import Config
 from recbole.data.dataloader import AbstractDataLoader, FullSortEvalDataLoader
@@ -27,7 +29,7 @@ class RankingLoader(FullSortEvalDataLoader):
 
     def __init__(self, config: Config, dataset: ExactDataset, queries: ExactDataset) -> None:
         self.logger = getLogger()
-        self.queries = queries
+        self.queries, self.sampling = queries, sampling_of(dataset)
         self.sample_size = len(queries)
         AbstractDataLoader.__init__(self, config, dataset, None, shuffle=False)
 
@@ -53,6 +55,17 @@ class RankingLoader(FullSortEvalDataLoader):
             # Even a target, since a list would not have it either.
             excluded[self.earlier_items(rows)] = True
         return excluded
+
+    def chances(self, own_items: Any) -> np.ndarray:
+        """Each item's weight as a negative, for a user who has these items in some part of the split."""
+        weights = self._weights.copy()
+        weights[own_items] = 0
+        return weights
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        counts = self._dataset.trained_items.bincount(minlength=self._dataset.item_num)
+        return (~self.outside_catalogue * (counts if self.sampling.by_popularity else 1)).numpy()
 
     def is_repeat(self, rows: Interaction, row: Tensor, items: Tensor) -> Tensor:
         """Whether each of `items` is in the history of its `row`."""

@@ -34,7 +34,11 @@ class WindowLoader:
         self.config = config
         self.dataset = self._dataset = dataset
         self.shuffle = shuffle
-        self._counts = np.bincount(dataset.inter_feat[dataset.uid_field].numpy(), minlength=dataset.user_num)
+        self._starts, self._counts = dataset.sequences()
+        self._targets = dataset.copy(dataset.inter_feat)
+        self._targets.events = dataset.targets()
+        # How many targets lie before each event.
+        self._passed = np.append(0, (self._targets.events[dataset.iid_field].numpy() > 0).cumsum())
         self.set_epoch(0)
 
     @property
@@ -56,7 +60,12 @@ class WindowLoader:
         user = np.repeat(np.arange(len(counts)), pieces)
         begin = (np.arange(len(user)) - (pieces.cumsum() - pieces)[user]) * width - shift[user]
         begin, end = np.maximum(begin, 0), np.minimum(begin + width, counts[user])
-        return self.dataset.starts.numpy()[user] + begin, end - begin
+        firsts, lengths = self._starts[user] + begin, end - begin
+        has_targets = self._targets_in(firsts, lengths) > 0
+        return firsts[has_targets], lengths[has_targets]
+
+    def _targets_in(self, firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return self._passed[firsts + lengths + 1] - self._passed[firsts + 1]
 
     def _group(self, random: np.random.Generator) -> list[np.ndarray]:
         """Windows of like length share a batch, so that little of it is padding."""
@@ -64,7 +73,7 @@ class WindowLoader:
         if self.config["batch_windows"]:
             batch = np.arange(len(order)) // self.config["batch_windows"]
         else:
-            batch = (self._lengths[order].cumsum() - 1) // self.batch_size
+            batch = (self._targets_in(self._firsts, self._lengths)[order].cumsum() - 1) // self.batch_size
         batches = np.split(order, np.flatnonzero(np.diff(batch)) + 1)
         return [batches[number] for number in random.permutation(len(batches))]
 
@@ -80,7 +89,7 @@ class WindowLoader:
         firsts, lengths = torch.from_numpy(self._firsts[windows]), torch.from_numpy(self._lengths[windows])
         dataset, width = self.dataset, int(lengths.max())
         batch = dataset.lists(firsts, lengths, width, [dataset.iid_field, dataset.time_field])
-        following = dataset.lists(firsts + 1, lengths, width, [dataset.iid_field])
+        following = self._targets.lists(firsts + 1, lengths, width, [dataset.iid_field])
         batch[TARGETS] = following[dataset.iid_field + self.config["LIST_SUFFIX"]]
         batch[dataset.uid_field] = dataset.events[dataset.uid_field][firsts]
         batch[dataset.item_list_length_field] = lengths

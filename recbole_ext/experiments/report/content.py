@@ -6,7 +6,9 @@ from math import ceil, floor, log10
 import numpy as np
 import pandas as pd
 
+from recbole_ext.data.loaders.sampling import sampling_in
 from recbole_ext.experiments.comparison import Comparison
+from recbole_ext.experiments.entries import NONE
 from recbole_ext.experiments.plan import Plan
 from recbole_ext.experiments.significance import UNCLEAR, lower_is_better, seen_from
 
@@ -57,7 +59,13 @@ class Report:
     def title(self) -> str:
         found = self.found
         seeds = f"seed{'s' * (len(found.seeds) > 1)} {', '.join(map(str, found.seeds))}"
-        return f"{listed(found.datasets)} under {found.protocol}, {seeds}"
+        return f"{listed(found.datasets)} under {self.evaluation}, {seeds}"
+
+    @property
+    def evaluation(self) -> str:
+        name = "RecBole's own evaluation" if self.found.protocol == NONE else self.found.protocol
+        mode = next(row for row in self.plan.rows if not row.error).runs[0].mode
+        return f"{name} with {mode}" if sampling_in(mode).negatives else name
 
     @property
     def metrics(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
+from recbole_ext.experiments.entries import NONE
 from recbole_ext.experiments.report.content import Report, counted, listed, rows_with, spelt
 from recbole_ext.experiments.significance import lower_is_better
 from recbole_ext.pages.tables import latex, markdown, shown
@@ -139,8 +140,9 @@ def _cells(scores: pd.Series, places: int, ascending: bool) -> dict[str, Cell]:
 def _caption(report: Report, has_ranks: bool) -> str:
     found, seeds = report.found, len(report.found.seeds)
     where = "" if len(found.datasets) > 1 else f" on {found.dataset}"
+    under = report.evaluation if found.protocol == NONE else f"the protocol {report.evaluation}"
     sentences = [
-        f"Test scores{where} under the protocol {found.protocol}, "
+        f"Test scores{where} under {under}, "
         + (f"as means of {seeds} seeds." if seeds > 1 else "from one seed."),
         "The best is in bold, and the second is underlined.",
     ]

@@ -12,6 +12,7 @@ from recbole_ext.data.datasets.snapshot import training_events
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_named
 from recbole_ext.data.files.item_table import ItemTable, items_in
+from recbole_ext.data.files.listed import may_read
 from recbole_ext.data.sources.columns import text_fields
 from recbole_ext.data.text.tokens import words_of
 from recbole_ext.ranking.features import damped_counts
@@ -45,6 +46,7 @@ def described_by(table: ItemTable, config: Config) -> list[str]:
         for field, column in table.items()
         if column["type"].startswith("token") and any(column["cells"])
         if (loaded in (None, "*") or field in loaded) and field not in (unloaded or ())
+        if may_read(config, "item", field)
     ]
 
 
@@ -72,6 +74,8 @@ def _training_reviews(dataset: Any, items: list[str], table: ItemTable) -> list[
         )
     unloaded = (config["unload_col"] or {}).get("inter") or ()
     if not types.get(field, "").startswith("token") or field in (*ids, *unloaded):
+        return []
+    if not may_read(config, "inter", field):
         return []
     trained = pd.DataFrame({name: dataset.field2id_token[name][events[name].numpy()] for name in ids})
     if config["protocol"] and time in events:

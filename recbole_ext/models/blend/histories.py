@@ -32,14 +32,15 @@ class HistoryReader:
         self._user, self._item, self._item_count = train.uid_field, train.iid_field, train.item_num
         self._all: Any = getattr(train, "events", None)
         self._starts: Any = getattr(train, "starts", None)
-        self._later = getattr(train, "later_history", None) if config["protocol"] else None
+        is_held_out = config["protocol"] or (config["tested_as"] and not config["all_positions"])
+        self._later = getattr(train, "later_history", None) if is_held_out else None
         self.is_sequential = config.model_class.type == ModelType.SEQUENTIAL
         self._suffix, self._length = config["LIST_SUFFIX"], config["ITEM_LIST_LENGTH_FIELD"]
         # On RecBole's own path, times and ratings may be normalised, and new ones would not be.
-        is_exact = config["protocol"] or config["all_positions"]
+        is_exact = is_held_out or config["all_positions"]
         self._time = train.time_field if is_exact and train.time_field in self._training else None
         self._tick = getattr(train, "seconds_per_tick", 1.0)
-        self._rating, self._scale = config["RATING_FIELD"] if config["protocol"] else None, (0.0, 1.0)
+        self._rating, self._scale = config["RATING_FIELD"] if is_held_out else None, (0.0, 1.0)
         ratings = self._training.interaction.get(self._rating, torch.zeros(0)).double()
         if len(ratings := ratings[ratings.isfinite()]):
             self._scale = ratings.mean().item(), ratings.std(correction=0).item() or 1.0

@@ -9,7 +9,7 @@ import torch
 from recbole_ext.common.errors import DataError, suggest
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rows import ROW_NUMBER
-from recbole_ext.data.files import atomic
+from recbole_ext.data.files import atomic, listed
 from recbole_ext.data.files.atomic_rows import read_by_item, read_table
 from recbole_ext.data.sources.columns import text_fields
 from recbole_ext.data.text.tokens import CHARACTERS_A_WORD
@@ -51,6 +51,7 @@ class ReviewDataset(RatingDataset):
             types = atomic.read_header(self._item_file, self.config)
             unloaded = (self.config["unload_col"] or {}).get("item") or ()
             fields = [each for each in text_fields(types) if "token" in types[each] and each not in unloaded]
+            fields = [each for each in fields if listed.may_read(self.config, "item", each)]
             return self.descriptions(fields[0]) if fields and self.iid_field in types else []
         except DataError as error:
             self.logger.warning(f"The blend will not read the items' descriptions. {error}")
@@ -68,6 +69,11 @@ class ReviewDataset(RatingDataset):
         if self.text_field in types:
             column = f"{self.text_field}:{types[self.text_field]}"
             texts = read_table(Path(filepath), self.config, [column], set())[column].fillna("")
+            if len(texts) != len(table):
+                raise DataError(
+                    f"RecBole reads {len(table):,} rows in {filepath}, which has {len(texts):,}, because a "
+                    "quotation mark joins some lines. Remove the quotation marks, or name a protocol."
+                )
             longest = int(self.config["max_words"]) * CHARACTERS_A_WORD
             self.reviews += [text[:longest] for text in texts]
         else:
@@ -87,6 +93,10 @@ class ReviewDataset(RatingDataset):
             if self.text_field in fields:
                 if self.iid_field not in files[path]:
                     raise DataError(f"{path} has no field {self.iid_field!r}, which ITEM_ID_FIELD names.")
+                file = "inter" if path == interactions else "item"
+                listed.require(
+                    self.config, file, self.text_field, f"{self.config['model']} reads text, so it"
+                )
                 return path != interactions
         choices = suggest(self.text_field, (field for fields in texts.values() for field in fields))
         raise DataError(

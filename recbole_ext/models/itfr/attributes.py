@@ -15,6 +15,7 @@ from torch import Tensor
 from recbole_ext.common.errors import DataError, suggest
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_by_item
+from recbole_ext.data.files.listed import LISTED
 from recbole_ext.data.text.tokens import words_of
 
 from recbole.config import Config
@@ -41,6 +42,9 @@ def read_attributes(
     config, log = dataset.config, getLogger()
     path = Path(config["data_path"]) / f"{config['dataset']}.item"
     if selected == [] and not text:
+        return []
+    if selected is None and not text and config[LISTED] and not config[LISTED].get("item"):
+        log.info(f"load_col lists no item file, so {config['model']} runs without attributes.")
         return []
     if not path.is_file():
         for field in [*(selected or []), *(text or [])]:
@@ -96,7 +100,7 @@ def _choose_fields(
     present = [field for field in types if field != item]
     key = "selected_features"
     if selected is None:
-        loaded = (config["load_col"] or {}).get("item") or "*"
+        loaded = (config["load_col"] or {}).get("item") or ([] if config[LISTED] else "*")
         unloaded = [item, *((config["unload_col"] or {}).get("item") or [])]
         key = "load_col"
         selected = [field for field in (present if loaded == "*" else loaded) if field not in unloaded]
