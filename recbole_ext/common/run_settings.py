@@ -80,6 +80,7 @@ class RunSettings(Settings):
     results_dir: StrictStr | None = None
     relevant_rating: float | None = None
     exclude_seen: bool | None = None
+    linked_items_only: bool | None = None
     recent_share: Annotated[float, Field(gt=0, le=1)] | None = None
     resume: StrictStr | None = None
     MAX_ITEM_LIST_LENGTH: PositiveInt | None = None

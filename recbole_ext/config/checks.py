@@ -22,7 +22,7 @@ from recbole.utils import ModelType
 
 # The plugin's settings that say what the data are and how they are scored.
 TASK_KEYS = {"protocol", "time_unit", "held_out_share", "relevant_rating", "exclude_seen", "clean_rows"}
-TASK_KEYS |= {"source_dataset", "source_domain", "target_domain"}
+TASK_KEYS |= {"source_dataset", "source_domain", "target_domain", "linked_items_only"}
 _PLUGIN_KEYS = {*TASK_KEYS, "preset", "results_dir", "all_positions", "text_field", "resume", "blend"}
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
 _LAUNCH_KEYS |= {"offset", "local_rank"}

@@ -27,7 +27,7 @@ from recbole_ext.protocols.registry import OWN_PROTOCOLS, protocol_named
 from recbole_ext.training.processes import is_under_torchrun
 
 from recbole.config import Config
-from recbole.utils import get_model
+from recbole.utils import ModelType, get_model
 
 Models = str | type | Sequence[str | type] | Mapping[str, str | type]
 # The protocol's name where RecBole's own evaluation is used.
@@ -131,7 +131,15 @@ def _in_one_family(entries: list[Entry]) -> list[Entry]:
             f"With no protocol, RecBole tests {each}, so their scores cannot be compared. Compare each "
             "family on its own, or name a protocol such as rating-temporal."
         )
-    return entries
+    if not any(map(_reads_a_graph, entries)):
+        return entries
+    return [
+        entry if _reads_a_graph(entry) else entry.with_settings(linked_items_only=True) for entry in entries
+    ]
+
+
+def _reads_a_graph(entry: Entry) -> bool:
+    return getattr(_class_named(entry.settings["model"]), "type", None) == ModelType.KNOWLEDGE
 
 
 def _kinds_of_test(entries: list[Entry]) -> dict[str, Config]:

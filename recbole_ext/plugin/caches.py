@@ -16,7 +16,7 @@ def install() -> None:
     around(data_utils, "create_dataset")(_create_dataset)
     around(data_utils, "load_split_dataloaders")(_load_loaders)
     # RecBole reuses a cached data set when these settings agree.
-    dataset_arguments.extend(["protocol", "all_positions", "tested_as"])
+    dataset_arguments.extend(["protocol", "all_positions", "tested_as", "linked_items_only"])
 
 
 def _is_stale(dataset: Any, config: Config) -> bool:

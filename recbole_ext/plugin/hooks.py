@@ -14,6 +14,7 @@ from recbole_ext.common.settings import has_own_data
 from recbole_ext.data.datasets.exact import ExactDataset
 from recbole_ext.data.datasets.fingerprint import file_stamp, split_fingerprint
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.linked_items import LinkedItems
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.split_warnings import constant_warnings, repeat_warnings
 from recbole_ext.data.datasets.stored import StoredDataset
@@ -103,7 +104,8 @@ def _blank(asked: type, special: type) -> Any:
 
 
 def _datasets_for(asked: type, config: Config, _: Any) -> list[type | None]:
-    return [_of_base_model(recbole_datasets, "Dataset", config), *protocol_of(config).dataset_classes(config)]
+    own = [_of_base_model(recbole_datasets, "Dataset", config), *protocol_of(config).dataset_classes(config)]
+    return [*own, LinkedItems if config["linked_items_only"] else None]
 
 
 def _trainers_for(asked: type, config: Config, model: Any) -> list[type | None]:

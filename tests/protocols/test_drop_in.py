@@ -57,6 +57,7 @@ DOMAINS = RANKS | {
     "target_domain": {"dataset": "toy", "load_col": {"inter": [*IDS, "rating"]}},
     "eval_args": AT_RANDOM,
 }
+GRAPH = {"kg": ["head_id", "relation_id", "tail_id"], "link": ["item_id", "entity_id"]}
 FILTERED = {"val_interval": {"rating": "[2.5,inf)"}, "user_inter_num_interval": "[8,inf)"}
 
 # Each config, with the stock model and those of ours that follow it.
@@ -288,6 +289,22 @@ def test_each_published_row_is_a_target_once_and_keeps_its_own_history():
         prepare("AM_LST", **settings)
 
 
+@pytest.mark.parametrize("model", ["ITFR", "AM_LST"])
+def test_published_sessions_may_each_have_an_id_of_their_own(model, monkeypatch):
+    """No test session is in the training file. Each item is followed by the next one."""
+    monkeypatch.setitem(TYPES, "item_id_list", "token_seq")
+    walks = [[f"i{(number + step) % 20}" for step in range(2 + number % 3)] for number in range(300)]
+    rows = pd.DataFrame(
+        [(f"s{number}", " ".join(walk[:-1]), walk[-1]) for number, walk in enumerate(walks)],
+        columns=["session_id", "item_id_list", "item_id"],
+    )
+    write_parts(rows[:240], rows[240:270], rows[270:], "lists")
+    settings = SEQUENCES | {"USER_ID_FIELD": "session_id", "load_col": {"inter": list(rows)}}
+    summary, ranks = run_with_results(model, **settings, epochs=12, learning_rate=0.02)
+    assert list(ranks["user_id"]) == list(rows["session_id"][270:])
+    assert summary["test"]["ndcg@10"] > 0.8
+
+
 def test_nothing_is_read_that_load_col_leaves_out(files, caplog):
     caplog.set_level("INFO")
     assert prepare("ITFR", **SEQUENTIAL).model.attributes == []
@@ -318,6 +335,18 @@ def test_compare_tests_ours_beside_stock_models(files, models, settings, metric)
     # The stock model has the numbers of a run of its own.
     alone = fit(models[1], **settings_for("ITFR", settings))
     assert alone.trainer.evaluate(alone.test)[metric] == found.summary[metric].iloc[1]
+
+
+def test_beside_a_knowledge_graph_all_models_get_the_linked_items(files):
+    links = pd.DataFrame({"item_id": [f"i{item}" for item in range(25)], "entity_id": range(25)})
+    write_dataset(links, suffix="link")
+    write_dataset(pd.DataFrame({"head_id": range(24), "relation_id": "is", "tail_id": "film"}), suffix="kg")
+    found = recbole_ext.compare(
+        ["TAMMF", "BPR", "CKE"], "toy", 1, epochs=1, **RANKS | FILTERED, load_col={"inter": ALL} | GRAPH
+    )
+    assert not found.failures and found.runs["split_fingerprint"].nunique() == 1
+    assert any("not in the knowledge graph" in note for note in found.notes)
+    assert prepare("TAMMF", linked_items_only=True, **RANKS).dataset.item_num == 1 + 24
 
 
 def test_compare_refuses_families_that_recbole_tests_differently(files):

@@ -124,6 +124,7 @@ def source_config(config: Config) -> Config:
     source = copy(config)
     source.is_source = True
     source.final_config_dict = {**config.final_config_dict, LISTED: None, **config["source_domain"]}
+    source["linked_items_only"] = None
     source["dataset"] = source["dataset"] or config["dataset"]
     source["data_path"] = str(atomic.folder_of(source["dataset"], source["data_path"]))
     return source
