@@ -11,7 +11,9 @@ from recbole_ext.common.run_settings import RecBoleSettings, RunSettings
 from recbole_ext.config.source_code import SourceCode
 from recbole_ext.models import properties
 from recbole_ext.models.all_positions import can_use_all_positions
-from recbole_ext.models.registry import RECBOLE_FOLDER
+from recbole_ext.models.base import Model
+from recbole_ext.models.blend.choice import declared_by
+from recbole_ext.models.registry import RECBOLE_FOLDER, is_built_in
 from recbole_ext.models.window_model import WindowModel, WindowSettings
 from recbole_ext.protocols.metrics import computed_metrics, metrics_of
 
@@ -50,6 +52,9 @@ def check_values(
         {key: value for key, value in run if isinstance(value, int | float) and key != "stopping_step"}
     )
     _refuse_stray_text(settings, defaults)
+    for key in ("valid_from", "test_from"):
+        if settings.get(key) is not None and key not in defaults:
+            raise SettingError(f"{key} needs --protocol=by-date. Set that, or leave it out.")
     if not hasattr(model, "input_type") and "loss_type" not in settings:
         raise SettingError(
             f"{model.__name__} has no input_type. Give the class one, such as InputType.PAIRWISE."
@@ -94,8 +99,14 @@ def unknown_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any], m
     known = {*defaults, *_PLUGIN_KEYS, *_LAUNCH_KEYS, *(properties.search_space(model) or ())}
     known |= {"recent_share"} if issubclass(model, Pop) and user.get("protocol") else set()
     if user.keys() - known:
-        known |= _keys_in_source(model) | (user.keys() & SourceCode(model).texts)
+        found = _keys_in_source(model) | (user.keys() & SourceCode(model).texts)
+        # RecBole's shared code names the likes of loss_type, but reads them only for its own models.
+        known |= found - _keys_of_stock_models() if issubclass(model, Model) and is_built_in(model) else found
     unknown = [_unknown_key_warning(key, known, model) for key in user if key not in known]
+    if "MAX_ITEM_LIST_LENGTH" in user and "longest_history" in declared_by(model):
+        unknown.append(
+            f"MAX_ITEM_LIST_LENGTH does not limit what {model.__name__} reads. longest_history does."
+        )
     return unknown + list(_nested_key_warnings(user, defaults))
 
 
@@ -116,13 +127,16 @@ def _nested_key_warnings(user: Mapping[str, Any], defaults: Mapping[str, Any]) -
 
 
 def _unknown_key_warning(key: str, known: set[str], model: type) -> str:
-    if key in ("valid_from", "test_from"):
-        return f"{key} is ignored, unless you also set protocol=by-date."
     if can_use_all_positions(model) and key in WindowSettings.model_fields:
         return f"{key} is ignored, unless you also set all_positions=True."
     if issubclass(model, WindowModel) and key in _keys_in_source(SASRec):
         return f"{key} is ignored: it is a setting of SASRec's that {model.__name__} does not have."
     return f"Neither RecBole nor {model.__name__} has a setting {key!r}. {suggest(key, known)}".strip()
+
+
+def _keys_of_stock_models() -> set[str]:
+    files = RECBOLE_FOLDER.glob("properties/model/*.yaml")
+    return {key for path in files for key in re.findall(r"^(\w+):", path.read_text("utf-8"), re.MULTILINE)}
 
 
 def _keys_in_source(model: type) -> set[str]:

@@ -46,7 +46,8 @@ def check_unused(draft: Draft) -> None:
             "target_domain is read only under --protocol=cold-user. "
             "Set that, or move its settings out of the block."
         )
-    keys = ("source_domain", "source_dataset", "held_out_share")
+    refuse_held_out_share(draft)
+    keys = ("source_domain", "source_dataset")
     draft.warnings += [
         f"{key} is read only under --protocol=cold-user." for key in keys if draft.user.get(key)
     ]

@@ -151,6 +151,15 @@ class Draft:
                 f"split is {eval_args['split']!r} in eval_args, but must name one method and leave rows "
                 "for training and for testing, like {'RS': [0.8, 0.1, 0.1]} or {'LS': 'valid_and_test'}."
             )
+        if (
+            self.user.get("repeatable")
+            and not is_sequential(self.settings)
+            and "exclude_seen" not in self.user
+        ):
+            self.warnings.append(
+                f"repeatable does not keep a user's own items among the candidates {self.context}. "
+                "exclude_seen=False does."
+            )
         eval_args["mode"] = self._mode(standard["mode"])
         if any(
             str(eval_args[key]).lower() != str(standard[key]).lower() for key in standard.keys() - {"mode"}

@@ -186,6 +186,8 @@ def test_the_split_and_the_candidates_are_the_stock_models(files, kind):
         ("TAMMF", CLICKS | {"eval_args": AT_RANDOM}, "needs mode: labeled"),
         ("TAMMF", CLICKS | {"metrics": ["AUC", "NDCG"]}, "Keep one kind in metrics"),
         ("TAMMF", {"metrics": "AUC"}, "set threshold"),
+        ("TAMMF", {"test_from": "2024-01-01"}, "needs --protocol=by-date"),
+        ("TAMMF", {"held_out_share": 0.5}, "needs --protocol=cold-user"),
         ("TAMMF", {"protocol": "rating", "threshold": {"rating": 4}}, "--protocol=none to score clicks"),
         ("TAMMF", {"protocol": "rating", "load_col": {"inter": IDS}}, "Write inter"),
         ("Pop", {"protocol": "next-item", "load_col": {"inter": IDS}}, "Write inter"),

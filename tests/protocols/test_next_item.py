@@ -185,6 +185,10 @@ def test_full_sort_topk_names_a_user_with_no_test_row(model, protocol):
 @pytest.mark.parametrize(
     ("model", "settings", "warning"),
     [
+        ("ITFR", {"embedding_size": 64}, "Neither RecBole nor ITFR has a setting 'embedding_size'"),
+        ("TAMMF", {"loss_type": "CE"}, "Neither RecBole nor TAMMF has a setting 'loss_type'"),
+        ("AM_LST", {"MAX_ITEM_LIST_LENGTH": 5}, "longest_history does"),
+        ("Pop", {"protocol": "next-item", "repeatable": True}, "exclude_seen=False does"),
         ("ITFR", {"hidden_act": "gelu"}, "a setting of SASRec's that ITFR does not have"),
         ("SASRec", {"protocol": "next-item", "mask_seen": True}, "unless you also set all_positions=True"),
         ("ITFR", {"train_neg_sample_args": {"sample_num": 4}}, "takes no negatives from train_neg"),

@@ -18,7 +18,9 @@ _SHORTEST_HISTORY = 3
 
 def held_out_share(config: Config) -> float:
     """The length of a user's test part, as a share of the history before it. 0 for one event."""
-    train, valid, test = config["eval_args"]["split"].get("RS", (1, 0, 0))
+    # With no protocol, each row is predicted from all the events before it.
+    split = config["eval_args"]["split"] if config["protocol"] else {}
+    train, valid, test = split.get("RS", (1, 0, 0))
     return min(test / (train + valid), 0.5)
 
 
