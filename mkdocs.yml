@@ -62,6 +62,7 @@ nav:
       - Usage: usage.md
       - Data: data.md
       - Protocols: protocols.md
+      - Using a RecBole config: drop-in.md
       - Your own model: own-models.md
       - Comparing: experiments.md
       - Tuning: tuning.md
