@@ -27,6 +27,12 @@ AGAINST_PEERS = [
     Contest("harmf-instruments", "HARMF", ("myFM", "DRMF", "ConvMF", "Bias")),
     Contest("harmf-plots", "HARMF", ("myFM", "Bias")),
     *(Contest(f"nmacdr-{pair}", "NMACDR", _OF_DOMAINS) for pair in ("baby-toys", "book-music", "music-book")),
+    *(Contest(f"lists-{data}", "TAMMF", _SIMPLE_LISTS, _NDCG) for data in ("top-n", "by-time")),
+    Contest("lists-instruments", "HARMF", _SIMPLE_LISTS, _NDCG),
+    *(
+        Contest(f"lists-{pair}", "NMACDR", ("Pop",), _NDCG)
+        for pair in ("baby-toys", "book-music", "music-book")
+    ),
     *(Contest(f"lists-{data}", "Blend", _SIMPLE_LISTS, _NDCG) for data in ("top-n", "by-time", "ml-1m")),
     *(Contest(f"itfr-{data}", "ITFR+Blend", _OF_SEQUENCES, _NDCG) for data in ("ml-100k", "beauty", "ml-1m")),
     Contest("by-date-beauty", "Blend", ("SASRec", "FadedRidge", *_SIMPLE_LISTS), _NDCG),
@@ -44,9 +50,13 @@ AGAINST_CONTROLS = [
         Contest("tammf-ml-100k", "TAMMF", (f"TAMMF, {variant}",))
         for variant in ("no fading of vectors", "no recency logit", "no residuals", "no replay")
     ),
-    Contest("lists-by-time", "TAMMF+Blend", ("TAMMF+Blend, no decay",), _NDCG),
+    Contest("lists-by-time", "TAMMF", ("TAMMF, no decay",), _NDCG),
     Contest("am_lst-ml-100k", "AM_LST+Blend", ("AM_LST",), _NDCG),
     *(Contest(f"harmf-{data}", "HARMF", ("HARMF, shuffled text",)) for data in ("instruments", "plots")),
-    Contest("lists-plots", "HARMF+Blend", ("HARMF+Blend, shuffled text",), _NDCG),
+    *(
+        Contest(f"lists-{data}", "HARMF", ("HARMF, shuffled text",), _NDCG)
+        for data in ("plots", "instruments")
+    ),
+    Contest("lists-baby-toys", "NMACDR", ("NMACDR, no neighbours",), _NDCG),
     *(Contest("nmacdr-baby-toys", "NMACDR", (f"NMACDR, no {part}",)) for part in ("neighbours", "attention")),
 ]

@@ -66,14 +66,13 @@ def _ratings(dataset: str, protocol: str = "rating") -> dict[str, Any]:
 
 
 def _lists(title: str, dataset: str, protocol: str, rows: dict[str, list[int]], **more: Any) -> Experiment:
-    """A predicted rating has little part in a blend, so one epoch of it is enough."""
-    ranking = {"metrics": ["NDCG"], "valid_metric": "NDCG@10", "epochs": 1}
+    ranking = {"metrics": ["NDCG"], "valid_metric": "NDCG@10"}
     return Experiment(title, {"dataset": dataset, "protocol": protocol, **ranking, **more}, rows)
 
 
 def _with_fields(protocol: str) -> Experiment:
     settings = {"dataset": "ml-100k", "protocol": protocol, "metrics": ["RMSE", "MAE", "NDCG"]}
-    return Experiment("ML-100K", settings, _rows(THREE, "TAMMF+Blend; TAMMF+Blend, fields"))
+    return Experiment("ML-100K", settings, _rows(THREE, "TAMMF; TAMMF, fields"))
 
 
 def _domains(title: str, source: str, target: str) -> Experiment:
@@ -151,51 +150,53 @@ EXPERIMENTS = {
     "nmacdr-baby-toys": _domains("Baby to Toys", "amazon-baby", "amazon-toys"),
     "nmacdr-book-music": _domains("Douban book to music", "douban-book", "douban-music"),
     "nmacdr-music-book": _domains("Douban music to book", "douban-music", "douban-book"),
-    "lists-top-n": _lists("ML-100K", "ml-100k", "top-n", _rows(THREE, "Blend; TAMMF+Blend; EASE; Pop")),
+    "lists-top-n": _lists(
+        "ML-100K", "ml-100k", "top-n", _rows(THREE, "TAMMF; Blend; TAMMF+Blend; EASE; Pop")
+    ),
     "lists-by-time": _lists(
         "ML-100K",
         "ml-100k",
         "rating-temporal",
-        _rows(THREE, "Blend; TAMMF+Blend; TAMMF+Blend, no decay; EASE; Pop"),
+        _rows(THREE, "TAMMF; TAMMF, no decay; Blend; TAMMF+Blend; EASE; Pop"),
     ),
     "lists-ml-1m": _lists(
         "ML-1M",
         "ml-1m",
         "rating-temporal",
-        _rows(ONE, "Blend; TAMMF+Blend; TAMMF+Blend, no decay; EASE; Pop"),
+        _rows(ONE, "Blend; TAMMF+Blend; EASE; Pop"),
     ),
     "lists-baby-toys": _lists(
         "Baby to Toys",
         "amazon-toys",
         "cold-user",
-        _rows(THREE, "Blend; Blend, LSH; NMACDR+Blend; NMACDR+Blend, no attention; Pop"),
+        _rows(THREE, "NMACDR; NMACDR, no neighbours; Blend; Blend, LSH; NMACDR+Blend; Pop"),
         source_dataset="amazon-baby",
     ),
     "lists-book-music": _lists(
         "Douban book to music",
         "douban-music",
         "cold-user",
-        _rows(THREE, "Blend; Pop"),
+        _rows(THREE, "NMACDR; Blend; Pop"),
         source_dataset="douban-book",
     ),
     "lists-music-book": _lists(
         "Douban music to book",
         "douban-book",
         "cold-user",
-        _rows(THREE, "Blend; Pop"),
+        _rows(THREE, "NMACDR; Blend; Pop"),
         source_dataset="douban-music",
     ),
     "lists-plots": _lists(
         "ML-100K with plots",
         "ml-100k-plots",
         "cold-item",
-        _rows(THREE, "Blend; HARMF+Blend; HARMF+Blend, shuffled text"),
+        _rows(THREE, "HARMF; HARMF, shuffled text; Blend; HARMF+Blend"),
     ),
     "lists-instruments": _lists(
         "Musical Instruments",
         "amazon-musical-instruments",
         "rating",
-        _rows(THREE, "Blend; HARMF+Blend; HARMF+Blend, shuffled text; EASE; Pop"),
+        _rows(THREE, "HARMF; HARMF, shuffled text; Blend; EASE; Pop"),
     ),
     "fields-rating": _with_fields("rating"),
     "fields-cold-item": _with_fields("cold-item"),
