@@ -44,6 +44,8 @@ stopping_step: 3
 
 legacy_defaults:
   list_size: ~
+  list_epochs: auto
+  list_decay: 2.0
   encoder_passes: 1
   list_readout: False
   use_fields: False

@@ -37,6 +37,8 @@ train_batch_size: auto          # Ratings in a step, on average. auto: 32 steps 
 
 legacy_defaults:
   list_size: ~
+  list_epochs: auto
+  list_decay: 1.0
   shrink_to_mean: False
   bridge_layers: 1
   list_readout: False

@@ -33,6 +33,8 @@ field_l2: 100.0                 # L2 penalty on their biases and vectors.
 
 legacy_defaults:
   list_size: ~
+  list_epochs: auto
+  list_decay: 2.0
   replay_use: mix
   list_readout: False
   use_fields: False

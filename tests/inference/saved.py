@@ -80,8 +80,9 @@ def genres_in(lists):
 # Settings under which each model learns the fans' genres.
 FOR_FANS = {
     "ITFR": {"epochs": 4, "learning_rate": 0.01},
-    "AM_LST": {"epochs": 2},
-    "HARMF": {"text_field": "plot"},
+    "TAMMF": {"list_epochs": 4},
+    "AM_LST": {"epochs": 6, "eval_step": 6, "learning_rate": 0.02},
+    "HARMF": {"text_field": "plot", "list_epochs": 4},
     "BPR": {
         "epochs": 15,
         "eval_step": 15,

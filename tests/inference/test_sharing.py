@@ -76,7 +76,7 @@ def test_a_load_that_a_save_overtakes_gets_the_new_model(step, monkeypatch):
 @pytest.mark.parametrize("name", ["TAMMF", "ITFR"])
 def test_dense_links_give_the_lists_of_the_sparse_ones(name, monkeypatch):
     write_all()
-    model = trained(name)
+    model = trained(name, blend=True)
     lists = model.recommend()
     monkeypatch.setattr(ranker, "_MANY_EVENTS", 0)
     monkeypatch.setattr(ranker, "_BLOCK", 7)
@@ -89,7 +89,7 @@ def test_dense_links_give_the_lists_of_the_sparse_ones(name, monkeypatch):
     [
         *((name, {}) for name in ("BPR", "LightGCN", "GRU4Rec", "BERT4Rec", "BiasedMF", "TiSASRec", "DRMF")),
         ("SASRec", {"all_positions": True}),
-        ("ITFR", {"item_links": False, "attribute_links": False}),
+        *((name, {}) for name in OURS if name != "AM_LST"),
     ],
 )
 def test_a_search_index_of_the_exported_vectors_gives_the_lists(name, settings):
@@ -106,11 +106,11 @@ def test_a_search_index_of_the_exported_vectors_gives_the_lists(name, settings):
     assert scores.ravel() == pytest.approx(lists.relevance, abs=1e-4)
 
 
-@pytest.mark.parametrize("name", [*OURS, "EASE", "MultiVAE", "NeuMF", "FPMC"])
+@pytest.mark.parametrize("name", ["TAMMF+Blend", "ITFR+Blend", "AM_LST", "EASE", "MultiVAE", "NeuMF", "FPMC"])
 def test_an_order_that_is_no_dot_product_is_not_exported(name):
     write_all()
     with pytest.raises(SettingError, match="no vectors whose dot products give its order"):
-        trained(name).export("vectors")
+        trained(name.removesuffix("+Blend"), blend="+" in name).export("vectors")
     assert not Path("vectors").exists()
 
 

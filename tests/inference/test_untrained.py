@@ -35,7 +35,7 @@ def test_users_with_no_training_row_get_the_list_of_their_history(name):
         lists = each.recommend(LATE, 5)
         assert lists.item_id.tolist() == expected.item_id.tolist() * 3
         assert lists.score.tolist() == pytest.approx(expected.score.tolist() * 3, abs=1e-4)
-    assert ("i60" in model.recommend("u0", 99).item_id.tolist()) == (name == "TAMMF")
+    assert "i60" not in model.recommend("u0", 99).item_id.tolist()
 
 
 @pytest.mark.parametrize("name", ["GRU4Rec", "MultiVAE", "BPR", "AM_LST"])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from genres import in_genres, plots
 from support import (
     fit,
     planted_ratings,
@@ -85,6 +86,30 @@ def test_runs_through_run_recbole_and_another_seed_gives_other_scores(toy, model
     )
     assert len(table.merge(toy, on=["user_id", "item_id"])) == len(table) < len(toy)
     assert len(recbole_ext.load("out").recommend("u1", k=5)) == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        ("TAMMF", {"protocol": "top-n"}),
+        ("ITFR", {"protocol": "next-item", "selected_features": ["class"]}),
+        ("AM_LST", {"protocol": "rating-temporal"}),
+        ("HARMF", {"protocol": "cold-item", "text_field": "plot", **SMALL_READERS}),
+        ("NMACDR", {"protocol": "cold-user", **GIVEN_LAMBDAS}),
+    ],
+)
+def test_the_lists_fall_when_the_network_is_crippled(model, settings):
+    """A list that survived this would come from some other method inside the model."""
+    write_dataset(in_genres(each=10))
+    write_dataset(in_genres(seed=1), "other")
+    write_dataset(plots(), suffix="item")
+    settings = {**settings, "metrics": ["NDCG"], "valid_metric": "NDCG@10", "epochs": 8}
+    narrow = {"hidden_size": 2} if model in ("ITFR", "AM_LST") else {"embedding_size": 1}
+    narrow |= {"n_heads": 1} if model == "NMACDR" else {}
+    whole, untrained = (fit(model, **settings | how) for how in ({}, {"learning_rate": 1e-9, **narrow}))
+    assert whole.label == model
+    assert whole.evaluate()["ndcg@10"] > 0.5 > 0.3 > untrained.evaluate()["ndcg@10"]
 
 
 @pytest.mark.slow

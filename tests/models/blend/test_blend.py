@@ -93,7 +93,7 @@ def test_the_links_see_times(name):
     starts = np.random.default_rng(0).integers(100, size=(300, 4, 1))
     items = ((starts + np.arange(4)) % 100).reshape(300, -1)
     write_dataset(histories(items, [[2_600_000, 60, 60, 60] * 4] * 300))
-    run_with_results(name, **SEQUENCES if name == "ITFR" else {"protocol": "next-item"})
+    run_with_results(name, **SEQUENCES | {"blend": True} if name == "ITFR" else {"protocol": "next-item"})
     saved, history = load("out"), pd.DataFrame({"item_id": ["i10", "i50"]})
     near, far = (
         saved.recommend(history=history.assign(timestamp=[START, START + gap]), k=99)
@@ -169,7 +169,7 @@ def test_blend_is_tuned_and_compared_and_rows_say_what_ran():
     write_dataset(fans())
     assert len(tune("Blend", "toy", trials=2).trials) == 2
     found = compare(
-        ["Blend", "BPR:blend=True", "BPR", "TAMMF:time_decay=False"],
+        ["Blend", "BPR:blend=True", "BPR", "TAMMF:time_decay=False,blend=True"],
         "toy",
         seeds=1,
         protocol="top-n",
@@ -347,18 +347,20 @@ def test_a_history_that_a_caller_puts_into_a_row_is_the_one_that_is_read():
 @pytest.mark.parametrize(
     ("name", "settings", "label"),
     [
-        ("TAMMF", {}, "TAMMF+Blend"),
-        ("TAMMF", {"blend": False}, "TAMMF"),
+        ("TAMMF", {}, "TAMMF"),
+        ("TAMMF", {"list_readout": True}, "TAMMF"),
+        ("TAMMF", {"blend": True}, "TAMMF+Blend"),
+        ("HARMF", {"text_field": "title"}, "HARMF"),
         ("TAMMF", {"list_readout": False}, "TAMMF"),
         ("TAMMF", {"preset": "paper"}, "TAMMF"),
         ("TAMMF", {"preset": "paper", "blend": True}, "TAMMF+Blend"),
-        ("ITFR", {}, "ITFR+Blend"),
-        ("ITFR", {"item_links": False}, "ITFR+Blend"),
-        ("ITFR", {"item_links": False, "attribute_links": False}, "ITFR"),
-        ("ITFR", {"blend": False}, "ITFR"),
+        ("ITFR", {}, "ITFR"),
+        ("ITFR", {"item_links": True}, "ITFR+Blend"),
+        ("ITFR", {"attribute_links": True}, "ITFR+Blend"),
+        ("ITFR", {"blend": True}, "ITFR+Blend"),
         ("TiSASRec", {}, "TiSASRec"),
-        ("AM_LST", {}, "AM_LST+Blend"),
-        ("AM_LST", {"item_links": False}, "AM_LST"),
+        ("AM_LST", {}, "AM_LST"),
+        ("AM_LST", {"item_links": True}, "AM_LST+Blend"),
         ("Blend", {"blend": True}, "Blend"),
     ],
 )
@@ -398,6 +400,6 @@ def test_the_command_prints_the_label_and_the_score_alone(capsys):
 
 def test_a_model_of_ratings_is_not_asked_for_too_many_pairs(toy, monkeypatch, caplog):
     monkeypatch.setattr(blend_trainer, "MOST_PAIRS", 100)
-    summary, _ = run_with_results("TAMMF", protocol="top-n", epochs=1)
+    summary, _ = run_with_results("BiasedMF", protocol="top-n", epochs=1, blend=True)
     assert (summary["test_alone"], summary["blend_weights"]["model"]) == (None, 0)
     assert "its own lists are not scored" in caplog.text

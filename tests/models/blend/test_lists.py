@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from genres import drifting, in_genres, plots
 from support import (
     REPOSITORY,
     fit,
@@ -25,7 +26,9 @@ from recbole_ext.ranking.fading import Forgetting
 
 from recbole.utils.case_study import full_sort_scores
 
-RANKED = {"metrics": ["RMSE", "NDCG"], "epochs": 1}
+# With no head, the lists are the signals'.
+BLENDED = {"blend": True, "list_readout": False, "epochs": 1}
+RANKED = {"metrics": ["RMSE", "NDCG"], **BLENDED}
 HARMF = {
     "text_size": 4,
     "word_size": 4,
@@ -46,26 +49,6 @@ NMACDR = {
 def ndcg(model, **settings):
     run = fit(model, **{**RANKED, **settings})
     return run.trainer.evaluate(run.test)["ndcg@10"]
-
-
-def in_genres(users=200, genres=10, each=8, size=12, seed=0, order=None):
-    """Each user picks from one genre."""
-    random = np.random.default_rng(seed)
-    of_users = np.arange(users) % genres if order is None else order
-    rows = histories([genre * size + random.choice(size, each, replace=False) for genre in of_users])
-    return rows.assign(rating=random.integers(1, 6, len(rows)).astype(float))
-
-
-def drifting(gap):
-    """Users go through four genres in sittings, and end in the last."""
-    random = np.random.default_rng(0)
-    genres = [random.choice(12, 4, replace=False) for _ in range(150)]
-    items = [
-        np.concatenate([12 * genre + random.choice(12, 8, replace=False) for genre in own]) for own in genres
-    ]
-    return histories(items, [([30 * gap] + [gap / 1000] * 7) * 4] * 150).assign(
-        rating=random.integers(1, 6, 4800)
-    )
 
 
 @pytest.mark.parametrize("gap", [86_400, 0], ids=["days apart", "all at one time"])
@@ -107,7 +90,7 @@ def test_the_curve_learns_to_be_steeper_where_interests_are_brief(monkeypatch):
 
 def test_a_low_rating_counts_for_less():
     write_dataset(in_genres())
-    run_with_results("TAMMF", epochs=1)
+    run_with_results("TAMMF", **BLENDED)
     for ratings, genre in (([5, 5, 1, 1], 0), ([1, 1, 5, 5], 1)):
         history = pd.DataFrame({"item_id": ["i0", "i1", "i12", "i13"], "rating": ratings})
         best = load("out").recommend(history=history, k=3)
@@ -117,19 +100,24 @@ def test_a_low_rating_counts_for_less():
 def test_lists_beat_the_rating_order_also_beyond_the_items_of_the_ridge(monkeypatch):
     write_dataset(in_genres())
     monkeypatch.setattr(links, "MOST_IN_A_RIDGE", 10)
-    assert ndcg("TAMMF") > 0.5 > 0.2 > ndcg("TAMMF", list_readout=False)
+    assert ndcg("TAMMF") > 0.5 > 0.2 > ndcg("TAMMF", blend=False)
 
 
 @pytest.mark.parametrize(("model", "settings"), [("TAMMF", {}), ("HARMF", HARMF), ("NMACDR", NMACDR)])
-def test_lists_change_no_rating_and_are_served_beside_it(toy, model, settings):
+@pytest.mark.parametrize("blend", [False, True])
+def test_lists_change_no_rating_and_are_served_beside_it(toy, model, settings, blend):
     write_dataset(with_reviews(toy))
     write_dataset(planted_ratings(seed=1), "other")
-    with_lists, without = (fit(model, epochs=2, list_readout=on, **settings) for on in (True, False))
+    with_lists, without = (
+        fit(model, epochs=2, list_readout=on, blend=on and blend, **settings) for on in (True, False)
+    )
     assert torch.equal(
         predictions(with_lists.model, with_lists.test), predictions(without.model, without.test)
     )
 
-    _, ranks = run_with_results(model, table="ranks", **RANKED, **settings)
+    _, ranks = run_with_results(
+        model, table="ranks", **RANKED | {"list_readout": True, "blend": blend}, **settings
+    )
     saved = load("out")
     tested = ranks.merge(saved.recommend(k=99, as_tested=True), "left", ["user_id", "item_id"])
     assert tested.rank_x.tolist() == tested.rank_y.tolist()
@@ -147,7 +135,7 @@ def test_lists_change_no_rating_and_are_served_beside_it(toy, model, settings):
 @pytest.mark.parametrize(
     ("model", "settings"),
     [
-        ("TAMMF", {"protocol": "top-n"}),
+        ("TAMMF", {"protocol": "top-n", "blend": True}),
         ("HARMF", {"protocol": "cold-item", "text_field": "title", **HARMF, **RANKED}),
     ],
 )
@@ -157,7 +145,7 @@ def test_the_contract_holds_where_lists_are_tested(model, settings):
 
 def test_tammf_needs_no_ratings_under_top_n(capsys):
     write_dataset(in_genres().drop(columns=["rating", "timestamp"]))
-    summary, _ = run_with_results("TAMMF", protocol="top-n")
+    summary, _ = run_with_results("TAMMF", protocol="top-n", **BLENDED)
     assert (summary["test"]["ndcg@10"] > 0.5, summary["epochs_run"]) == (True, 1)
     saved = load("out")
     best = saved.recommend("u0", k=3)
@@ -186,21 +174,6 @@ def test_under_top_n_the_error_of_ratings_picks_the_epoch_and_predict_ranks(toy)
     assert scores[0, rows["item_id"]].item() == pytest.approx(relevance, abs=0.01) != rating
 
 
-def plots():
-    random = np.random.default_rng(0)
-    words = [
-        " ".join(f"{'abcdefghij'[item // 12]}word{n}" for n in random.integers(6, size=5))
-        for item in range(120)
-    ]
-    return pd.DataFrame(
-        {
-            "item_id": [f"i{item}" for item in range(120)],
-            "plot": words,
-            "class": [f"g{item // 12}" for item in range(120)],
-        }
-    )
-
-
 def test_text_reaches_new_items_unless_it_is_shuffled():
     write_dataset(in_genres())
     write_dataset(plots(), suffix="item")
@@ -227,7 +200,7 @@ def test_descriptions_reach_new_items_where_the_model_reads_reviews():
 def test_harmf_with_no_ratings_serves_someone_new():
     write_dataset(in_genres().drop(columns="rating"))
     write_dataset(plots(), suffix="item")
-    run_with_results("HARMF", protocol="top-n", text_field="plot")
+    run_with_results("HARMF", protocol="top-n", text_field="plot", **BLENDED)
     best = load("out").recommend(history=pd.DataFrame({"item_id": ["i0"]}), k=3)
     assert {int(item[1:]) // 12 for item in best.item_id} == {0}
 
@@ -254,7 +227,7 @@ def test_neighbours_lend_cold_users_their_items(search):
     write_dataset(in_genres())
     write_dataset(in_genres(seed=1), "other")
     settings = {**NMACDR, "neighbour_search": search}
-    assert ndcg("NMACDR", list_readout=False, **settings) < 0.2
+    assert ndcg("NMACDR", blend=False, **settings) < 0.2
     assert run_with_results("NMACDR", **RANKED, **settings)[0]["test"]["ndcg@10"] > 0.7
     saved = load("out")
     best = saved.recommend(history=pd.DataFrame({"item_id": ["i24", "i25"], "rating": 4}), k=5)
@@ -277,13 +250,13 @@ def test_where_neighbours_add_nothing_the_list_is_by_popularity():
     write_dataset(histories(picks).assign(rating=3.0))
     write_dataset(in_genres(300), "other")
     assert ndcg("NMACDR", **NMACDR) == pytest.approx(
-        ndcg("Pop", protocol="cold-user", source_dataset="other", metrics=["NDCG"]), abs=0.005
+        ndcg("Pop", blend=False, protocol="cold-user", source_dataset="other", metrics=["NDCG"]), abs=0.005
     )
 
 
 def test_the_reasons_add_up_to_the_relevance():
     write_dataset(drifting(86_400))
-    run_with_results("TAMMF", protocol="rating-temporal", epochs=1)
+    run_with_results("TAMMF", protocol="rating-temporal", **BLENDED)
     saved = load("out")
     best = saved.recommend("u1", k=1).iloc[0]
     explanation = saved.explain("u1", best.item_id)

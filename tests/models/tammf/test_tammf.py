@@ -127,6 +127,8 @@ def test_the_paper_preset_has_the_published_settings_and_no_addition(toy):
     }
     gaps = {"user_neighbours", "item_neighbours", "past_only", "attention_size", "decay_weight"}
     gaps |= {"replay_use", "replay_pool_size", "replay_weight", "dropout_prob"}
+    # Without list_readout, these have no effect.
+    gaps |= {"list_size", "list_epochs", "list_decay"}
     run = prepare(preset="paper")
     assert {key: run.config[key] for key in published} == published
     assert 0.8 <= 1 - run.config["dropout_prob"] <= 0.9
