@@ -82,6 +82,8 @@ def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
         sampled = prepare(**settings | {"protocol": "next-item-100"})
         again = tested(sampled, model_file=run.trainer.saved_model_file)
         scores[_SAMPLED], groups[_SAMPLED] = again[0]["ndcg@10"], again[1]["ndcg@10"]
+        if getattr(run.trainer.model, "reads_request_time", False):
+            scores["ndcg@10, with no request time"] = with_no_request_time(run)
     elif settings["protocol"] == "cold-user" and "rmse" in scores:
         scores["rmse, few ratings"] = of_users_with_few_ratings(run)
     elif settings["protocol"] == "by-date":
@@ -97,6 +99,12 @@ def of_users_with_few_ratings(run: Run) -> float:
     errors = part.scale.clip(model.predict(part[:].to(model.device)).cpu()) - part[:]["rating"]
     has_few = part.source_users.bincount(minlength=part.user_num)[part[:]["user_id"]] <= _FEW_RATINGS
     return errors[has_few].square().mean().sqrt().item()
+
+
+def with_no_request_time(run: Run) -> float:
+    """The same checkpoint and test rows, asked as a served list is."""
+    run.trainer.model.reads_request_time = False
+    return run.trainer.evaluate(run.test, load_best_model=False)["ndcg@10"]
 
 
 def of_new_items(run: Run) -> float:

@@ -86,7 +86,7 @@ def _domains(title: str, source: str, target: str) -> Experiment:
 
 _FACTORISATIONS = "Bias; PMF; BiasedMF; myFM; Surprise SVD"
 _ABLATIONS = "TAMMF; TAMMF, no decay; TAMMF, no replay; TAMMF, factorisation alone"
-_SEQUENTIAL = "ITFR+Blend; IAFR; TiSASRec; SASRec; Blend; FadedRidge; Pop"
+_SEQUENTIAL = "ITFR; ITFR+Blend; IAFR; TiSASRec; SASRec; Blend; FadedRidge; Pop"
 _IN_ORDER = "AM_LST+Blend; AM_LST; RA_LST; LFM; Bias; FadedRidge; Pop"
 
 EXPERIMENTS = {
@@ -117,7 +117,7 @@ EXPERIMENTS = {
     "itfr-ml-1m": Experiment(
         "ML-1M",
         {"dataset": "ml-1m", "protocol": "next-item"},
-        _rows(ONE, "ITFR+Blend; FadedRidge; Pop"),
+        _rows(ONE, "ITFR; ITFR+Blend; FadedRidge; Pop"),
     ),
     "by-date-beauty": Experiment(
         "Beauty",

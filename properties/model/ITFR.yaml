@@ -21,10 +21,14 @@ attribute_scores: True          # A candidate's vector is its embedding plus its
 new_items: auto                 # Items with no training row are scored by attributes alone. auto: under by-date.
 attribute_layers: auto          # Blocks of the attribute branch. ~: n_layers. auto: 1, unless the data are plentiful.
 branch_losses: auto             # Each branch has its own item vectors and loss. auto: unless the data are plentiful.
+request_time: auto              # Read the wait from each event to the request. auto: where the test gives it.
+hidden_request_share: 0.3       # The share of training windows without it, for lists that are served with no time.
 item_links: False               # Add a Blend with links between items that the same users picked.
 attribute_links: False          # Add a Blend with links between items of like attributes.
 
 legacy_defaults:
+  request_time: False
+  hidden_request_share: 0.0
   new_items: False
   attribute_layers: ~
   branch_losses: False
@@ -60,6 +64,7 @@ presets:
     new_items: False
     attribute_layers: ~
     branch_losses: False
+    request_time: False
     item_links: False
     attribute_links: False
 

@@ -259,7 +259,13 @@ class WindowScorer(Scorer):
 
     def rows(self, users: Tensor, ends: Tensor, as_tested: bool) -> Interaction:
         lengths = (ends - self.dataset.starts[users]).clamp(max=self.model.max_seq_length)
-        return listed(self.dataset if as_tested else self.latest, users, ends, lengths)
+        data = self.dataset
+        rows = listed(data if as_tested else self.latest, users, ends, lengths)
+        if as_tested and getattr(self.model, "reads_request_time", False):
+            # The test asked at the time of the event that follows. NaN stands for a user who has none.
+            times = data.events[data.time_field][ends.clamp(max=len(data.events) - 1)].double()
+            rows[data.time_field] = times.masked_fill(ends >= data.starts[users + 1], torch.nan)
+        return rows
 
     @contextmanager
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:

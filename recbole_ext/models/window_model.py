@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.common.settings import Settings, excludes_seen
 from recbole_ext.data.datasets.history import HistoryDataset
-from recbole_ext.data.loaders.window import TARGETS, WindowLoader
+from recbole_ext.data.loaders.window import TARGET_TIMES, TARGETS, WindowLoader
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
 from recbole_ext.models.base import Model, Stage
@@ -66,6 +66,8 @@ class WindowModel(Model, SequentialRecommender):
     other_parameter_name = ("live_weights",)
     # The states and the items' vectors have so many equal parts, each with a loss of its own.
     _heads = 1
+    # If so, a row's own time is the time at which its next item is asked for, and the states may read it.
+    reads_request_time = False
 
     def __init__(self, config: Config, dataset: HistoryDataset) -> None:
         super().__init__(config, dataset)
@@ -76,7 +78,7 @@ class WindowModel(Model, SequentialRecommender):
             raise DataError(f"Build {config['model']} from the training part: train_data.dataset.")
         self.settings = settings = self.settings_class.read(config.final_config_dict)
         self.seconds_per_tick = dataset.seconds_per_tick
-        self.TIME_SEQ = dataset.time_field + config["LIST_SUFFIX"]
+        self.TIME, self.TIME_SEQ = dataset.time_field, dataset.time_field + config["LIST_SUFFIX"]
         # RecBole's own evaluation leaves seen items in, so there a model must learn to rank them low.
         is_hidden = bool(config["protocol"]) and excludes_seen(config)
         mask_seen = is_hidden if settings.mask_seen == "auto" else settings.mask_seen
@@ -105,7 +107,18 @@ class WindowModel(Model, SequentialRecommender):
         """
         raise NotImplementedError
 
-    def _states(self, items: Tensor, times: Tensor | None) -> Tensor:
+    def _request_times(self, rows: Interaction) -> Tensor | None:
+        """For each position, when the next item is asked for. None if that is unknown, or is not read."""
+        if not self.reads_request_time or self.TIME_SEQ not in rows:
+            return None
+        if TARGETS in rows or self.TIME not in rows:
+            return rows.interaction.get(TARGET_TIMES)
+        last = (rows[self.ITEM_SEQ_LEN].unsqueeze(1) - 1).clamp(min=0)
+        following = rows[self.TIME_SEQ].double().roll(-1, dims=1)
+        request = rows[self.TIME].double().unsqueeze(1)
+        return following.scatter(1, last, request).masked_fill(request.isnan(), torch.nan)
+
+    def _states(self, items: Tensor, times: Tensor | None, requests: Tensor | None) -> Tensor:
         states = self.encode(items, times)
         if states.shape[:-1] != items.shape:
             raise SettingError(
@@ -147,7 +160,9 @@ class WindowModel(Model, SequentialRecommender):
             # RecBole's kind of row has one target, after its last position.
             last = interaction[self.ITEM_SEQ_LEN].unsqueeze(1) - 1
             targets = torch.zeros_like(items).scatter(1, last, interaction[self.ITEM_ID].unsqueeze(1))
-        states = self._states(items, interaction.interaction.get(self.TIME_SEQ))
+        states = self._states(
+            items, interaction.interaction.get(self.TIME_SEQ), self._request_times(interaction)
+        )
         loss = self.window_loss(states, items, targets, self.item_vectors, heads=self._heads)
         if self.settings.embedding_l2:
             tables = (part for part in self.modules() if isinstance(part, nn.Embedding | nn.EmbeddingBag))
@@ -161,25 +176,31 @@ class WindowModel(Model, SequentialRecommender):
     def last_states(self, rows: Interaction) -> Tensor:
         """A few rows of like length at a time, without their padding, so that any batch fits in memory."""
         items, times = rows[self.ITEM_SEQ], rows.interaction.get(self.TIME_SEQ)
-        lengths = rows[self.ITEM_SEQ_LEN].clamp(min=1)
+        lengths, requests = rows[self.ITEM_SEQ_LEN].clamp(min=1), self._request_times(rows)
         order = lengths.argsort(stable=True)
         # Read once, so that the loop never waits for a GPU.
         widths, states = lengths[order].tolist(), []
         step = max(1, _POSITIONS_AT_ONCE // widths[-1])
         for start in range(0, len(order), step):
             index, width = order[start : start + step], widths[min(start + step, len(order)) - 1]
-            of_times = None if times is None else times[index, :width]
-            states.append(self._states_at(items[index, :width], of_times, lengths[index] - 1))
+            of_times, of_requests = (
+                each if each is None else each[index, :width] for each in (times, requests)
+            )
+            states.append(self._states_at(items[index, :width], of_times, of_requests, lengths[index] - 1))
         return torch.cat(states)[order.argsort()]
 
-    def _states_at(self, items: Tensor, times: Tensor | None, places: Tensor) -> Tensor:
+    def _states_at(
+        self, items: Tensor, times: Tensor | None, requests: Tensor | None, places: Tensor
+    ) -> Tensor:
         """Each window's state after one place."""
-        return self._states(items, times)[torch.arange(len(places), device=places.device), places]
+        return self._states(items, times, requests)[torch.arange(len(places), device=places.device), places]
 
     def predict(self, interaction: Interaction) -> Tensor:
         # RecBole's sampled evaluation repeats a history for each candidate. It is encoded once.
         wanted = self.ITEM_SEQ, self.TIME_SEQ, self.ITEM_SEQ_LEN
         fields = [field for field in wanted if field in interaction]
+        if self.reads_request_time and self.TIME in interaction:
+            fields.append(self.TIME)
         is_new = torch.ones_like(interaction[self.ITEM_ID], dtype=torch.bool)
         changes = [interaction[field].view(len(is_new), -1).diff(dim=0).any(dim=1) for field in fields]
         is_new[1:] = torch.stack(changes).any(dim=0)

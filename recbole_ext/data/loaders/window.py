@@ -13,6 +13,8 @@ from recbole.data.interaction import Interaction
 
 # For each position of a window, the item that follows it. 0 where there is nothing to predict.
 TARGETS = "next_item_list"
+# The times of those items.
+TARGET_TIMES = "next_time_list"
 
 _AUTO_STEPS = 128
 _AUTO_FEWEST, _AUTO_MOST = 64, 2048
@@ -91,6 +93,8 @@ class WindowLoader:
         batch = dataset.lists(firsts, lengths, width, [dataset.iid_field, dataset.time_field])
         following = self._targets.lists(firsts + 1, lengths, width, [dataset.iid_field])
         batch[TARGETS] = following[dataset.iid_field + self.config["LIST_SUFFIX"]]
+        times = dataset.lists(firsts + 1, lengths, width, [dataset.time_field])
+        batch[TARGET_TIMES] = times[dataset.time_field + self.config["LIST_SUFFIX"]]
         batch[dataset.uid_field] = dataset.events[dataset.uid_field][firsts]
         batch[dataset.item_list_length_field] = lengths
         return batch

@@ -122,9 +122,10 @@ class Branches(nn.Module):
             states = torch.from_numpy(self.latest.arrays["states"])[users]
         else:
             states = self._states(events, ends, lengths)
+        states, of_ratings = short_term.parts(states)
         return Interests(
             user_table[users],
-            None if short_term.taste is None else short_term.taste(states),
+            None if short_term.taste is None else short_term.taste(of_ratings),
             short_term.query(states),
             lengths,
             _misfit(events, ends, lengths, user_table[users], item_table),

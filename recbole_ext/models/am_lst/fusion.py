@@ -24,6 +24,9 @@ class FixedFusion(nn.Module):
     def second_share(self, scores: Sequence[Tensor], context: Tensor) -> Tensor:
         return normalize(self.weight.abs(), p=1, dim=0)[1].expand_as(scores[0])
 
+    def penalty(self) -> Tensor:
+        return self.bias.new_zeros(())
+
 
 class AttentionFusion(nn.Module):
     """x_k = s_k v_k + c_k,  a = softmax_k(h . relu(W x_k + b)),  y = P . sum_k a_k x_k
@@ -57,6 +60,10 @@ class AttentionFusion(nn.Module):
         first, second = (_relu_sum(scores[k], slopes[k], offsets[k], self.query) for k in range(2))
         of_context = context[..., : len(self.context_weights)] @ self.context_weights
         return torch.sigmoid(second - first + of_context)
+
+    def penalty(self) -> Tensor:
+        """|h|^2. Left free, h bends the weights to the noise of the few rows that fit a fusion."""
+        return self.query.square().sum()
 
 
 def _relu_sum(values: Tensor, slopes: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:

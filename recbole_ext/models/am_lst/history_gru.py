@@ -34,31 +34,44 @@ class HistoryGRU(nn.Module):
     """The input for an event is tanh(e_i), or with `details`, tanh(e_i + U [d, d q_i, b_i, gap]).
 
     d = r - b_i is how the rating departs from the item's bias. A `table` has the rows [b_i, q_i].
+
+    With a `rating_size` too, a second GRU reads [d, d q_i, b_i, gap] alone, and the two states are joined. It has
+    no item embeddings, so it is slow to learn the ratings by heart while the ranking still improves.
     """
 
-    def __init__(self, items: int, size: int, table_width: int, details: bool, dropout: float) -> None:
+    def __init__(
+        self, items: int, size: int, table_width: int, details: bool, dropout: float, rating_size: int = 0
+    ) -> None:
         super().__init__()
         self.item_embedding = nn.Embedding(items, size, padding_idx=0)
         nn.init.normal_(self.item_embedding.weight[1:], std=_INIT_STD)
         self.details = nn.Linear(table_width + 2, size, bias=False) if details else None
         self.dropout = ByteDropout(dropout)
         self.gru = nn.GRU(size, size, batch_first=True)
+        self.rating_gru = nn.GRU(table_width + 2, rating_size, batch_first=True) if rating_size else None
+        self.state_size = size + rating_size
 
     def forward(self, events: PackedHistories, table: Tensor, places: Tensor, states: Tensor) -> Tensor:
         """From `states` [history, size], the state after each of the events at `places` [history, step]."""
         items = events.items[places]
         inputs = self.dropout(self.item_embedding(items))
-        if self.details is not None:
-            known = nn.functional.embedding(items, table)
-            bias, vector = known[..., :1], known[..., 1:]
-            departure = events.ratings[places].unsqueeze(2) - bias
-            gap = events.gaps[places].unsqueeze(2)
-            inputs = inputs + self.details(torch.cat([departure, departure * vector, bias, gap], dim=2))
-        return self.gru(inputs.tanh(), states.unsqueeze(0))[0]
+        if self.details is None:
+            return self.gru(inputs.tanh(), states.unsqueeze(0))[0]
+        known = nn.functional.embedding(items, table)
+        bias, vector = known[..., :1], known[..., 1:]
+        departure = events.ratings[places].unsqueeze(2) - bias
+        details = torch.cat([departure, departure * vector, bias, events.gaps[places].unsqueeze(2)], dim=2)
+        inputs = inputs + self.details(details)
+        if self.rating_gru is None:
+            return self.gru(inputs.tanh(), states.unsqueeze(0))[0]
+        first, second = (
+            part.contiguous() for part in states.unsqueeze(0).tensor_split([self.gru.hidden_size], 2)
+        )
+        return torch.cat([self.gru(inputs.tanh(), first)[0], self.rating_gru(details, second)[0]], dim=2)
 
     def final_states(self, events: PackedHistories, table: Tensor, firsts: Tensor, lengths: Tensor) -> Tensor:
         """The state after each history. An empty one has zeros."""
-        states = table.new_zeros(len(firsts), self.gru.hidden_size)
+        states = table.new_zeros(len(firsts), self.state_size)
         # The loop is planned on the CPU, so that it never waits for a GPU.
         lengths, done = lengths.cpu(), 0
         while len(busy := (lengths > done).nonzero().squeeze(1)):

@@ -40,6 +40,7 @@ class AM_LSTSettings(LFMSettings, ShortTermSettings):
     attention: bool
     attention_size: PositiveInt
     attention_context: bool
+    attention_l2: NonNegativeFloat
     item_links: bool
     warm_up_epochs: NonNegativeInt
     fusion_epochs: PositiveInt
@@ -209,7 +210,8 @@ class AM_LST(RatingBase, SequentialRecommender):
         def loss(batch: Interaction) -> Tensor:
             index = batch[_CHOSEN]
             fused = self.fusions[0]([score[index] for score in scores], context[index])
-            return mse_loss(fused, targets[index])
+            penalty = self.settings.attention_l2 / len(targets) * self.fusions[0].penalty()
+            return mse_loss(fused, targets[index]) + penalty
 
         return _samples(len(rows), _RATINGS_A_STEP), loss
 

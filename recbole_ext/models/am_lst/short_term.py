@@ -3,7 +3,7 @@
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, pad
 
@@ -29,6 +29,8 @@ class ShortTermSettings(Settings):
     sampled_negatives: PositiveInt
     mask_seen: bool | Literal["auto"]
     horizon: Share | Literal["auto"]
+    ranking_horizon: PositiveInt | None
+    rating_state_size: NonNegativeInt
     read_details: bool
     separate_read_outs: bool
     rating_loss_weight: NonNegativeFloat
@@ -59,20 +61,32 @@ class ShortTerm(nn.Module):
         size, dropout = settings.hidden_size, settings.hidden_dropout_prob
         if dropout == "auto":
             dropout = rate_for(item_counts)
-        self.reader = HistoryGRU(len(item_counts), size, table_width, settings.read_details, dropout)
+        reads_ratings = settings.separate_read_outs and settings.read_details and has_ratings
+        self._rating_size = settings.rating_state_size if reads_ratings else 0
+        self.reader = HistoryGRU(
+            len(item_counts), size, table_width, settings.read_details, dropout, self._rating_size
+        )
         self.dropout = ByteDropout(dropout)
         self.query = nn.Linear(size, size)
-        self.taste = nn.Linear(size, table_width) if settings.separate_read_outs else None
+        self.taste = (
+            nn.Linear(self._rating_size or size, table_width) if settings.separate_read_outs else None
+        )
         self.loss = NextItemLoss(settings.loss_type, item_counts, settings.sampled_negatives, mask_seen)
         firsts, ends = spans
         reach = ((ends - firsts) * horizon).long().clamp(min=1)
         for name, column in (("firsts", firsts), ("ends", ends), ("reach", reach)):
             self.register_buffer(name, column, persistent=False)
-        self._lanes = torch.zeros(0, size)
+        self._lanes = torch.zeros(0, self.reader.state_size)
 
     def item_vectors(self, items: Tensor | None) -> Tensor:
         embedding = self.reader.item_embedding
         return embedding.weight if items is None else embedding(items)
+
+    def parts(self, states: Tensor) -> tuple[Tensor, Tensor]:
+        """What `query` reads of these states, and what `taste` reads."""
+        states = self.dropout(states)
+        # With no second GRU, both slices are the whole state.
+        return states[..., : self.query.in_features], states[..., -self._rating_size :]
 
     def advance(self, events: PackedHistories, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
         """The state after each step of each lane. The last is kept for the next batch, with no gradient."""
@@ -89,20 +103,24 @@ class ShortTerm(nn.Module):
 
     def forward(self, events: PackedHistories, table: Tensor, users: Tensor, batch: Interaction) -> Tensor:
         """The loss of a batch of lanes."""
-        states = self.dropout(self.advance(events, table, users, batch))
+        states, of_ratings = self.parts(self.advance(events, table, users, batch))
         places = padded_places(batch[EVENT], batch[STEPS], states.shape[1])
         real = torch.arange(places.shape[1], device=places.device) < batch[STEPS].unsqueeze(1)
         # A held-out row lies some way past its history, so a training target does too.
         choices = torch.minimum(self.reach[users, None], self.ends[users, None] - places - 1).clamp(min=1)
-        ahead = places + 1 + (torch.rand(places.shape, device=places.device) * choices).long()
-        targets = events.items[ahead] * real
+        draws = torch.rand(places.shape, device=places.device)
+        ahead = places + 1 + (draws * choices).long()
+        # A far item says little about what to list now, though a far rating is what the test asks for.
+        near = choices.clamp(max=self.settings.ranking_horizon or len(events.items))
+        targets = events.items[places + 1 + (draws * near).long()] * real
         earlier = self._earlier_items(events, users, batch[EVENT])
         loss = self.loss(self.query(states), events.items[places], targets, self.item_vectors, earlier)
         if self.taste is None or not self.has_ratings:
             return loss
         lane, step = real.nonzero(as_tuple=True)
-        predicted = rating_of(self.taste(states[lane, step]), table[targets[lane, step]])
-        rating_loss = mse_loss(predicted, events.ratings[ahead[lane, step]])
+        rated = ahead[lane, step]
+        predicted = rating_of(self.taste(of_ratings[lane, step]), table[events.items[rated]])
+        rating_loss = mse_loss(predicted, events.ratings[rated])
         return loss + self.settings.rating_loss_weight * rating_loss
 
     def _earlier_items(self, events: PackedHistories, users: Tensor, ends: Tensor) -> Tensor:

@@ -4,6 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from recbole_ext.layers.dropout import ByteDropout
+from recbole_ext.models.itfr.intervals import WAITS
+
+# A wait is added to a normalised input, which is far larger than a first embedding or a step of Adam.
+_WAIT_SCALE = 10
 
 
 class IntervalTables(nn.Module):
@@ -127,6 +131,7 @@ class Branch(nn.Module):
         dropout: float,
         distance_bias: bool,
         interval_limit: int | None = None,
+        reads_waits: bool = False,
     ) -> None:
         super().__init__()
         self.tables = None if interval_limit is None else IntervalTables(width, length, interval_limit)
@@ -137,12 +142,21 @@ class Branch(nn.Module):
             Block(CausalAttention(width, heads, length, distance_bias), width, inner, dropout)
             for _ in range(blocks)
         )
+        self.waits = nn.Embedding(WAITS, width) if reads_waits else None
 
-    def forward(self, inputs: Tensor, intervals: Tensor | None = None, only: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        inputs: Tensor,
+        intervals: Tensor | None = None,
+        only: Tensor | None = None,
+        waits: Tensor | None = None,
+    ) -> Tensor:
         """With `only`, each window gets just its state after that place, as a window of one position."""
         if self.positions is not None:
             inputs = inputs + self.positions.weight[: inputs.shape[1]]
         states = self.dropout(self.input_norm(inputs))
+        if self.waits is not None:
+            states = states + _WAIT_SCALE * (self.waits.weight[0] if waits is None else self.waits(waits))
         for block in self.blocks:
             states = block(states, intervals, self.tables, only if block is self.blocks[-1] else None)
         return states

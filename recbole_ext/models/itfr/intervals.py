@@ -1,8 +1,11 @@
-"""Times [window, position] to interval numbers [window, query, key]. Each is from 0 to `limit`."""
+"""Times [window, position] to interval numbers [window, query, key] from 0 to `limit`, and to waits."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+
+# An unknown wait, and waits of up to 2**31 seconds.
+WAITS = 33
 
 
 def _gaps(times: Tensor) -> Tensor:
@@ -23,3 +26,9 @@ def log_intervals(times: Tensor, seconds_per_tick: float, limit: int) -> Tensor:
     """floor(log2(1 + |t_i - t_j|)), in seconds."""
     seconds = _gaps(times).mul_(seconds_per_tick).float()
     return seconds.add_(1).log2_().clamp_(max=limit).long()
+
+
+def request_waits(times: Tensor, requests: Tensor, seconds_per_tick: float) -> Tensor:
+    """1 + floor(log2(1 + the seconds from each event to its request)), or 0 where the request is NaN."""
+    seconds = (requests - times).abs_().mul_(seconds_per_tick).float()
+    return seconds.add_(1).log2_().add_(1).clamp_(max=WAITS - 1).nan_to_num_(0).long()

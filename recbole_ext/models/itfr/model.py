@@ -9,16 +9,17 @@ from pydantic import PositiveFloat, PositiveInt, ValidationInfo, field_validator
 from scipy import sparse
 from torch import Tensor, nn
 
-from recbole_ext.common.errors import DataError
+from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.common.settings import Rate
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.next_item import NextItemDataset
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.layers.dropout import rate_for
 from recbole_ext.models.base import Stage
 from recbole_ext.models.itfr.attribute_attention import AttributeAttention, Categories, Numbers
 from recbole_ext.models.itfr.attributes import Attribute, digest_of, label_counts, read_attributes
 from recbole_ext.models.itfr.causal_attention import Branch
-from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals
+from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals, request_waits
 from recbole_ext.models.itfr.serving import ITFRScorer
 from recbole_ext.models.itfr.topics import text_vectors
 from recbole_ext.models.window_model import WindowModel, WindowSettings
@@ -50,6 +51,8 @@ class ITFRSettings(WindowSettings):
     new_items: bool | Literal["auto"]
     attribute_layers: PositiveInt | Literal["auto"] | None
     branch_losses: bool | Literal["auto"]
+    request_time: bool | Literal["auto"]
+    hidden_request_share: Rate
     item_links: bool
     attribute_links: bool
 
@@ -69,7 +72,8 @@ class ITFR(WindowModel):
         score of item k after i:      (W [time_i; attributes_i] + b) . e_k
 
     `CausalAttention` and `AttributeAttention` give the equations of the parts. By default each branch has
-    item vectors and a loss of its own, and the score is the mean of theirs.
+    item vectors and a loss of its own, and the score is the mean of theirs. With `request_time`, each
+    branch's input also gains an embedding of the wait from the event to the request for the next item.
     """
 
     settings_class: ClassVar[type[ITFRSettings]] = ITFRSettings
@@ -79,8 +83,17 @@ class ITFR(WindowModel):
 
     def __init__(self, config: Config, dataset: HistoryDataset) -> None:
         _choose_network(config, dataset)
+        if config["request_time"] == "auto":
+            # Only a row of one next item has one time. The choice is stored, as the network's is.
+            config["request_time"] = isinstance(dataset, NextItemDataset) and type(self).encode is ITFR.encode
         super().__init__(config, dataset)
         settings, width = self.settings, self.settings.hidden_size
+        self.reads_request_time = bool(settings.request_time)
+        if self.reads_request_time and type(self).encode is not ITFR.encode:
+            raise SettingError(
+                f"{type(self).__name__} has an encode of its own, which gets no request time. "
+                "Set request_time=False."
+            )
         if (dropout := settings.hidden_dropout_prob) == "auto":
             dropout = rate_for(dataset.inter_feat[self.ITEM_ID].bincount())
         shared: dict[str, Any] = {
@@ -89,6 +102,7 @@ class ITFR(WindowModel):
             "length": self.max_seq_length,
             "dropout": dropout,
             "distance_bias": settings.distance_bias,
+            "reads_waits": self.reads_request_time,
         }
         self.item_embedding = nn.Embedding(self.n_items, width)
         self._heads = 2 if settings.branch_losses and settings.branches == "both" else 1
@@ -191,21 +205,37 @@ class ITFR(WindowModel):
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def encode(self, items: Tensor, times: Tensor | None) -> Tensor:
-        return self._encode(items, times, None)
+        return self._encode(items, times, None, None)
 
-    def _states_at(self, items: Tensor, times: Tensor | None, places: Tensor) -> Tensor:
+    def _states(self, items: Tensor, times: Tensor | None, requests: Tensor | None) -> Tensor:
+        if requests is None:
+            return super()._states(items, times, None)
+        if self.training:
+            # A served list has no time, so the network must also do without.
+            is_hidden = torch.rand(len(items), 1, device=items.device) < self.settings.hidden_request_share
+            requests = requests.masked_fill(is_hidden, torch.nan)
+        return self._encode(items, times, requests, None)
+
+    def _states_at(
+        self, items: Tensor, times: Tensor | None, requests: Tensor | None, places: Tensor
+    ) -> Tensor:
         if type(self).encode is not ITFR.encode or self.training:
-            return super()._states_at(items, times, places)
-        return self._encode(items, times, places)[:, 0]
+            return super()._states_at(items, times, requests, places)
+        return self._encode(items, times, requests, places)[:, 0]
 
-    def _encode(self, items: Tensor, times: Tensor | None, only: Tensor | None) -> Tensor:
+    def _encode(
+        self, items: Tensor, times: Tensor | None, requests: Tensor | None, only: Tensor | None
+    ) -> Tensor:
         embeddings, states = self.item_embedding(items), []
+        waits = None
+        if requests is not None and times is not None:
+            waits = request_waits(times.double(), requests, self.seconds_per_tick)
         if self.time_branch is not None:
-            states.append(self.time_branch(embeddings, self._intervals(times), only))
+            states.append(self.time_branch(embeddings, self._intervals(times), only, waits))
         if self.attribute_branch is not None:
             embeddings = embeddings if self.second_embedding is None else self.second_embedding(items)
             inputs = torch.cat([embeddings, self._attended(items)], dim=2)
-            states.append(self.attribute_branch(inputs, None, only))
+            states.append(self.attribute_branch(inputs, None, only, waits))
         if self._heads == 1:
             return self.output(torch.cat(states, dim=2))
         return torch.cat([output(state) for output, state in zip(self.outputs, states, strict=True)], dim=2)

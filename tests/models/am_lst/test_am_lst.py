@@ -43,23 +43,29 @@ def uneven():
     return rows
 
 
+def naive_step(gru, x, state):
+    from_input = (gru.weight_ih_l0 @ x + gru.bias_ih_l0).chunk(3)
+    from_state = (gru.weight_hh_l0 @ state + gru.bias_hh_l0).chunk(3)
+    reset, update = ((from_input[gate] + from_state[gate]).sigmoid() for gate in (0, 1))
+    return (1 - update) * (from_input[2] + reset * from_state[2]).tanh() + update * state
+
+
 def naive_states(model, events):
     """One user alone, a step at a time, by the GRU's equations. `events` has items, ratings and times."""
     reader, table = model.branches.short_term.reader, model.branches.long_term.tables()[1]
-    gru, state, states, before = reader.gru, torch.zeros(SMALL["hidden_size"]), [], None
+    grus = [gru for gru in (reader.gru, reader.rating_gru) if gru is not None]
+    state, states, before = [torch.zeros(gru.hidden_size) for gru in grus], [], None
     for item, rating, time in zip(events["item_id"], events["rating"], events["timestamp"], strict=True):
-        x = reader.item_embedding.weight[item]
+        x, details = reader.item_embedding.weight[item], None
         if reader.details is not None:
             departure = (rating - model.branches.long_term.mean) / model.branches.long_term.deviation - table[
                 item, :1
             ]
             gap = torch.tensor([0.0 if before is None else float((time - before).log1p()) / 11])
-            x = x + reader.details(torch.cat([departure, departure * table[item, 1:], table[item, :1], gap]))
-        from_input = (gru.weight_ih_l0 @ x.tanh() + gru.bias_ih_l0).chunk(3)
-        from_state = (gru.weight_hh_l0 @ state + gru.bias_hh_l0).chunk(3)
-        reset, update = ((from_input[gate] + from_state[gate]).sigmoid() for gate in (0, 1))
-        state = (1 - update) * (from_input[2] + reset * from_state[2]).tanh() + update * state
-        states.append(state)
+            details = torch.cat([departure, departure * table[item, 1:], table[item, :1], gap])
+            x = x + reader.details(details)
+        state = list(map(naive_step, grus, (x.tanh(), details), state))
+        states.append(torch.cat(state))
         before = time
     return torch.stack(states)
 
@@ -197,7 +203,8 @@ def test_a_held_out_row_is_scored_from_the_whole_history(uneven):
     for user, query in zip(rows["user_id"], model.branches(rows).query, strict=True):
         first = dataset.starts[user]
         events = dataset.events[first : first + counts[dataset.id2token("user_id", int(user))]]
-        torch.testing.assert_close(query, model.branches.short_term.query(naive_states(model, events)[-1]))
+        state = naive_states(model, events)[-1, : SMALL["hidden_size"]]
+        torch.testing.assert_close(query, model.branches.short_term.query(state))
 
 
 @torch.no_grad()
@@ -302,12 +309,10 @@ def test_the_ranking_finds_what_comes_next_and_looks_as_far_ahead_as_the_split_d
         "eval_step": 8,
         "train_batch_size": 64,
         "hidden_size": 32,
-        # The links would find these items whatever the GRU has learnt.
-        "item_links": False,
         "eval_args": {"split": {"RS": [0.7, 0.05, 0.25]}},
     }
     far, near = (
-        run_with_results("AM_LST", horizon=horizon, **settings)[0]["test"]["ndcg@10"]
+        run_with_results("AM_LST", horizon=horizon, ranking_horizon=None, **settings)[0]["test"]["ndcg@10"]
         for horizon in ("auto", 0)
     )
     assert far > near + 0.15 > 0.4

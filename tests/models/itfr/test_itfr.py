@@ -45,7 +45,7 @@ def test_the_papers_penalty_is_on_the_embeddings(toy, items):
     for rate in (0.0, 0.1):
         run = prepare("ITFR", loss_type="CE", embedding_l2=rate)
         losses.append(run.model.eval().cpu().calculate_loss(run.train.dataset[:]))
-    names = ("embedding.", "tables.", "positions.", "vectors.")
+    names = ("embedding.", "tables.", "positions.", "vectors.", "waits.")
     tables = [table for name, table in run.model.named_parameters() if any(part in name for part in names)]
     torch.testing.assert_close(losses[1] - losses[0], 0.05 * sum(table.square().sum() for table in tables))
 
