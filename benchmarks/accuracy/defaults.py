@@ -4,7 +4,9 @@ import json
 import platform
 import re
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
@@ -12,12 +14,13 @@ from typing import Any
 
 from benchmarks.accuracy import results_page
 from benchmarks.accuracy.contests import AGAINST_CONTROLS, AGAINST_PEERS
+from benchmarks.accuracy.defaults_run import Figures
 from benchmarks.accuracy.experiments import EXPERIMENTS, VECTORS
 from benchmarks.common import parser_with_data, run_python, stage
 from recbole_ext.common.files import write_text
 
 
-def measure(data: Path, settings: dict[str, Any]) -> tuple[str, dict[str, float], dict[str, list[float]]]:
+def measure(data: Path, settings: dict[str, Any]) -> list[Figures]:
     if settings["model"] in ("HARMF", "DRMF", "ConvMF"):
         settings["word_vectors"] = str((data / VECTORS).absolute())
     with TemporaryDirectory() as folder:
@@ -28,11 +31,19 @@ def measure(data: Path, settings: dict[str, Any]) -> tuple[str, dict[str, float]
         return json.loads((work / "figures.json").read_text())
 
 
-def refresh(data: Path, name: str, label: str, pool: ThreadPoolExecutor) -> None:
+def refresh(data: Path, name: str, labels: list[str], pool: ThreadPoolExecutor) -> None:
+    """The run of NAME+Blend also gives the row NAME."""
     experiment = EXPERIMENTS[name]
-    seeds = experiment.rows[label]
-    runs = list(pool.map(lambda seed: measure(data, experiment.settings_of(label, seed)), seeds))
-    results = results_page.read(name)
+    for label in (label for label in labels if f"{label}+Blend" not in labels):
+        settings = [experiment.settings_of(label, seed) for seed in experiment.rows[label]]
+        blended, *alone = zip(*pool.map(partial(measure, data), settings), strict=True)
+        keep(name, label, blended)
+        if alone and label.removesuffix("+Blend") in experiment.rows:
+            keep(name, label.removesuffix("+Blend"), alone[0])
+
+
+def keep(name: str, label: str, runs: Sequence[Figures]) -> None:
+    seeds, results = EXPERIMENTS[name].rows[label], results_page.read(name)
     for seed, (split, *_) in zip(seeds, runs, strict=True):
         if results["splits"].setdefault(str(seed), split) != split:
             sys.exit(
@@ -64,6 +75,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with ThreadPoolExecutor(options.jobs) as pool:
         for name in (name for name in EXPERIMENTS if name.startswith(tuple(options.experiments))):
-            for label in (label for label in EXPERIMENTS[name].rows if label in (options.rows or [label])):
-                refresh(options.data, name, label, pool)
+            labels = [label for label in EXPERIMENTS[name].rows if label in (options.rows or [label])]
+            refresh(options.data, name, labels, pool)
     results_page.write()

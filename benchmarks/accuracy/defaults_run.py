@@ -15,10 +15,13 @@ from benchmarks.common import FOLDER
 from benchmarks.pipeline import export_split, prepare
 from recbole_ext import register_model
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
+from recbole_ext.ranking.mix import Mix
 from recbole_ext.training import user_scores
 from recbole_ext.training.run import Run
 
 Groups = dict[str, list[float]]
+# The split's fingerprint, the scores, and their values for groups of users.
+Figures = tuple[str, dict[str, float], Groups]
 
 # The test takes these for its users. They are random groups, so that the result files stay small.
 GROUPS = 40
@@ -64,31 +67,45 @@ def by_group(table: pd.DataFrame, metric: str) -> list[float]:
     return user_scores.contributions([of_groups], metric)[0].round(5).tolist()
 
 
-def of_peer(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
+def of_peer(settings: dict[str, Any]) -> list[Figures]:
     split, table = export_split(settings, Path()), peers.predictions(settings["model"])
     scores = {
         metric: user_scores.score(user_scores.totals(table, metric), metric) for metric in ("rmse", "mae")
     }
-    return split, scores, {metric: by_group(table, metric) for metric in scores}
+    return [(split, scores, {metric: by_group(table, metric) for metric in scores})]
 
 
-def of_model(settings: dict[str, Any]) -> tuple[str, dict[str, float], Groups]:
+def of_model(settings: dict[str, Any]) -> list[Figures]:
+    """A blended network trains as it would alone, so its figures without the blend follow."""
     runs = (fitted(settings | tried) for tried in grid_for(settings))
     run = max(runs, key=lambda run: (run.valid_result or {}).get("ndcg@10", 0))
-    scores, groups = tested(run)
-    if run.test_alone and run.epochs_run() > 1:
-        scores["ndcg@10, without the blend"] = run.test_alone["ndcg@10"]
+    sampled = None
     if settings["protocol"] == "next-item":
         sampled = prepare(**settings | {"protocol": "next-item-100"})
-        again = tested(sampled, model_file=run.trainer.saved_model_file)
+    figures = [of_run(run, sampled, model_file=run.trainer.saved_model_file)]
+    if run.label.endswith("+Blend"):
+        for each in filter(None, (run, sampled)):
+            each.trainer.model.added_blend = Mix()
+        figures.append(of_run(run, sampled, load_best_model=False))
+    return figures
+
+
+def of_run(run: Run, sampled: Run | None, **options: Any) -> Figures:
+    scores, groups = tested(run, **options)
+    model, protocol = run.trainer.model, run.config["protocol"]
+    is_blended = hasattr(model, "added_blend") and model.added_blend.is_solved
+    if is_blended and run.test_alone:
+        scores["ndcg@10, without the blend"] = run.test_alone["ndcg@10"]
+    if sampled:
+        again = tested(sampled, **options)
         scores[_SAMPLED], groups[_SAMPLED] = again[0]["ndcg@10"], again[1]["ndcg@10"]
-        if getattr(run.trainer.model, "reads_request_time", False):
+        if getattr(model, "reads_request_time", False):
             scores["ndcg@10, with no request time"] = with_no_request_time(run)
-    elif settings["protocol"] == "cold-user" and "rmse" in scores:
+    elif protocol == "cold-user" and "rmse" in scores:
         scores["rmse, few ratings"] = of_users_with_few_ratings(run)
-    elif settings["protocol"] == "by-date":
+    elif protocol == "by-date":
         scores["ndcg@10, new items"] = of_new_items(run)
-    elif run.label == "AM_LST":
+    elif run.config["model"] == "AM_LST" and not is_blended:
         scores |= of_branches(run)
     return split_fingerprint(run.parts), scores, groups
 
@@ -104,7 +121,9 @@ def of_users_with_few_ratings(run: Run) -> float:
 def with_no_request_time(run: Run) -> float:
     """The same checkpoint and test rows, asked as a served list is."""
     run.trainer.model.reads_request_time = False
-    return run.trainer.evaluate(run.test, load_best_model=False)["ndcg@10"]
+    score = run.trainer.evaluate(run.test, load_best_model=False)["ndcg@10"]
+    run.trainer.model.reads_request_time = True
+    return score
 
 
 def of_new_items(run: Run) -> float:

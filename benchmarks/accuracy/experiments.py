@@ -122,7 +122,7 @@ EXPERIMENTS = {
     "by-date-beauty": Experiment(
         "Beauty",
         {"dataset": "amazon-beauty", "protocol": "by-date"},
-        _rows(ONE, "ITFR+Blend; SASRec; Blend; FadedRidge; EASE; Pop, recent; Pop"),
+        _rows(ONE, "ITFR; ITFR+Blend; SASRec; Blend; FadedRidge; EASE; Pop, recent; Pop"),
     ),
     "am_lst-ml-100k": Experiment(
         "ML-100K",
@@ -163,7 +163,7 @@ EXPERIMENTS = {
         "ML-1M",
         "ml-1m",
         "rating-temporal",
-        _rows(ONE, "Blend; TAMMF+Blend; EASE; Pop"),
+        _rows(ONE, "Blend; EASE; Pop"),
     ),
     "lists-baby-toys": _lists(
         "Baby to Toys",

@@ -11,7 +11,14 @@ from recbole_ext.models.itfr.intervals import request_waits
 from recbole_ext.models.itfr.model import ITFR
 
 SMALL = {"hidden_size": 16, "inner_size": 16, "n_layers": 1, "learning_rate": 0.02, "train_batch_size": 256}
-TIMED = {**SMALL, "protocol": "next-item", "mask_seen": False, "hidden_dropout_prob": 0.0, "epochs": 8, "eval_step": 0}
+TIMED = {
+    **SMALL,
+    "protocol": "next-item",
+    "mask_seen": False,
+    "hidden_dropout_prob": 0.0,
+    "epochs": 8,
+    "eval_step": 0,
+}
 
 
 def without_time(rows):
