@@ -151,6 +151,8 @@ OF_MAPPING = {
     "averaging_epochs": 0.0,
 }
 BRIDGE = {**MAPPING, "list_readout": False}
+HEAD = {"epochs": 1, "list_readout": True, "list_epochs": 1}
+OF_HEADS = {"list_readout": False, "list_size": 4, "list_epochs": 3, "list_decay": 20.0}
 RAW, TO_MEAN = {"standardise": False}, {"shrink_to_mean": True}
 
 CONTEXTS = {
@@ -194,7 +196,7 @@ CONTEXTS = {
     ),
     "TAMMF-pool-mean": Context("TAMMF", {**REPLAYS, "replay_use": "average"}, {"replay_pool_size": 1}),
     "TAMMF-fields": Context("TAMMF", TAMMF | FIELDS, {"use_fields": False, "field_l2": 0.0}),
-    "TAMMF-lists": Context("TAMMF", TAMMF, {"list_readout": True}, lists),
+    "TAMMF-lists": Context("TAMMF", TAMMF | HEAD, OF_HEADS, lists),
     "AM_LST": Context(
         "AM_LST",
         LANES,
@@ -258,7 +260,7 @@ CONTEXTS = {
         {"text_regression": False, "refit_for_new_items": False},
     ),
     "HARMF-fields": Context("HARMF", TEXT | FIELDS, {"use_fields": False}),
-    "HARMF-lists": Context("HARMF", TEXT, {"list_readout": True}, lists),
+    "HARMF-lists": Context("HARMF", TEXT | HEAD, OF_HEADS, lists),
     **{model: Context(model, TEXT, OF_READERS) for model in OWN_READERS},
     "ITFR": Context(
         "ITFR",
@@ -344,8 +346,8 @@ CONTEXTS = {
     ),
     "NMACDR-lists": Context(
         "NMACDR",
-        {**MAPPING, "epochs": 1, "dataset": "crowds", "source_dataset": "crowds_source"},
-        {"list_readout": False, "list_neighbours": 3},
+        {**MAPPING, **HEAD, "dataset": "crowds", "source_dataset": "crowds_source"},
+        {**OF_HEADS, "list_neighbours": 3},
         lists,
     ),
 }

@@ -35,8 +35,8 @@ class HistoryGRU(nn.Module):
 
     d = r - b_i is how the rating departs from the item's bias. A `table` has the rows [b_i, q_i].
 
-    With a `rating_size` too, a second GRU reads [d, d q_i, b_i, gap] alone, and the two states are joined. It has
-    no item embeddings, so it is slow to learn the ratings by heart while the ranking still improves.
+    With a `rating_size` too, a second GRU reads [d, d q_i, b_i, gap] alone, and the two states are joined.
+    It has no item embeddings, so it is slow to learn the ratings by heart while the ranking still improves.
     """
 
     def __init__(
