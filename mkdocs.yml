@@ -72,6 +72,7 @@ nav:
       - Scaling: scaling.md
   - Models:
       - Blend: models/blend.md
+      - Ranking heads: models/heads.md
       - TAMMF: models/tammf.md
       - ITFR: models/itfr.md
       - AM_LST: models/am_lst.md

@@ -17,7 +17,7 @@ from benchmarks.pipeline import prepare
 
 # ITFR has a short window and few epochs, so that this takes minutes. That favours `refit` in time.
 _MODELS: dict[str, dict[str, Any]] = {
-    "TAMMF": {"protocol": "by-date", "metrics": ["RMSE"]},
+    "TAMMF": {"protocol": "by-date", "metrics": ["RMSE"], "list_readout": False},
     "ITFR": {"protocol": "by-date", "MAX_ITEM_LIST_LENGTH": 50, "epochs": 1, "eval_step": 0},
 }
 _EPOCHS = {"TAMMF": None, "ITFR": 4}
@@ -50,7 +50,7 @@ def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
     old, past = rows[rows.timestamp < first], rows[rows.timestamp < second]
     later = rows[(rows.timestamp >= second) & rows.user_id.isin(past.user_id)]
     old.to_csv(_FILE, sep="\t", index=False, header=header)
-    run = prepare(name, "ml-1m", results_dir=f"{name}/run", **_MODELS[name])
+    run = prepare(name, "ml-1m", results_dir=f"{name}/run", blend=True, **_MODELS[name])
     run.fit(verbose=False)
     run.evaluate()
     run.save()

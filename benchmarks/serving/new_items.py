@@ -13,7 +13,10 @@ from benchmarks.pipeline import prepare
 from benchmarks.serving.freshness import ndcg_of
 
 _NAME = "ml-100k-plots"
-_MODELS: dict[str, dict[str, Any]] = {"HARMF": {"epochs": 1}, "ITFR": {"protocol": "next-item", "epochs": 8}}
+_MODELS: dict[str, dict[str, Any]] = {
+    "HARMF": {"epochs": 1, "list_readout": False},
+    "ITFR": {"protocol": "next-item", "epochs": 8},
+}
 
 
 def read(suffix: str) -> tuple[Path, pd.DataFrame]:
@@ -33,11 +36,11 @@ if __name__ == "__main__":
         wanted = rows[is_new].iloc[:, :2].set_axis(["user_id", "item_id"], axis=1)
         shuffled = new.assign(plot=new["plot"].sample(frac=1, random_state=1).to_numpy())
         for name, settings in _MODELS.items():
-            run = prepare(name, _NAME, results_dir=name, **settings)
+            run = prepare(name, _NAME, results_dir=name, blend=True, **settings)
             run.fit(verbose=False)
             run.evaluate()
             run.save()
             models = [recbole_ext.load(name).update(items=table) for table in (new, shuffled)]
             scores = (ndcg_of(model.recommend(items=new.item_id), wanted).mean() for model in models)
             share = models[0].recommend().item_id.isin(new.item_id).mean()
-            print_row(name, *(f"{score:.4f}" for score in scores), f"{share:.1%}")
+            print_row(run.label, *(f"{score:.4f}" for score in scores), f"{share:.1%}")

@@ -16,15 +16,20 @@ from benchmarks.common import parser_with_data, print_header, print_row, run_mod
 _BRIEFLY: dict[str, Any] = {"epochs": 1, "eval_step": 0}
 _MODELS: dict[str, dict[str, Any]] = {
     "Blend": {},
-    "TAMMF": {},
+    "TAMMF+Blend": {"list_readout": False},
     "BiasedMF": {},
     "BPR": {"protocol": "top-n"},
     "EASE": {"protocol": "top-n"},
-    "ITFR": {"protocol": "next-item"},
-    "AM_LST": {"metrics": ["RMSE"]},
+    "ITFR+Blend": {"protocol": "next-item"},
+    "AM_LST+Blend": {"metrics": ["RMSE"]},
 }
-_EARLIER = ("ITFR", "AM_LST")
+_EARLIER = ("ITFR+Blend", "AM_LST+Blend")
 _HEADER = ("Model", "Loading, s", "All users, first call, s", "Later calls, s", "Against ALS")
+
+
+def labelled(label: str) -> dict[str, Any]:
+    name = label.removesuffix("+Blend")
+    return {"model": name, **_MODELS[label], **({"blend": True} if name != label else {})}
 
 
 def saved(work: Path, name: str, **settings: Any) -> Path:
@@ -50,10 +55,10 @@ def on_ml_1m(data: Path, work: Path, released: Path | None) -> None:
     stage(data, "ml-1m", work)
     rows = pd.read_csv(work / "dataset/ml-1m/ml-1m.inter", sep="\t", nrows=50)
     rows.iloc[:, 1:].to_csv(work / "history.csv", index=False)
-    folders = {name: saved(work, name, model=name, dataset="ml-1m", **_MODELS[name]) for name in _MODELS}
+    folders = {name: saved(work, name, **labelled(name), dataset="ml-1m") for name in _MODELS}
     as_released = patch.dict(os.environ, PYTHONPATH=str(released))
     for name in _EARLIER if released else ():
-        settings = {"model": name, "dataset": "ml-1m", "checkout": released, **_MODELS[name]}
+        settings = {"model": name.removesuffix("+Blend"), "dataset": "ml-1m", "checkout": released, **_MODELS[name]}
         folders[f"{name}, earlier release"] = saved(work, f"{name}-earlier", **settings)
     print_header(*_HEADER, "One user, ms", "Someone new, ms", "Peak GB")
     show("implicit's ALS", peer := timed(work, "ALS"), peer)
@@ -66,8 +71,8 @@ def on_a_large_catalogue(work: Path) -> None:
     if not (work / "dataset/large").is_dir():
         made_up.write(work / "dataset/large/large.inter", made_up.ratings(1_000_000, 50_000, 100_000))
     print_header("Model", "Users asked for", "Seconds", "Peak GB")
-    for name in ("TAMMF", "BiasedMF"):
-        folder = saved(work, f"{name}-large", model=name, dataset="large")
+    for name in ("TAMMF+Blend", "BiasedMF"):
+        folder = saved(work, f"{name}-large", **labelled(name), dataset="large")
         for users in (1000, 10_000):
             took = timed(work, folder / "model", users)
             print_row(name, f"{users:,}", f"{took['first']:.1f}", f"{took['peak']:.2f}")

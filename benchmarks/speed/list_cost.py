@@ -1,4 +1,4 @@
-"""What the blend adds to a default run's training, and what it takes on a large catalogue."""
+"""What a blend adds to a run's training, and what it takes on a large catalogue."""
 
 import json
 import sys
@@ -25,7 +25,7 @@ def time_parts(settings: dict[str, Any]) -> None:
     from benchmarks.pipeline import prepare
     from recbole_ext.training.run import watching
 
-    run, seconds = prepare(**settings, metrics=["RMSE"]), []
+    run, seconds = prepare(**settings, metrics=["RMSE"], blend=True, list_readout=False), []
 
     def timed(fit_blend: Callable[..., None], *arguments: Any) -> None:
         start = perf_counter()
