@@ -61,6 +61,7 @@ nav:
   - Guides:
       - Usage: usage.md
       - Data: data.md
+      - Kinds, amounts and baskets: events.md
       - Protocols: protocols.md
       - Using a RecBole config: drop-in.md
       - Your own model: own-models.md

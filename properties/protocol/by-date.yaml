@@ -1,6 +1,7 @@
 # One cut in time for all users. Each is ranked once, from the history before the cut.
 valid_from: ~                   # A date such as 2014-01-31, or a time as in the data. ~: by the shares below.
 test_from: ~
+targets: period                 # What a list should find: period, next-visit or each-event.
 eval_args:
   split: {RS: [0.8, 0.1, 0.1]}
   order: TO

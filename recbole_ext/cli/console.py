@@ -4,13 +4,14 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 from tqdm import tqdm
 
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.protocols.registry import evaluation_of
+from recbole_ext.protocols.rolling import FOLD
 from recbole_ext.training.run import Run, watching
 
 from recbole.config import Config
@@ -118,11 +119,16 @@ class Console(logging.Handler):
             bar.set_postfix_str(f"valid {trainer.valid_metric} {score:.4f}")
             return score, result
 
+        def fit_part(fit: Callable[..., Any], part: Run, *args: Any) -> Any:
+            bar.set_description_str(f"Fold {part.config[FOLD]}/{part.config['folds']}")
+            return fit(part, *args)
+
         bar = tqdm(total=trainer.epochs, initial=epoch, bar_format=_BAR, smoothing=0, miniters=0, leave=False)
         with (
             bar,
             trainer.optimizer.register_step_post_hook(after_step),
             watching(trainer, "_train_epoch", train),
             watching(trainer, "_valid_epoch", validate),
+            watching(trainer, "fit_part", fit_part) if hasattr(trainer, "fit_part") else nullcontext(),
         ):
             yield

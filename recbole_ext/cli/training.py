@@ -82,6 +82,8 @@ def _train_and_test(
         log.info(f"best valid: {run.valid_result}")
         log.info(f"test result: {run.test_result}")
         console.show_parts(run.scored.by_repeat(run.test_result or ()))
+        console.show_parts(run.scored.by_novelty(run.test_result or ()))
+        console.show_parts({f"fold {number}": scores for number, scores in enumerate(run.fold_scores, 1)})
         if run.test_alone:
             console.show_parts({f"{config['model']} alone": run.test_alone})
         checkpoint = getattr(run.trainer, "saved_model_file", "")

@@ -79,7 +79,8 @@ class RunSettings(Settings):
     checkpoint_dir: StrictStr
     results_dir: StrictStr | None = None
     relevant_rating: float | None = None
-    exclude_seen: bool | None = None
+    exclude_seen: bool | Literal["auto"] | None = None
+    targets: Literal["period", "next-visit", "each-event"] | None = None
     linked_items_only: bool | None = None
     recent_share: Annotated[float, Field(gt=0, le=1)] | None = None
     resume: StrictStr | None = None

@@ -9,6 +9,10 @@ from recbole_ext.common.errors import SettingError
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
+# What the setting `targets` may be.
+PERIOD, NEXT_VISIT, EACH_EVENT = "period", "next-visit", "each-event"
+# From this share of the rows on, repeats count.
+MANY_REPEATS = 0.05
 
 
 def is_unset(name: object) -> bool:

@@ -15,6 +15,7 @@ from recbole_ext.models.base import Model
 from recbole_ext.models.blend.choice import declared_by
 from recbole_ext.models.registry import RECBOLE_FOLDER, is_built_in
 from recbole_ext.models.window_model import WindowModel, WindowSettings
+from recbole_ext.protocols import events
 from recbole_ext.protocols.metrics import computed_metrics, metrics_of
 
 from recbole.evaluator import metric_types
@@ -24,7 +25,8 @@ from recbole.utils import ModelType
 
 # The plugin's settings that say what the data are and how they are scored.
 TASK_KEYS = {"protocol", "time_unit", "held_out_share", "relevant_rating", "exclude_seen", "clean_rows"}
-TASK_KEYS |= {"source_dataset", "source_domain", "target_domain", "linked_items_only"}
+TASK_KEYS |= {"source_dataset", "source_domain", "target_domain", "linked_items_only", "targets", "folds"}
+TASK_KEYS |= events.KEYS
 _PLUGIN_KEYS = {*TASK_KEYS, "preset", "results_dir", "all_positions", "text_field", "resume", "blend"}
 _LAUNCH_KEYS = {"model", "dataset", "config_files", "nproc", "ip", "port", "world_size", "group_offset"}
 _LAUNCH_KEYS |= {"offset", "local_rank"}
@@ -52,9 +54,12 @@ def check_values(
         {key: value for key, value in run if isinstance(value, int | float) and key != "stopping_step"}
     )
     _refuse_stray_text(settings, defaults)
-    for key in ("valid_from", "test_from"):
+    for key in ("valid_from", "test_from", "targets", "folds"):
         if settings.get(key) is not None and key not in defaults:
-            raise SettingError(f"{key} needs --protocol=by-date. Set that, or leave it out.")
+            needed = "rolling" if key == "folds" else "by-date or rolling"
+            raise SettingError(f"{key} needs --protocol={needed}. Set that, or leave it out.")
+    if settings.get("exclude_seen") == "auto" and "test_from" not in defaults:
+        raise SettingError("exclude_seen can be auto only under by-date and rolling. Give True or False.")
     if not hasattr(model, "input_type") and "loss_type" not in settings:
         raise SettingError(
             f"{model.__name__} has no input_type. Give the class one, such as InputType.PAIRWISE."

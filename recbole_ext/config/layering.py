@@ -17,7 +17,7 @@ from recbole_ext.data.files.listed import LISTED, listed_by
 from recbole_ext.models import properties, registry
 from recbole_ext.models.all_positions import can_use_all_positions
 from recbole_ext.models.window_model import WindowModel
-from recbole_ext.protocols import domains
+from recbole_ext.protocols import domains, events
 from recbole_ext.protocols.choice import choose_task
 from recbole_ext.protocols.draft import Draft
 from recbole_ext.protocols.stock import AsStock
@@ -137,12 +137,16 @@ def layer_settings(config: Config) -> Draft:
         settings["all_positions"] = all_positions
     warnings = checks.unknown_key_warnings(user, defaults, model)
     draft = Draft(model, config.dataset, settings, user, defaults, warnings)
+    if not resumed and settings.get("list_readout") and settings.get("list_size", "auto") is None:
+        raise SettingError("list_size must be a number or auto. For no ranking head, set list_readout=False.")
     blending.settle(draft)
     protocol.read_domains(draft)
     # A resumed run reads what its checkpoint did.
     if not resumed or LISTED in resumed:
         _keep_to_load_col(draft)
     protocol.adapt(draft)
+    if not resumed or "event_weights" in resumed:
+        events.settle(draft, protocol.name is not None)
     blending.check_it_ranks(draft)
     if of_files:
         _load_filtered_fields(draft.settings)

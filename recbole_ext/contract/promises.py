@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from recbole_ext.common.settings import EACH_EVENT
 from recbole_ext.contract.case import Case
 from recbole_ext.data.loaders.sampling import is_sampled
 from recbole_ext.inference.recommender import load
@@ -86,6 +88,11 @@ def _junk(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(rating=99.0, review="junk word1")
 
 
+def _of_the_last_fold(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, sep="\t")
+    return table[table["fold"] == table["fold"].max()] if "fold" in table else table
+
+
 @promise()
 def its_saved_model_reproduces_the_test_and_recommends(case: Case) -> None:
     out = case.folder / "out"
@@ -97,19 +104,21 @@ def its_saved_model_reproduces_the_test_and_recommends(case: Case) -> None:
     shutil.rmtree(case.folder / "dataset")
     loaded, protocol = load(shutil.move(out / "model", case.folder / "moved")), run.config["protocol"]
     if (out / "predictions.tsv").is_file():
-        table = pd.read_csv(out / "predictions.tsv", sep="\t")
+        table = _of_the_last_fold(out / "predictions.tsv")
         _demand(
             np.allclose(loaded.predict(table), table["prediction"], atol=1e-5), "It predicts other ratings."
         )
-    if (out / "ranks.tsv").is_file() and not (
-        protocol_of(run.config).negatives or is_sampled(run.config["eval_args"])
-    ):
+    is_sample = protocol_of(run.config).negatives or is_sampled(run.config["eval_args"])
+    if (out / "ranks.tsv").is_file() and not is_sample and run.config["targets"] != EACH_EVENT:
         lists = loaded.recommend(k=99, as_tested=True, exclude_seen=None if protocol else False)
         order = "relevance" if "relevance" in lists else "score"
         lists["is_tied"] = lists.duplicated(["user_id", order], keep=False)
-        ranks = pd.read_csv(out / "ranks.tsv", sep="\t").merge(lists, "left", ["user_id", "item_id"])
+        lists["first_of_tie"] = lists.groupby(["user_id", order])["rank"].transform("min")
+        ranks = _of_the_last_fold(out / "ranks.tsv").merge(lists, "left", ["user_id", "item_id"])
         # The test counts a tie against the target.
-        agrees = (ranks.rank_x == ranks.rank_y) | (ranks.is_tied.eq(True) & (ranks.rank_x > ranks.rank_y))
+        agrees = (ranks.rank_x == ranks.rank_y) | (
+            ranks.is_tied.eq(True) & (ranks.rank_x >= ranks.first_of_tie)
+        )
         _demand(agrees.all(), "Its lists have other ranks than the test.")
     best = loaded.recommend(["u1", "u2"], k=5, exclude_seen=True)
     _demand(
@@ -225,7 +234,10 @@ def neither_padding_nor_the_target_reaches_a_score(case: Case) -> None:
         if isinstance(model, Model):
             padding = rows["item_id_list"] == 0
             rows["item_id_list"][padding], rows["timestamp_list"][padding] = 7, 1e9
-        rows["item_id"], rows["timestamp"] = rows["item_id"].flip(0), rows["timestamp"] * 1000
+        rows["item_id"] = rows["item_id"].flip(0)
+        # A model may say that it reads when the next item is asked for.
+        if not getattr(model, "reads_request_time", False):
+            rows["timestamp"] = rows["timestamp"] * 1000
         _demand(
             _close(model.full_sort_predict(rows), scores),
             "The scores read the padding or the row's own target.",

@@ -11,6 +11,8 @@ from recbole_ext.common.files import settle
 FILE_NAME = "recbole-ext.yaml"
 # The field that says what kind of event a row is.
 EVENT = "event"
+# The fields that have a converted table's quantities, and its orders.
+WEIGHT, BASKET = "weight", "basket"
 FORMAT_KEY, FORMAT_VERSION = "data_format", 2
 # The setting that says how the tables were read, so that later ones are read alike.
 CONVERSION = "conversion"

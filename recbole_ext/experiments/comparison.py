@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from recbole_ext.common.errors import TrainingError
-from recbole_ext.experiments import significance, slices
+from recbole_ext.experiments import folds, significance, slices
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.plan import Plan, Row
 from recbole_ext.experiments.study import described
 from recbole_ext.protocols.registry import protocol_named
 from recbole_ext.training import user_scores
+from recbole_ext.training.results import novelty_groups
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Comparison:
         by_activity: The scores of the test users, in quarters by their number of training rows.
         by_popularity: The scores of the test rows, in quarters by their item's number of training rows.
         by_repeat: The ranking scores for repeats and for first times, if there are repeats.
+        by_novelty: After a cut by date, the ranking scores for new items and for new users.
+        by_fold: Under `rolling`, the scores at each cut.
         tuned: The settings that tuning chose for each model.
         curves: The validation score of each run after each epoch.
         notes: Remarks on how to read the results.
@@ -51,6 +54,8 @@ class Comparison:
     by_repeat: pd.DataFrame
     average_ranks: pd.DataFrame
     tuned: pd.DataFrame
+    by_novelty: pd.DataFrame
+    by_fold: pd.DataFrame
 
 
 def summarise(plan: Plan, family: str) -> Comparison:
@@ -72,13 +77,14 @@ def summarise(plan: Plan, family: str) -> Comparison:
     tests, parts = [], []
     for dataset in datasets:
         values: dict[str, dict[str, pd.DataFrame]] = {}
+        by_fold: dict[tuple[str, str], list[pd.DataFrame]] = {}
         for row in (row for row in rows if row.dataset == dataset):
-            for metric, of_users, own in _by_user(row.runs):
-                values.setdefault(metric, {})[row.label] = of_users
+            for metric, of_users, own, of_folds in _by_user(row.runs):
+                values.setdefault(metric, {})[row.label], by_fold[metric, row.label] = of_users, of_folds
                 about = {"model": row.label, "metric": metric, "dataset": dataset}
                 parts += [about | part for part in own]
         paired = is_paired([run for row in rows if row.dataset == dataset for run in row.runs], plan.protocol)
-        tests.append(significance.differences(values, paired, is_main).assign(dataset=dataset))
+        tests.append(significance.differences(values, paired, is_main, by_fold).assign(dataset=dataset))
     curves = [
         (row.label, run.results["seed"], run.details["valid_metric"], *point, row.dataset)
         for row in rows
@@ -108,6 +114,8 @@ def summarise(plan: Plan, family: str) -> Comparison:
         by_repeat=_slices(parts, "target", "rows"),
         average_ranks=_average_ranks(summary, main),
         tuned=pd.DataFrame(tuned, columns=["model", "trials", "settings", "dataset"]),
+        by_novelty=_slices(parts, "novelty", "rows"),
+        by_fold=_slices(parts, "fold", "users"),
     )
 
 
@@ -127,6 +135,8 @@ def _leave_out_other_splits(rows: list[Row]) -> None:
                 row.error = f"Its test rows have other ratings than {rows[0].label}'s."
             elif run.sampling != other.sampling:
                 row.error = f"The mode of its eval_args gives it other candidates than {rows[0].label}'s."
+            elif differing := [key for key, value in run.task.items() if value != other.task[key]]:
+                row.error = f"By its {differing[0]}, it has another test than {rows[0].label}."
             if row.error:
                 row.error += " Give both the same data settings."
                 break
@@ -146,15 +156,19 @@ def _summary(runs: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index()[["model", *columns, "dataset"]]
 
 
-def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[dict[str, Any]]]]:
-    """For each metric that users have: its values by user and seed, and its slices of all kinds."""
+def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[dict[str, Any]], list[pd.DataFrame]]]:
+    """For each metric that users have: its values by user and seed, its slices, and its values by fold."""
     found, names = [], {metric: user_scores.table_for(metric) for metric in runs[0].results["test"]}
     # Rows with no user, as some click data have, leave no table.
     names = {metric: name for metric, name in names.items() if (runs[0].folder / f"{name}.tsv").is_file()}
     tables = {name: [run.table(name) for run in runs] for name in set(names.values()) if name}
     pooled = {name: slices.pooled(runs, of_runs) for name, of_runs in tables.items()}
     groups = {
-        name: {"popularity": slices.item_groups(rows), "target": slices.repeat_groups(rows)}
+        name: {
+            "popularity": slices.item_groups(rows),
+            "target": slices.repeat_groups(rows),
+            "novelty": novelty_groups(rows),
+        }
         for name, rows in pooled.items()
     }
     for metric, name in names.items():
@@ -164,7 +178,9 @@ def _by_user(runs: list[KeptRun]) -> list[tuple[str, pd.DataFrame, list[dict[str
             parts = [] if metric == "auc" else slices.by_activity(runs, totals, metric)
             for kind, of_kind in groups[name].items():
                 parts += slices.by_group(of_kind, kind, len(runs), metric)
-            found.append((metric, user_scores.contributions(totals, metric), parts))
+            of_folds = folds.by_fold(tables[name], metric)
+            parts += folds.as_parts(of_folds)
+            found.append((metric, user_scores.contributions(totals, metric), parts, of_folds))
     return found
 
 

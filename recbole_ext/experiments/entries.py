@@ -217,7 +217,7 @@ def with_baselines(entries: list[Entry]) -> list[Entry]:
         if name in given and given[name].config_if_valid():
             baseline = given[name]
         elif baselines:
-            # The second only ranks, so it can neither stop on an error of ratings nor report one.
+            # The others only rank, so they can neither stop on an error of ratings nor report one.
             baseline.settings.pop("valid_metric", None)
             if not baseline.config_if_valid():
                 continue

@@ -12,6 +12,7 @@ import pandas as pd
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.files import filling
+from recbole_ext.common.settings import PERIOD
 from recbole_ext.data.loaders.sampling import Sampling, sampling_in
 
 # Of details.json. Version 1 has no `popularity`, and its folder no checksums.
@@ -80,6 +81,20 @@ class KeptRun:
     @property
     def sampling(self) -> Sampling:
         return sampling_in(self.mode)
+
+    @property
+    def task(self) -> dict[str, Any]:
+        """What decides the targets of a split, by the setting that gives it."""
+        config = self.results["config"]
+        kinds = set(config.get("target_events") or config.get("event_kinds") or ())
+        weights = config["event_weights"] if isinstance(config.get("event_weights"), dict) else {}
+        unwanted = {kind for kind in kinds if weights.get(kind, 1) <= 0}
+        return {
+            "targets": config.get("targets") or PERIOD,
+            "folds": config.get("folds"),
+            "target_events": set(config.get("target_events") or ()),
+            "event_weights": unwanted,
+        }
 
     @property
     def ratings(self) -> bytes | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from recbole_ext.common.errors import DataError, SettingError, TrainingError, suggest
+from recbole_ext.common.settings import excludes_seen
 from recbole_ext.experiments.entries import Entry, with_baselines
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.experiments.runs import message_of
@@ -110,7 +111,10 @@ def check_data(plan: Plan) -> None:
     for dataset in plan.datasets:
         found = []
         for row in (row for row in plan.rows if row.dataset == dataset and not row.error):
-            if not (problem := _problem_of(row.entry.with_settings(seed=plan.seeds[0]))):
+            problem, has_repeats = _look_at(row.entry.with_settings(seed=plan.seeds[0]))
+            if not problem:
+                if not has_repeats:
+                    _leave_out_buy_again(plan, dataset)
                 break
             found.append(problem)
         else:
@@ -119,12 +123,21 @@ def check_data(plan: Plan) -> None:
         raise UnsuitableData("\n".join(["No model was trained.", *problems]))
 
 
-def _problem_of(entry: Entry) -> str | None:
+def _leave_out_buy_again(plan: Plan, dataset: str) -> None:
+    """Where a user's own items are no candidates, it is RecentPop."""
+    if "BuyAgain" not in plan.named:
+        plan.rows[:] = [row for row in plan.rows if (row.dataset, row.label) != (dataset, "BuyAgain")]
+
+
+def _look_at(entry: Entry) -> tuple[str | None, bool]:
+    """What is wrong with its data, and whether its lists may have repeats."""
     with workspace():
         try:
             config = entry.config()
             init_seed(config["seed"], config["reproducibility"])
             test = data_preparation(config, create_dataset(config))[-1]
         except Exception as error:
-            return message_of(error)
-    return None if test else "Its split has no test rows. Add data, or change eval_args."
+            return message_of(error), False
+    return None if test else "Its split has no test rows. Add data, or change eval_args.", not excludes_seen(
+        config
+    )

@@ -131,8 +131,9 @@ def refit(
     facts["refit"] = {"of": str(source), "warm_start": warm_start, "test_of_the_run": earlier}
     with model_folder.changing(folder / "model"):
         # Updates may have come during the training.
-        if (journal := journal.joined(_journal_in(holders))).updates:
-            contents = with_updates(scorer_for(*saved_model.build(contents)), contents, journal)[0]
+        if (whole := journal.joined(_journal_in(holders))).updates:
+            scorer = scorer_for(*saved_model.build(contents))
+            contents = with_updates(scorer, contents, whole, journal.updates)[0]
             contents.manifest["origin"] = about["origin"]
         with replacing_results(folder) as draft:
             results.write_summary(draft, config, **facts)

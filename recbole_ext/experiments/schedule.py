@@ -71,9 +71,6 @@ class Schedule:
         if not self._trials:
             return False
         config = entry.config()
-        if spaces.tunes_its_own_lists(config):
-            row.notes.append("Not tuned, because its lists choose their own settings.")
-            return False
         if not spaces.unfixed_space(entry):
             if spaces.shipped_space(config):
                 row.notes.append("Not tuned, because all that it searches is fixed.")

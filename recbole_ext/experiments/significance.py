@@ -79,6 +79,23 @@ def estimate(mine: np.ndarray, theirs: np.ndarray, paired: bool) -> Estimate:
     return Estimate(gaps.mean(), np.sqrt(of_seeds + of_users), freedom)
 
 
+def with_folds(found: Estimate, folds: list[Estimate]) -> Estimate:
+    """Adds what the folds differ by beyond the noise of their own users and seeds."""
+    if len(folds) < 2:
+        return found
+    spread = np.var([fold.difference for fold in folds], ddof=1) - np.mean([fold.error**2 for fold in folds])
+    if (of_folds := float(spread) / len(folds)) <= _ROUNDING**2:
+        return found
+    own = found.error**2
+    freedom = (own + of_folds) ** 2 / (own**2 / max(found.freedom, 1) + of_folds**2 / (len(folds) - 1))
+    return Estimate(found.difference, np.sqrt(own + of_folds), freedom)
+
+
+def _of_pair(mine: pd.DataFrame, theirs: pd.DataFrame, paired: bool) -> tuple[Estimate, tuple[int, int]]:
+    mine, theirs = pd.DataFrame(mine).align(pd.DataFrame(theirs), join="inner", axis=0)
+    return estimate(mine.to_numpy(), theirs.to_numpy(), paired), mine.shape
+
+
 def _of_single_cells(table: np.ndarray) -> float:
     users, seeds = table.shape
     residuals = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
@@ -89,20 +106,25 @@ def differences(
     values: dict[str, dict[str, pd.DataFrame]],
     paired: bool = True,
     is_main: Callable[[str, tuple[str, str]], bool] = lambda metric, pair: True,
+    by_fold: dict[tuple[str, str], list[pd.DataFrame]] | None = None,
 ) -> pd.DataFrame:
     """`values` has users by seeds for each metric and model. A model is set against those before it.
 
     `is_main` divides the tests into two families. In each, p and the intervals get Bonferroni's correction.
+    `by_fold` has such a table for each fold, by metric and model.
     """
     tests = [(metric, pair) for metric, of_models in values.items() for pair in combinations(of_models, 2)]
     families = ["main" if is_main(*test) else "other" for test in tests]
     rows = []
     for (metric, (against, model)), family in zip(tests, families, strict=True):
-        mine, theirs = (pd.DataFrame(values[metric][label]) for label in (model, against))
-        mine, theirs = mine.align(theirs, join="inner", axis=0)
-        found, size = estimate(mine.to_numpy(), theirs.to_numpy(), paired), families.count(family)
+        found, (users, seeds) = _of_pair(values[metric][model], values[metric][against], paired)
+        folds = zip(*((by_fold or {}).get((metric, label), []) for label in (model, against)), strict=True)
+        found, size = (
+            with_folds(found, [_of_pair(mine, theirs, paired)[0] for mine, theirs in folds]),
+            families.count(family),
+        )
         bounds, verdict = found.interval(LEVEL / size), found.verdict(metric, LEVEL / size)
-        p, (users, seeds) = (found.p, min(found.p * size, 1.0)), mine.shape
+        p = found.p, min(found.p * size, 1.0)
         rows.append([metric, model, against, found.difference, *bounds, *p, users, verdict, family, seeds])
     return pd.DataFrame(rows, columns=_COLUMNS)
 

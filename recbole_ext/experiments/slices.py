@@ -7,7 +7,7 @@ import pandas as pd
 
 from recbole_ext.experiments.kept_runs import KeptRun
 from recbole_ext.training import user_scores
-from recbole_ext.training.results import KINDS_OF_TARGET, REPEAT
+from recbole_ext.training.results import KINDS_OF_TARGET, NEW_ITEM, REPEAT
 
 NEW = "new"
 _GROUPS = 4
@@ -48,7 +48,9 @@ def repeat_groups(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def item_groups(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """New items apart, and the rest in quarters."""
-    new, known = rows[rows["popularity"] == 0], rows[rows["popularity"] > 0]
+    # An item that was new in an earlier fold has training rows in the last.
+    is_new = rows[NEW_ITEM].eq(True) if NEW_ITEM in rows else rows["popularity"] == 0
+    new, known = rows[is_new], rows[~is_new & (rows["popularity"] > 0)]
     quarters = known.groupby(_quarter(known["popularity"])) if len(known) else ()
     return ({NEW: new} if len(new) else {}) | {_span(group["popularity"]): group for _, group in quarters}
 

@@ -11,7 +11,6 @@ from recbole_ext.config.given import read_user_file
 from recbole_ext.config.layering import OF_THE_TASK
 from recbole_ext.experiments.entries import Entry
 from recbole_ext.models import properties, registry
-from recbole_ext.models.blend.choice import has_blend, label_of
 
 from recbole.config import Config
 
@@ -39,18 +38,8 @@ def unfixed_space(entry: Entry) -> Space:
     return {key: values for key, values in space.items() if key not in entry.settings}
 
 
-def tunes_its_own_lists(config: Config) -> bool:
-    is_by_blend = bool(config["list_readout"]) and not config["list_size"] and has_blend(config)
-    return is_by_blend and "@" in config["valid_metric"]
-
-
 def doubts_about_shipped_space(entry: Entry) -> list[str]:
     config = entry.config()
-    if tunes_its_own_lists(config):
-        return [
-            f"{label_of(config)}'s lists choose their own settings, so a trial can hardly change "
-            f"{config['valid_metric'].lower()}. Tune its ratings with --valid_metric=RMSE, or give --space."
-        ]
     if shipped_space(config) is None:
         return [
             f"{config['model']} has no search space of its own, so only these general settings are searched: "

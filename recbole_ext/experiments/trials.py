@@ -33,7 +33,8 @@ def quiet_optuna() -> Iterator[None]:
 @quiet_optuna()
 def validate(run: Run, earlier: Sequence[FrozenTrial], on_epoch: Callable[[int], None] | None) -> Validation:
     """It is pruned if it falls behind the `earlier` ones. A worker needs no other part of the study."""
-    if not run.valid or run.config["eval_step"] < 1:
+    run.trainer.only_validates = True
+    if not (run.valid or run.config["folds"]) or run.config["eval_step"] < 1:
         raise SettingError(
             "Tuning needs validation rows, and an eval_step of 1 or more. Change those settings."
         )

@@ -14,11 +14,14 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.errors import DataError
-from recbole_ext.data.converted import EVENT
+from recbole_ext.data.converted import BASKET, EVENT, WEIGHT
+from recbole_ext.data.datasets.baskets import basket_times
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND, EventMeaning, plain_kind, reads_unwanted_events
 from recbole_ext.data.datasets.run_filters import RunFilters
+from recbole_ext.data.files.atomic_rows import as_cell
 from recbole_ext.data.ids import some_of
 from recbole_ext.data.sources.columns import IDS, column_key
-from recbole_ext.data.sources.declined import role_of
+from recbole_ext.data.sources.declined import role_of, says_no
 from recbole_ext.data.sources.events import EventReader, for_python
 from recbole_ext.data.sources.frames import read_frame
 from recbole_ext.data.sources.id_column import list_among
@@ -31,13 +34,15 @@ from recbole_ext.inference.run_options import fitting_options, with_decimal
 from recbole_ext.models.blend.choice import has_blend
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.serving import Scorer
-from recbole_ext.training.journal import FIELD
+from recbole_ext.training.journal import FIELD, field_of
 
 from recbole.data.interaction import Interaction
 
 _OF_PAIRS = dict.fromkeys(("rating_column", "review_column", "event_column", "outcome_column"), "none")
+_OF_PAIRS |= dict.fromkeys(("weight_column", "basket_column"), "none")
 _TRANSFORMS = ("normalize_all", "normalize_field", "discretization")
 _WARNING = "Warning: "
+_SECONDS_APART = 1e-3
 # The limits of a table that a saved model is given. docs/production.md states them.
 MOST_ROWS_HELD, MOST_CELLS_HELD, MOST_TEXT_HELD = 1_000_000, 10_000_000, 250_000_000
 
@@ -93,7 +98,11 @@ class Intake:
         self._data = data = scorer.history_data if of_histories else scorer.dataset
         self._items = scorer.history_items if of_histories else scorer.items
         self.reads_ratings = isinstance(scorer.model, RatingBase) and scorer.dataset.has_ratings
-        self._filters = RunFilters(data.config)
+        rankers = scorer.model.added_blend.rankers.values() if hasattr(scorer.model, "added_blend") else ()
+        self._reads_baskets = any("by_baskets" in ranker.arrays for ranker in rankers)
+        self._filters, self._meaning = RunFilters(data.config), EventMeaning(data.config)
+        given = data.config["event_weights"]
+        self._kind_weights: dict[str, float] = given if isinstance(given, dict) else {}
         # A model that was trained on a threshold's labels is still given the ratings.
         self._threshold = (
             (data.config["threshold"] or {}).get(data.rating_field) if self.reads_ratings else None
@@ -164,7 +173,34 @@ class Intake:
             events[data.rating_field] = torch.ones(len(rows))
         if data.has_times:
             events[data.time_field] = torch.tensor(rows["time"].to_numpy("float64"))
+        if KIND in data.events:
+            events[KIND] = torch.from_numpy(self.kinds(rows))
+        if AMOUNT in data.events:
+            amounts = field_of(rows, WEIGHT).astype("float32")
+            events[AMOUNT] = torch.tensor(amounts.where(amounts > 0, 1).to_numpy())
         return Interaction(events)
+
+    def kinds(self, rows: pd.DataFrame) -> np.ndarray:
+        return self._meaning.numbers(field_of(rows, EVENT))
+
+    def times_in_baskets(self, rows: pd.DataFrame, users: np.ndarray) -> pd.Series:
+        """As in the run, the lines of one order get one time."""
+        if not self._data.config["BASKET_FIELD"]:
+            return rows["time"]
+        return basket_times(
+            pd.Series(users, rows.index), field_of(rows, BASKET), rows["time"], self.clock.tick
+        )
+
+    def steps_apart(self, rows: pd.DataFrame) -> np.ndarray:
+        """What to add to the one time that these events get for lack of their own.
+
+        A model that takes events at one time for a basket would otherwise lose their order.
+        """
+        if not self._reads_baskets:
+            return np.zeros(len(rows))
+        baskets = field_of(rows, BASKET).to_numpy(object)
+        own = np.where(pd.isna(baskets) | (baskets == ""), np.arange(len(rows)), baskets)
+        return (1 + pd.factorize(own)[0]) * _SECONDS_APART / self.clock.tick
 
     def row_fields(self, rows: pd.DataFrame) -> dict[str, Tensor]:
         """The columns for the fields of rows that the model reads. An unknown token counts as none."""
@@ -225,12 +261,24 @@ class Intake:
         }
         rating = names.index("rating") if is_checked and self.reads_ratings else None
         id_count, rows, left_out = len(reader.ids), [], 0
+        kind, takes_all = (
+            names.index(EVENT) if EVENT in names else None,
+            reads_unwanted_events(self._data.config),
+        )
         for place, values, cells, is_positive in reader.events(bad, list(further.values())):
             at = 0
             try:
                 for at in range(len(values), len(names)):
                     values.append(on_one_line(cells[at - len(names)]))
                 passes = is_positive
+                if (
+                    kind is not None
+                    and (weight := self._kind_weights.get(plain_kind(values[kind]))) is not None
+                ):
+                    # A kind that the run gave a weight is an event, even if it says no.
+                    is_positive = passes = (is_positive or says_no(values[kind])) and (
+                        weight > 0 or takes_all
+                    )
                 for field, at in filtered.items():
                     passes = passes and self._filters.passes(field, values[at], reader.options.decimal)
                 if passes and rating is not None and self._threshold is None:
@@ -240,6 +288,16 @@ class Intake:
                 continue
             left_out += is_positive and not passes
             rows.append((*cells[:id_count], *values[id_count:], passes))
+        known = self._meaning.kinds if KIND in self._data.events else []
+        if (
+            known
+            and kind is not None
+            and (others := {plain_kind(row[kind]) for row in rows if row[-1]} - {"", *known})
+        ):
+            reader.table.notes.append(
+                f"{_WARNING}The model knows no kind of event named {some_of(sorted(others))}. "
+                f"Until a refit, it takes those for {known[self._meaning.usual - 1]!r}."
+            )
         if left_out:
             reader.table.notes.append(f"Rows set aside by the run's val_interval: {left_out:,}.")
         return self._frame(rows, names)
@@ -251,6 +309,10 @@ class Intake:
         table = {name: np.array(column or [np.nan] * len(rows), float) for name, column in numbers.items()}
         table["is_positive"] = np.array(given.pop("is_positive"), bool)
         given.pop(EVENT, None)
+        if WEIGHT in given:
+            given[FIELD + WEIGHT] = tuple(map(as_cell, given.pop(WEIGHT)))
+        if BASKET in given:
+            given[FIELD + BASKET] = given.pop(BASKET)
         texts = {"review": [""] * len(rows)} | given
         return pd.DataFrame(table | {name: pd.Series(column, dtype=object) for name, column in texts.items()})
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.ragged import spans
+from recbole_ext.data.datasets.meaning import KIND
 from recbole_ext.data.datasets.passed_over import PassedOver
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, TEST
@@ -20,6 +21,7 @@ from recbole_ext.data.sources.values import as_text
 from recbole_ext.inference.intake import Intake
 from recbole_ext.inference.new_events import said_again
 from recbole_ext.inference.pairs import Pairs
+from recbole_ext.inference.returns import after_returns, returns_among
 from recbole_ext.inference.top import best_places
 from recbole_ext.inference.twins import Twins
 from recbole_ext.models.serving import Scorer
@@ -128,11 +130,14 @@ class TopKRanker:
         is_read &= ~self._unscored_items[seen].numpy()
         has_no_row = torch.from_numpy(np.bincount(owner_of[is_read], minlength=len(names)) == 0)
         given = given.assign(pair=owner_of * 2**32 + items.numpy(), is_timed=given.time.notna())
+        given["time"] = self._intake.times_in_baskets(given, owner_of)
+        given["kind"] = self._intake.kinds(given) if KIND in data.events else 0
         read = given[is_read].sort_values("time", kind="stable")
         is_read[read.index[said_again(read, data, self._intake.reads_ratings)]] = False
         if data.has_times and given.time.isna().all():
-            given["time"] = self._intake.clock.latest_event()
+            given["time"] = self._intake.clock.latest_event() + self._intake.steps_apart(given)
         everyones = self._intake.as_interaction(given, 0 * items, items)
+        returns = returns_among(given, owner_of, items.numpy(), data)
         times, reviews, found = given.time.to_numpy(), given.review.to_numpy(), []
         with self.twins.borrowed() as twin:
             for owner, own in pd.Series(owner_of).groupby(owner_of).indices.items():
@@ -140,14 +145,16 @@ class TopKRanker:
                 places = places[times[places].argsort(kind="stable")]
                 if len(places):
                     events = take(everyones, torch.from_numpy(places))
+                    if len(theirs := returns[returns["user"] == owner]):
+                        events = after_returns(events, theirs.assign(user=0), data)
                     with twin.new_user(events, reviews[places].tolist()) as row:
                         best = self._best(twin, row, (0 * seen[own], seen[own]), options)
                     found.append(best._replace(owner=best.owner + owner))
         falls_back = has_no_row & (~is_unknown | (options.unknown == "popular"))
         if falls_back.any():
             is_theirs = falls_back[owner_of]
-            theirs = (falls_back.cumsum(0) - 1)[owner_of][is_theirs], seen[is_theirs]
-            found += self._popular(falls_back.nonzero().squeeze(1), theirs, options)
+            met = (falls_back.cumsum(0) - 1)[owner_of][is_theirs], seen[is_theirs]
+            found += self._popular(falls_back.nonzero().squeeze(1), met, options)
         return self._table(names, found, falls_back, options)
 
     def _warn_of_known(self, names: np.ndarray) -> None:
@@ -174,13 +181,16 @@ class TopKRanker:
             pairs[self._data.iid_field] = items
             batches = torch.arange(len(row)).split(_ROWS_AT_ONCE)
             scores = torch.cat([scorer.ratings(take(pairs, some)) for some in batches])
+        if scorer.gives_ratings and self._data.scale.click_rate is not None:
+            scores = self._data.scale.clip(scores)
         return Found(row, rank, items, scores.double(), relevance[row, items].double())
 
     def _popular(
         self, owners: Tensor, seen: tuple[Tensor, Tensor], options: RecommendOptions
     ) -> Iterator[Found]:
-        """Its relevance is an item's share of all events, and it has no score."""
+        """It has no score. Its relevance is a blend's for a guest, or else an item's share of all events."""
         counts = (self._counts - self._test_counts * options.as_tested).double()
+        counts = counts / counts.sum() if (of_guests := self.scorer.guest_relevance) is None else of_guests
         longest = options.k + int(seen[0].bincount(minlength=1).max())
         best = best_places(counts.masked_fill(~options.allowed, -torch.inf).unsqueeze(0), longest)[2]
         place_of = torch.full((len(counts),), len(best)).index_put((best,), torch.arange(len(best)))
@@ -190,7 +200,7 @@ class TopKRanker:
             is_left[seen[0][hidden] - some[0], place_of[seen[1][hidden]]] = False
             ranks = is_left.cumsum(dim=1)[:, :-1] - 1
             row, place = (is_left[:, :-1] & (ranks < options.k)).nonzero(as_tuple=True)
-            shares = counts[best[place]] / counts.sum()
+            shares = counts[best[place]]
             yield Found(owners[some[row]], ranks[row, place], best[place], shares * torch.nan, shares)
 
     def _table(

@@ -8,12 +8,16 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.settings import has_own_data
+from recbole_ext.data.converted import WEIGHT
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, TRAIN, VALID, StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.inference.intake import Intake
+from recbole_ext.inference.returns import after_returns, returns_among
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.serving import Scorer
+from recbole_ext.training.journal import FIELD
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -31,6 +35,7 @@ class NewEvents(NamedTuple):
     users: list[str]
     replaced: Tensor
     given: pd.DataFrame
+    returns: pd.DataFrame
 
 
 def new_events(scorer: Scorer, intake: Intake, items: Ids, journal: pd.DataFrame) -> NewEvents:
@@ -47,14 +52,20 @@ def new_events(scorer: Scorer, intake: Intake, items: Ids, journal: pd.DataFrame
     if data.has_times:
         given["time"], given["tick"] = _times(given, users, data, intake), intake.clock.tick
 
-    taken = given.assign(user=users)[given.is_taken].sort_values("time", kind="stable")
+    taken = given.assign(user=users, time=intake.times_in_baskets(given, users))[given.is_taken].sort_values(
+        "time", kind="stable"
+    )
+    taken["kind"] = intake.kinds(taken) if KIND in data.events else 0
     is_known, corrects, replaced = _compare(taken, data, intake.reads_ratings)
     given["is_known"] = given.index.isin(taken.index[is_known])
     given["corrects"] = given.index.isin(taken.index[corrects])
     taken = taken[~is_known]
     rows = intake.as_interaction(taken, *(torch.tensor(taken[side].to_numpy()) for side in ("user", "item")))
     rows.interaction.update(intake.row_fields(taken))
-    return NewEvents(rows, taken.review.fillna("").tolist(), list(newcomers), replaced, given)
+    as_newcomer = pd.Index(newcomers, dtype=object).get_indexer(given.user_id)
+    users = np.where(as_newcomer >= 0, data.user_num + as_newcomer, users)
+    returns = returns_among(given, users, given["item"], data)
+    return NewEvents(rows, taken.review.fillna("").tolist(), list(newcomers), replaced, given, returns)
 
 
 def _times(given: pd.DataFrame, users: np.ndarray, data: StoredDataset, intake: Intake) -> np.ndarray:
@@ -64,17 +75,22 @@ def _times(given: pd.DataFrame, users: np.ndarray, data: StoredDataset, intake: 
     if (is_untimed := np.isnan(times)).any():
         of_events = pd.Series(data.events[data.time_field].double().numpy())
         own = of_events.groupby(data.events[data.uid_field].numpy()).max().reindex(users[is_untimed])
-        times[is_untimed] = np.fmax(own.to_numpy(), intake.clock.latest_event())
+        latest = np.fmax(own.to_numpy(), intake.clock.latest_event())
+        times[is_untimed] = latest + intake.steps_apart(given[is_untimed])
     return times
 
 
 def said_again(rows: pd.DataFrame, data: StoredDataset, is_rated: bool) -> np.ndarray:
     """The rows that another one repeats or overrules. They are in their order, with a column `pair`."""
-    is_last, keep = ~rows.duplicated("pair", keep="last").to_numpy(), data.config["rm_dup_inter"]
+    keep = data.config["rm_dup_inter"]
+    key = ["pair"] if keep or KIND not in data.events else ["pair", "kind"]
+    is_last = ~rows.duplicated(key, keep="last").to_numpy()
     if keep:
         return rows.duplicated("pair").to_numpy() if keep == "first" else ~is_last
     # With no time, a row says what holds now.
-    is_copy = rows.duplicated(["pair", "time", "rating"] if is_rated else ["pair", "time"]).to_numpy()
+    if AMOUNT in data.events and FIELD + WEIGHT in rows:
+        key.append(FIELD + WEIGHT)
+    is_copy = rows.duplicated([*key, "time", "rating"] if is_rated else [*key, "time"]).to_numpy()
     return np.where(rows.is_timed.to_numpy() & data.has_times, is_copy, ~is_last)
 
 
@@ -84,6 +100,11 @@ def _compare(new: pd.DataFrame, data: StoredDataset, is_rated: bool) -> tuple[np
     fields |= {"rating": data.rating_field} if is_rated else {}
     new = new.assign(pair=new.user * 2**32 + new["item"]).astype({"rating": "float32"})
     pairs = (data.events[data.uid_field] * 2**32 + data.events[data.iid_field]).numpy()
+    if KIND in data.events and not data.config["rm_dup_inter"]:
+        # A purchase neither repeats nor replaces a view, so each kind makes a pair of its own.
+        of_both = np.append(pairs, new["pair"]), np.append(data.events[KIND].long(), new["kind"].astype(int))
+        numbers = pd.factorize(of_both[0])[0] * (1 + of_both[1].max()) + of_both[1]
+        pairs, new["pair"] = np.split(numbers, [len(pairs)])
     places = np.flatnonzero(pd.Index(pairs).isin(new.pair))
     old = pd.DataFrame({name: data.events[field].numpy()[places] for name, field in fields.items()}, places)
     old = old.assign(pair=pairs[places], is_trained=data.events[PART].numpy()[places] == TRAIN)
@@ -135,4 +156,7 @@ def joined_events(scorer: Scorer, new_ones: NewEvents | None) -> Interaction:
         # These models find their training rows at the start of a history, in the order that they had.
         is_later = (columns[PART] != TRAIN).numpy()
         keys = [*(times * is_later for times in keys), is_later]
-    return take(Interaction(columns), torch.from_numpy(np.lexsort((*keys, columns[data.uid_field].numpy()))))
+    events = take(
+        Interaction(columns), torch.from_numpy(np.lexsort((*keys, columns[data.uid_field].numpy())))
+    )
+    return after_returns(events, new_ones.returns, data) if new_ones and len(new_ones.returns) else events

@@ -87,7 +87,8 @@ class Recommender:
         table = contents.manifest["data"]["item_table"]
         config = self._data.config
         self._filters = Filters(scorer.items, table, config["seq_separator"], stored_options(config))
-        self._warns = isinstance(scorer.model, RatingModel) and not has_blend(config)
+        has_lists = has_blend(config) or getattr(scorer.model, "has_trained_head", False)
+        self._warns = isinstance(scorer.model, RatingModel) and not has_lists and config["tested_as"] != "FM"
 
     @cached_property
     def _as_tested(self) -> TopKRanker:

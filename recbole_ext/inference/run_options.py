@@ -20,6 +20,8 @@ FIELD_OF = {
     "rating_column": "RATING_FIELD",
     "time_column": "TIME_FIELD",
     "review_column": "text_field",
+    "weight_column": "WEIGHT_FIELD",
+    "basket_column": "BASKET_FIELD",
     "items_id_column": "ITEM_ID_FIELD",
     "users_id_column": "USER_ID_FIELD",
 }

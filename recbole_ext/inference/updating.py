@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from logging import getLogger
 from pathlib import Path
@@ -14,7 +15,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.errors import DataError
-from recbole_ext.data.datasets.passed_over import PassedOver
+from recbole_ext.data.datasets.passed_over import SETTLED, PassedOver
 from recbole_ext.data.datasets.stored import StoredDataset, stored_names
 from recbole_ext.data.files.item_table import Column, ItemTable, items_in
 from recbole_ext.data.ids import Ids, some_of
@@ -54,19 +55,23 @@ def updated(
             getLogger().warning(f"This {data.config['model']} model reads no column of users. Leave it out.")
     given = Journal([name], rows.assign(**about), pd.concat(cells or [cells_table()]).assign(**about))
 
+    journal = Journal.of(contents)
+    given = given.without_settled(np.append(journal.settled, contents.tensors.get(SETTLED, journal.settled)))
     fresh, fresh_scorer, new = _applied(scorer, intake, contents, given, True)
     news = given._replace(events=new.given[~new.given.is_known][rows.columns]) if new else given
-    journal = Journal.of(contents)
     fresh = (journal.joined(news) if news.has_rows else journal).stored_in(fresh)
     changed = (given.cells.field != "") & (given.cells.cell != given.cells.before)
     return fresh, fresh_scorer, Counts(len(rows), len(new.rows) if new else 0, int(changed.sum()))
 
 
-def with_updates(scorer: Scorer, contents: Contents, others: Journal) -> tuple[Contents, Scorer]:
-    """The model with those updates of `others` that it lacks."""
+def with_updates(
+    scorer: Scorer, contents: Contents, others: Journal, trained_on: Collection[str] = ()
+) -> tuple[Contents, Scorer]:
+    """The model with the updates of `others` that it lacks. Those it was `trained_on` cancel nothing."""
     own = Journal.of(contents)
     journal = own.joined(others)
     missing = journal.only(set(others.updates) - set(own.updates))
+    missing = missing.as_spent(trained_on)
     if missing.has_rows:
         contents, scorer, _ = _applied(scorer, Intake(scorer), contents, missing, False)
     return journal.stored_in(contents), scorer
@@ -115,7 +120,7 @@ def _applied(
     if new and new.users:
         facts["users"] = [*facts["users"], *new.users]
         weights |= scorer.with_users(len(new.users))
-    grown = new if new and len(new.rows) else None
+    grown = new if new and (len(new.rows) or len(new.returns)) else None
     if grown or weights:
         names = {field: f"events.{name}" for name, field in stored_names(scorer.dataset.config).items()}
         for field, column in joined_events(scorer, grown).interaction.items():
@@ -127,7 +132,7 @@ def _applied(
     tensors |= {WEIGHTS + name: weight for name, weight in weights.items()}
     model, data = saved_model.build(Contents(manifest, tensors), grows=True)
     fresh = scorer_for(model, data)
-    if grown:
+    if grown and len(grown.rows):
         reviews = defaultdict(list)
         for user, review in zip(grown.rows[data.uid_field].tolist(), grown.reviews, strict=True):
             reviews[user].append(review)

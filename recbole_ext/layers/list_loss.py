@@ -43,5 +43,5 @@ class ListLoss(nn.Module):
             is_out[seen.owners[is_listed], places[is_listed]] = True
             is_out[wanted] = False
             logits = logits.masked_fill(is_out, torch.finfo(logits.dtype).min)
-        weights = targets.owners.bincount()[targets.owners].float() ** -self.evenness
+        weights = targets.weights * targets.owners.bincount()[targets.owners].float() ** -self.evenness
         return -(logits.log_softmax(dim=1)[wanted] * weights).sum() / weights.sum().clamp(min=1e-6)

@@ -54,21 +54,29 @@ class NextItemLoss(nn.Module):
         vectors: ItemVectors,
         earlier: Tensor | None = None,
         heads: int = 1,
+        weights: Tensor | None = None,
     ) -> Tensor:
         """`states` is [window, position, width]. A target of 0 does not count. `earlier` items are seen.
 
         With several `heads`, each equal share of the width has a loss of its own, and they are summed.
+        `weights` has one for each target.
         """
         window, position = targets.nonzero(as_tuple=True)
         states = states.flatten(0, 1).index_select(0, window * targets.shape[1] + position).float()
         wanted = targets[window, position]
+        if not len(wanted):
+            return states.sum()
+        if weights is not None:
+            weights = weights[window, position] / weights[window, position].mean()
         if self.kind in ("BCE", "BPR"):
             negatives = self._one_negative_each(torch.cat([items, targets], dim=1)[window])
             products = vectors(torch.cat([wanted, negatives])).view(2, *states.shape) * states
             positive, negative = products.unflatten(2, (heads, -1)).sum(3)
-            if self.kind == "BPR":
-                return heads * softplus(negative - positive).mean()
-            return heads * (softplus(-positive) + softplus(negative)).mean()
+            is_pairwise = self.kind == "BPR"
+            losses = (
+                softplus(negative - positive) if is_pairwise else softplus(-positive) + softplus(negative)
+            )
+            return heads * (losses if weights is None else losses * weights.unsqueeze(1)).mean()
 
         seen = items.new_zeros(len(window), 0)
         if self.mask_seen:
@@ -78,16 +86,22 @@ class NextItemLoss(nn.Module):
             if earlier is not None:
                 seen = torch.cat([seen, earlier.index_select(0, window)], dim=1)
         if self.kind == "sampled":
-            return self._sampled_softmax(states, wanted, seen, vectors, heads)
+            return self._sampled_softmax(states, wanted, seen, vectors, heads, weights)
         if self.columns is not None:
             column_of = torch.zeros_like(self.proposal, dtype=torch.long)
             column_of[self.columns] = torch.arange(len(self.columns), device=wanted.device)
             wanted, seen = column_of[wanted], column_of[seen]
         pairs = zip(states.chunk(heads, 1), vectors(self.columns).float().chunk(heads, 1), strict=True)
-        return torch.stack([_Softmax.apply(*pair, wanted, seen, None, None) for pair in pairs]).sum()
+        return torch.stack([_Softmax.apply(*pair, wanted, seen, None, None, weights) for pair in pairs]).sum()
 
     def _sampled_softmax(
-        self, states: Tensor, targets: Tensor, seen: Tensor, vectors: ItemVectors, heads: int
+        self,
+        states: Tensor,
+        targets: Tensor,
+        seen: Tensor,
+        vectors: ItemVectors,
+        heads: int,
+        weights: Tensor | None,
     ) -> Tensor:
         """The batch shares its negatives. Each is weighted so that their sum estimates that of all items."""
         draws = torch.rand(self.negatives, dtype=torch.float64, device=states.device)
@@ -103,7 +117,7 @@ class NextItemLoss(nn.Module):
         last = torch.full_like(targets, len(drawn))
         parts = (part.chunk(heads, 1) for part in (states, pad(negatives, (0, 0, 0, 1)), states * positives))
         losses = [
-            _Softmax.apply(queries, columns, last, masked, offsets, own.sum(dim=1))
+            _Softmax.apply(queries, columns, last, masked, offsets, own.sum(dim=1), weights)
             for queries, columns, own in zip(*parts, strict=True)
         ]
         return torch.stack(losses).sum()
@@ -135,6 +149,7 @@ class _Softmax(torch.autograd.Function):
         masked: Tensor,
         offsets: Tensor | None,
         own: Tensor | None,
+        weights: Tensor | None = None,
     ) -> Tensor:
         states, table = states.contiguous(), table.contiguous()
         state_gradient, table_gradient = torch.empty_like(states), torch.zeros_like(table)
@@ -153,14 +168,19 @@ class _Softmax(torch.autograd.Function):
             shares = torch.softmax(logits, dim=1, out=logits)
             rights[rows] = shares.gather(1, target)
             shares.scatter_(1, target, rights[rows] - 1)
+            if weights is not None:
+                shares *= weights[rows].unsqueeze(1)
             torch.mm(shares, table, out=state_gradient[rows])
             table_gradient.addmm_(shares.T, states[rows])
-        context.save_for_backward(state_gradient, table_gradient, None if own is None else rights[:, 0] - 1)
-        return -rights.clamp(min=torch.finfo(rights.dtype).tiny).log().mean()
+        rights, each = rights[:, 0], 1.0 if weights is None else weights
+        context.save_for_backward(
+            state_gradient, table_gradient, None if own is None else each * (rights - 1)
+        )
+        return -(each * rights.clamp(min=torch.finfo(rights.dtype).tiny).log()).mean()
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         of_states, of_table, of_own = context.saved_tensors
         scale = gradients[0] / len(of_states)
         of_own = None if of_own is None else of_own * scale
-        return of_states * scale, of_table * scale, None, None, None, of_own
+        return of_states * scale, of_table * scale, None, None, None, of_own, None

@@ -17,6 +17,9 @@ class Pasts(NamedTuple):
     items: Tensor
     rating_z: Tensor
     seconds: Tensor
+    # How much each event counts as history, and as a target.
+    strengths: Tensor
+    weights: Tensor
 
     def where(self, is_kept: Tensor) -> "Pasts":
         return Pasts(self.users, *(column[is_kept] for column in self[1:]))
@@ -34,13 +37,20 @@ class Picks(nn.Module):
     items: Tensor
     rating_z: Tensor
     seconds: Tensor
+    strengths: Tensor
+    weights: Tensor
 
-    def __init__(self, users: Tensor, items: Tensor, rating_z: Tensor, seconds: Tensor, count: int) -> None:
+    def __init__(
+        self, users: Tensor, items: Tensor, rating_z: Tensor, seconds: Tensor, count: int, *meaning: Tensor
+    ) -> None:
+        """`meaning` is the events' `strengths` and `weights`, if they are not all 1."""
         super().__init__()
         order = seconds.argsort(stable=True)
         order, counts = order[users[order].argsort(stable=True)], users.bincount(minlength=count)
         buffers = {"counts": counts, "firsts": firsts_of(counts)}
         buffers |= {"items": items[order], "rating_z": rating_z[order], "seconds": seconds[order]}
+        strengths, weights = meaning or torch.ones(2, len(order))
+        buffers |= {"strengths": strengths[order], "weights": weights[order]}
         for name, values in buffers.items():
             self.register_buffer(name, values, persistent=False)
 
@@ -52,7 +62,8 @@ class Picks(nn.Module):
     def between(self, users: Tensor, starts: Tensor, ends: Tensor) -> Pasts:
         """`starts` and `ends` count within each user's events."""
         owners, places = spans(self.firsts[users] + starts, ends - starts)
-        return Pasts(users, owners, self.items[places], self.rating_z[places], self.seconds[places])
+        columns = self.items, self.rating_z, self.seconds, self.strengths, self.weights
+        return Pasts(users, owners, *(column[places] for column in columns))
 
 
 def weighted_sums(table: Tensor, owners: Tensor, rows: Tensor, weights: Tensor, count: int) -> Tensor:

@@ -121,6 +121,11 @@ class Links(Solved):
 
     scorer_class = LinkScorer
 
+    def after(self, picks: sparse.csr_array, users: np.ndarray, trained: sparse.csr_array) -> np.ndarray:
+        """[row, item]: the scores of `users` whose histories are now `picks`."""
+        scores = picks @ self.arrays["links"]
+        return scores.toarray() if sparse.issparse(scores) else scores
+
 
 class Vectors(Solved):
     """score = user . item. A ridge regression from histories to the trained vectors estimates a new one."""
@@ -135,6 +140,13 @@ class Vectors(Solved):
 
     def estimate(self, picks: sparse.csr_array) -> np.ndarray:
         return (self._features(picks) @ self.arrays["regression"]).astype(np.float32)
+
+    def after(self, picks: sparse.csr_array, users: np.ndarray, trained: sparse.csr_array) -> np.ndarray:
+        """As in `Links`. A trained vector moves by as much as its estimate does."""
+        picks, before = links.scaled(picks, columns=trained.sum(axis=0) > 0), trained[users]
+        picks.eliminate_zeros()
+        own = (self.arrays["users"][users] - self.estimate(before)) * (np.diff(before.indptr) > 0)[:, None]
+        return (own + self.estimate(picks)) @ self.arrays["items"].T
 
     def regress(self, picks: sparse.csr_array) -> None:
         trained = np.flatnonzero(np.diff(picks.indptr))

@@ -9,8 +9,10 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from recbole_ext.common.settings import Settings, excludes_seen
+from recbole_ext.common.settings import EACH_EVENT, Settings, excludes_seen
+from recbole_ext.data.datasets.meaning import EventMeaning
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
+from recbole_ext.data.loaders.each_event import EVENTS_SO_FAR
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.list_loss import LARGEST_FULL_SOFTMAX, ListLoss
 from recbole_ext.layers.picks import Pasts, Picks, damped_softmax, weighted_sums
@@ -52,6 +54,8 @@ class RankingHead(Model):
 
     # Its learning rate, in that of the run.
     speed: ClassVar[float] = 1.0
+    # The model's settings that act on it.
+    reads: ClassVar[set[str]] = {*HeadSettings.model_fields, "embedding_size", "use_fields"}
     # A list reads so many of the latest events.
     longest: int | None = None
     # 0 until its training has ended.
@@ -67,7 +71,7 @@ class RankingHead(Model):
         self.USER_ID, self.ITEM_ID = dataset.uid_field, dataset.iid_field
         self._rating, self._time = dataset.rating_field, dataset.time_field
         self._tick, self._user_count = dataset.seconds_per_tick, dataset.user_num
-        rows = dataset.inter_feat
+        rows, self._meaning = dataset.inter_feat, EventMeaning(config)
         ratings = rows[self._rating].double()
         self.rating_scale = mean, deviation = ratings.mean().item(), ratings.std(correction=0).item() or 1.0
         least = config["relevant_rating"]
@@ -79,11 +83,14 @@ class RankingHead(Model):
         self.trained = self.picks = self.later_picks = self.picks_in(rows)
         if dataset.later_history is not None:
             self.later_picks = self.picks_in(cat_interactions([rows, dataset.later_history]))
+        if config["targets"] == EACH_EVENT:
+            self.all_picks = self.picks_in(dataset.events)
         counts = rows[self.ITEM_ID].bincount(minlength=dataset.item_num)
+        as_targets = self.trained.items[self.trained.weights > 0].bincount(minlength=dataset.item_num)
         self.loss = ListLoss(counts, 0.5)
         # A vector that no row trains must add nothing to a score.
         vectors = torch.randn(len(counts), self.size) * INIT_STD * (counts > 0).unsqueeze(1)
-        self.vectors, self.biases = nn.Parameter(vectors), nn.Parameter(counts.log1p() / 2)
+        self.vectors, self.biases = nn.Parameter(vectors), nn.Parameter(as_targets.log1p() / 2)
         self.damping, self.gain = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
         if fields is not None:
             self.field_table = nn.Parameter(torch.zeros(fields.size, 1 + self.size))
@@ -97,7 +104,8 @@ class RankingHead(Model):
             rating_z = ((rows[self._rating] - mean) / deviation).float().nan_to_num()
         if self._time in rows:
             seconds = rows[self._time].double() * self._tick
-        return Picks(users, rows[self.ITEM_ID], rating_z, seconds, self._user_count)
+        meaning = self._meaning.strengths(rows), self._meaning.target_weights(rows)
+        return Picks(users, rows[self.ITEM_ID], rating_z, seconds, self._user_count, *meaning)
 
     def described(self, items: Tensor) -> Tensor | None:
         """What is known of these items without any event, as rows [bias, vector]."""
@@ -141,9 +149,8 @@ class RankingHead(Model):
 
     def attention(self, pasts: Pasts, table: Tensor, places: Tensor) -> Tensor:
         damping, gain = (SCALAR_SPEED * self.damping).sigmoid(), (SCALAR_SPEED * self.gain).exp()
-        return gain * damped_softmax(
-            self.logits(pasts, table, places), pasts.owners, len(pasts.users), damping
-        )
+        logits = self.logits(pasts, table, places) + pasts.strengths.clamp(min=1e-20).log().unsqueeze(1)
+        return gain * damped_softmax(logits, pasts.owners, len(pasts.users), damping)
 
     def forward(self, pasts: Pasts, lookup: Lookup) -> Tensor:
         """h_u"""
@@ -159,9 +166,14 @@ class RankingHead(Model):
 
     def user_table(self, rows: Interaction) -> Tensor:
         """Each row's [1, h_u]."""
+        if EVENTS_SO_FAR in rows:
+            ends = rows[EVENTS_SO_FAR]
+            starts = (ends - self.longest).clamp(min=0) if self.longest else 0 * ends
+            states = self(self.all_picks.between(rows[self.USER_ID], starts, ends), self.lookup())
+            return pad(states, (1, 0), value=1.0)
         users, places = rows[self.USER_ID].unique(return_inverse=True)
-        states = [self(self.pasts(some, rows), self.lookup()) for some in users.split(4 * _LARGEST_BATCH)]
-        return pad(torch.cat(states), (1, 0), value=1.0)[places]
+        parts = [self(self.pasts(some, rows), self.lookup()) for some in users.split(4 * _LARGEST_BATCH)]
+        return pad(torch.cat(parts), (1, 0), value=1.0)[places]
 
     def predict(self, interaction: Interaction) -> Tensor:
         return (self.user_table(interaction) * self.item_table()[interaction[self.ITEM_ID]]).sum(dim=1)
@@ -189,7 +201,7 @@ class RankingHead(Model):
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         (read, seen, targets), lookup = self.hide(interaction), self.lookup()
-        targets = targets.where(targets.rating_z >= self._least_z)
+        targets = targets.where((targets.rating_z >= self._least_z) & (targets.weights > 0))
         items, offsets = self.loss.candidates(targets.items)
         table, places = lookup(items)
         rows = table.index_select(0, places)

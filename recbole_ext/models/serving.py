@@ -242,6 +242,11 @@ class Scorer:
         """What a list is ordered by, as [row, item]."""
         return self.full_sort(rows)
 
+    @property
+    def guest_relevance(self) -> Tensor | None:
+        """Each item's, for someone with no history. None if the model has no answer of its own."""
+        return None
+
     def weights(self, row: Interaction) -> Weights:
         raise SettingError(
             f"{self.dataset.config['model']} has no attention weights to show. "
@@ -261,7 +266,7 @@ class WindowScorer(Scorer):
         lengths = (ends - self.dataset.starts[users]).clamp(max=self.model.max_seq_length)
         data = self.dataset
         rows = listed(data if as_tested else self.latest, users, ends, lengths)
-        if as_tested and getattr(self.model, "reads_request_time", False):
+        if as_tested and data.tests_next_item and getattr(self.model, "reads_request_time", False):
             # The test asked at the time of the event that follows. NaN stands for a user who has none.
             times = data.events[data.time_field][ends.clamp(max=len(data.events) - 1)].double()
             rows[data.time_field] = times.masked_fill(ends >= data.starts[users + 1], torch.nan)

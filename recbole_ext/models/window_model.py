@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.common.settings import Settings, excludes_seen
 from recbole_ext.data.datasets.history import HistoryDataset
-from recbole_ext.data.loaders.window import TARGET_TIMES, TARGETS, WindowLoader
+from recbole_ext.data.loaders.window import TARGET_TIMES, TARGET_WEIGHTS, TARGETS, WindowLoader
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.next_item_loss import Kind, NextItemLoss
 from recbole_ext.models.base import Model, Stage
@@ -163,7 +163,8 @@ class WindowModel(Model, SequentialRecommender):
         states = self._states(
             items, interaction.interaction.get(self.TIME_SEQ), self._request_times(interaction)
         )
-        loss = self.window_loss(states, items, targets, self.item_vectors, heads=self._heads)
+        weights = interaction.interaction.get(TARGET_WEIGHTS)
+        loss = self.window_loss(states, items, targets, self.item_vectors, heads=self._heads, weights=weights)
         if self.settings.embedding_l2:
             tables = (part for part in self.modules() if isinstance(part, nn.Embedding | nn.EmbeddingBag))
             loss = loss + self.settings.embedding_l2 / 2 * sum(part.weight.square().sum() for part in tables)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from recbole_ext.common.errors import DataError, SettingError, suggest
-from recbole_ext.common.settings import has_own_data
+from recbole_ext.common.settings import EACH_EVENT, has_own_data
 from recbole_ext.data.datasets.exact import ExactDataset
 from recbole_ext.data.datasets.fingerprint import file_stamp, split_fingerprint
 from recbole_ext.data.datasets.history import HistoryDataset
@@ -24,17 +24,21 @@ from recbole_ext.data.loaders.ranking import RankingLoader
 from recbole_ext.data.loaders.rating import RatingEvalLoader
 from recbole_ext.models import registry
 from recbole_ext.models.all_positions import ALL_POSITIONS
+from recbole_ext.models.base import Model
 from recbole_ext.models.baselines.popularity import CountedPop
 from recbole_ext.models.blend.added import Blended
 from recbole_ext.models.blend.choice import has_blend
 from recbole_ext.models.headed import HeadedModel
+from recbole_ext.models.live_histories import LiveHistories
 from recbole_ext.plugin.patching import Function, around
 from recbole_ext.protocols.registry import evaluation_of, protocol_of
+from recbole_ext.protocols.rolling import FOLD, Rolling
 from recbole_ext.training.blend_trainer import BlendTrainer
 from recbole_ext.training.checkpoints import SafeTrainer
 from recbole_ext.training.click_trainer import ClickTrainer
 from recbole_ext.training.head_trainer import HeadTrainer
 from recbole_ext.training.rating_trainer import RatingTrainer
+from recbole_ext.training.rolling_trainer import RollingTrainer
 
 from recbole import quick_start
 from recbole import trainer as recbole_trainers
@@ -47,7 +51,7 @@ from recbole.evaluator import Register
 from recbole.model.abstract_recommender import AbstractRecommender
 from recbole.model.general_recommender.pop import Pop
 from recbole.trainer import Trainer
-from recbole.utils import FeatureType, case_study
+from recbole.utils import FeatureType, ModelType, case_study
 
 _FILTERS = ("val_interval", "user_inter_num_interval", "item_inter_num_interval")
 
@@ -116,6 +120,7 @@ def _trainers_for(asked: type, config: Config, model: Any) -> list[type | None]:
         HeadTrainer if isinstance(model, HeadedModel) and model.head is not None else None,
         ClickTrainer if config["tested_as"] == "FM" else None,
         BlendTrainer if isinstance(model, Blended) else None,
+        RollingTrainer if config["protocol"] == Rolling.name and not config[FOLD] else None,
     ]
 
 
@@ -133,6 +138,11 @@ def _variants_of(model: type, config: Config, dataset: Any) -> list[type | None]
     # A model's parts get no blend, and a saved model's is applied by its scorer.
     is_whole = issubclass(model, getattr(config, "model_class", ()))
     is_saved = isinstance(dataset, StoredDataset)
+    is_stock = not issubclass(model, Model) and getattr(model, "type", None) == ModelType.GENERAL
+    is_stock |= getattr(model, "type", None) == ModelType.TRADITIONAL
+    ranks_all = model.full_sort_predict is not AbstractRecommender.full_sort_predict  # type: ignore[attr-defined]
+    if is_whole and not is_saved and is_stock and ranks_all and config["targets"] == EACH_EVENT:
+        variants.append(LiveHistories)
     return [*variants, Blended if is_whole and not is_saved and has_blend(config) else None]
 
 

@@ -32,6 +32,9 @@ class Task:
     ranks_only_known_users: ClassVar[bool] = False
     # Whether many candidates first appear after the training rows end.
     meets_new_items: ClassVar[bool] = False
+    cuts_by_date: ClassVar[bool] = False
+    # If so, an item whose rows are in no part is no candidate.
+    drops_later_rows: ClassVar[bool] = False
 
     def properties(self) -> dict[str, Any]:
         return shipped.read("protocol", str(self.name))

@@ -15,7 +15,14 @@ from recbole.utils import EvaluatorType, ModelType
 
 _RATINGS, _CLICKS, _RANKINGS = "ratings", "clicks", "rankings"
 # RecBole has none of these, so a config with one is not meant for RecBole's evaluation.
-_OF_PROTOCOLS = ("relevant_rating", "exclude_seen", "held_out_share")
+_OF_PROTOCOLS = (
+    "relevant_rating",
+    "exclude_seen",
+    "held_out_share",
+    "targets",
+    "target_events",
+    "event_weights",
+)
 
 
 def choose_task(user: dict[str, Any], model: type, all_positions: bool, resumed: str | None) -> Task:

@@ -5,11 +5,12 @@ from typing import ClassVar
 from torch import Tensor
 
 from recbole_ext.common.errors import SettingError
+from recbole_ext.common.settings import EACH_EVENT
 from recbole_ext.data.datasets.rated_history import RatedHistoryDataset
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.data.files import listed
-from recbole_ext.data.loaders.held_out import HeldOutLoader
+from recbole_ext.data.loaders.each_event import ranking_loader
 from recbole_ext.data.loaders.rating import RatingEvalLoader, RatingTrainLoader
 from recbole_ext.data.loaders.sampling import modes_in, sampling_in
 from recbole_ext.models import properties, registry
@@ -87,9 +88,10 @@ class HeldOut(Task):
     def reads_ratings(self, config: Config) -> bool:
         """A paper's model with a head or a blend can do without, unless an error of ratings is asked for."""
         model = config.model_class
-        has_lists = "list_readout" in declared_by(model) and (
+        has_lists = "list_readout" in declared_by(model) and bool(
             config["list_readout"] or self.has_blend(config)
         )
+        has_lists |= "separate_read_outs" in declared_by(model) and bool(config["separate_read_outs"])
         can_do_without = has_lists and all(map(metrics.is_of_rankings, config["metrics"]))
         if config["relevant_rating"] is not None or (self.needs_ratings and not issubclass(model, Blend)):
             return True
@@ -97,13 +99,14 @@ class HeldOut(Task):
 
     def dataset_classes(self, config: Config) -> list[type | None]:
         own = getattr(config.model_class, "dataset_class", None)
-        return [own, RatedHistoryDataset if is_sequential(config) else RatingDataset]
+        has_histories = is_sequential(config) or config["targets"] == EACH_EVENT
+        return [own, RatedHistoryDataset if has_histories else RatingDataset]
 
     def train_loader(self, config: Config) -> type | None:
         return RatingTrainLoader if self.fits_ratings(config.model_class) else super().train_loader(config)
 
     def eval_loader(self, config: Config) -> type:
-        return RatingEvalLoader if self.fits_ratings(config.model_class) else HeldOutLoader
+        return RatingEvalLoader if self.fits_ratings(config.model_class) else ranking_loader(config)
 
     def _choose_metrics(self, draft: Draft) -> None:
         settings, name, asked = draft.settings, draft.model.__name__, metrics.metrics_of(draft.settings)

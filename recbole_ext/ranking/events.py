@@ -1,21 +1,36 @@
 """Who picked what, as NumPy arrays."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from recbole_ext.common.amounts import damped
+
+_MOST_KINDS = 8
+
 
 class Events(NamedTuple):
-    """Sorted by user, and then by time. `rating_z` is the standardised rating, or 0 where there is none."""
+    """Sorted by user, and then by time. `rating_z` is the standardised rating, or 0 where there is none.
+
+    If the data have them, `kinds` numbers each event's kind, and `amounts` has its quantity.
+    """
 
     users: np.ndarray
     items: np.ndarray
     rating_z: np.ndarray
     seconds: np.ndarray
+    kinds: np.ndarray | None = None
+    amounts: np.ndarray | None = None
 
     def take(self, index: np.ndarray | slice) -> "Events":
-        return Events(*(column[index] for column in self))
+        columns: list[Any] = [None if column is None else column[index] for column in self]
+        return Events(*columns)
+
+    def joined(self, later: "Events") -> "Events":
+        pairs: Any = zip(self, later, strict=True)
+        columns: list[Any] = [None if pair[0] is None else np.concatenate(pair) for pair in pairs]
+        return Events(*columns).in_order()
 
     def in_order(self) -> "Events":
         return self.take(np.lexsort((self.seconds, self.users)))
@@ -26,9 +41,28 @@ class Events(NamedTuple):
         owners, places = spans(firsts, ends - firsts)
         return self.take(places)._replace(users=owners)
 
-    def later_events(self) -> np.ndarray:
-        """For each event, how many of its user's come after it."""
-        return np.bincount(self.users).cumsum()[self.users] - 1 - np.arange(len(self.users))
+    def later_events(self, by_baskets: bool = False) -> np.ndarray:
+        """For each event, how many of its user's come after it, or after its basket."""
+        ends = self.basket_bounds()[1] if by_baskets else 1 + np.arange(len(self.users))
+        return np.bincount(self.users).cumsum()[self.users] - ends
+
+    def baskets(self) -> np.ndarray:
+        """A rising number for each event's basket, which is all of its user's events at that time."""
+        is_first = (np.diff(self.users, prepend=-1) != 0) | (np.diff(self.seconds, prepend=0) != 0)
+        return is_first.cumsum() - 1
+
+    def basket_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places at which each event's basket begins, and before which it ends."""
+        baskets = self.baskets()
+        sizes = np.bincount(baskets)
+        return (sizes.cumsum() - sizes)[baskets], sizes.cumsum()[baskets]
+
+    def strengths(self, kind_weights: np.ndarray | None) -> np.ndarray:
+        """How much each event counts, by its kind and its amount."""
+        strengths = np.ones(len(self.users)) if self.amounts is None else damped(self.amounts)
+        return (
+            strengths if kind_weights is None or self.kinds is None else strengths * kind_weights[self.kinds]
+        )
 
     def matrix(self, shape: tuple[int, int], weights: np.ndarray | None = None) -> sparse.csr_array:
         """Users by items. A pair with several events has the sum of their weights, or with no weights 1."""
@@ -53,9 +87,24 @@ class Histories(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.users), self.item_count
 
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.bincount(self.events.users, minlength=len(self.users))
+
     def take(self, places: np.ndarray) -> "Histories":
         source = None if self.source is None else self.source[places]
         return Histories(self.events.of_users(places), self.users[places], self.item_count, source)
+
+
+def later_shares(events: Events) -> np.ndarray:
+    """The share of all events that come after each. As a clock, it runs alike in busy and quiet times."""
+    return 1 - np.sort(events.seconds).searchsorted(events.seconds, "right") / max(len(events.seconds), 1)
+
+
+def commonest_kinds(events: Events) -> list[int]:
+    """Those that have a weight of their own when weights are learnt."""
+    counts = np.bincount(np.zeros(0, int) if events.kinds is None else events.kinds)
+    return np.argsort(-counts, kind="stable")[: min(_MOST_KINDS, np.count_nonzero(counts))].tolist()
 
 
 def spans(firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

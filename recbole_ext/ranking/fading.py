@@ -1,16 +1,16 @@
-"""How much an event of a history counts, by its rating and by its age."""
+"""How much an event of a history counts, by its rating, its kind and its age."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.ranking.blend import line_search
-from recbole_ext.ranking.events import Histories
+from recbole_ext.ranking.events import Events, Histories
 from recbole_ext.ranking.links import unit_rows
 
 # A faded history reaches back this many events.
@@ -64,17 +64,45 @@ def curve_of(numbers: Sequence[float]) -> Curve:
 
 @dataclass
 class Weighing:
-    """An event counts exp(rating_slope * rating_z). In a faded history, the curve shrinks it too."""
+    """An event counts its strength times exp(rating_slope * rating_z), and if faded times the curve."""
 
     rating_slope: float
     curve: Curve
+    kind_weights: np.ndarray | None = None
+    # If so, the events of one basket are equally old.
+    by_baskets: bool = False
+
+    @classmethod
+    def stored_in(cls, arrays: Mapping[str, Any]) -> "Weighing":
+        slope, curve = float(arrays["rating_slope"][0]), curve_of(arrays["curve"].tolist())
+        return cls(slope, curve, arrays.get("kind_weights"), "by_baskets" in arrays)
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        own: dict[str, Any] = {"rating_slope": [self.rating_slope], "curve": self.curve}
+        own |= {"kind_weights": self.kind_weights, "by_baskets": [1] if self.by_baskets else None}
+        return {name: np.array(values, float) for name, values in own.items() if values is not None}
+
+    def counted(self, events: Events) -> Events:
+        """The events that speak for their items."""
+        return events.take(events.strengths(self.kind_weights) > 0)
+
+    def pairs(self, events: Events, shape: tuple[int, int]) -> sparse.csr_array:
+        """Users by items, from 0 to 1. A pair that has an event of the strongest kind has 1."""
+        events = self.counted(events)
+        if self.kind_weights is None or events.kinds is None:
+            return events.matrix(shape)
+        matrix = events.matrix(shape, self.kind_weights[events.kinds] / self.kind_weights[1:].max())
+        matrix.data.clip(max=1, out=matrix.data)
+        return matrix
 
     def rows(self, histories: Histories, is_faded: bool = False) -> sparse.csr_array:
         """The histories as rows of unit length."""
         events = histories.events
-        weights = np.exp(self.rating_slope * events.rating_z.clip(-3, 3))
+        weights = np.exp(self.rating_slope * events.rating_z.clip(-3, 3)) * events.strengths(
+            self.kind_weights
+        )
         if is_faded:
-            later = events.later_events()
-            seconds = events.seconds[np.arange(len(later)) + later] - events.seconds
+            seconds = events.seconds[np.arange(len(weights)) + events.later_events()] - events.seconds
+            later = events.later_events(self.by_baskets)
             weights = weights * self.curve.retention(seconds, later) * (later < SPAN)
         return unit_rows(events.matrix(histories.shape, weights))

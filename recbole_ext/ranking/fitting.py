@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recbole_ext.ranking.counting import OwnFirst, guest_prior
 from recbole_ext.ranking.fading import Halving, Weighing
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import hold_out
@@ -9,13 +10,20 @@ from recbole_ext.ranking.ranker import Ranker
 from recbole_ext.ranking.signals import SIGNALS
 from recbole_ext.ranking.signals.base import RATING_SLOPES, Arrays
 from recbole_ext.ranking.signals.cross_domain import CrossDomainNeighbours
+from recbole_ext.ranking.timed.fitting import fit_at_cuts
+from recbole_ext.ranking.timed.ranker import TimedRanker
 
 
 def fit_ranker(goal: Goal) -> Ranker:
     if goal.source is not None:
         # A cold user has no history for the other signals to read.
         return Ranker(CrossDomainNeighbours.fit(goal).arrays)
-    weighing = Weighing(RATING_SLOPES[0], next(iter(goal.curves), Halving()))
+    kind_weights = None if goal.kind_weights is None else goal.kind_weights.copy()
+    weighing = Weighing(
+        RATING_SLOPES[0], next(iter(goal.curves), Halving()), kind_weights, goal.learns_at_cuts
+    )
+    if goal.learns_at_cuts:
+        return TimedRanker(fit_at_cuts(goal, weighing))
     signals = [kind(goal, weighing) for kind in SIGNALS if kind.applies(goal)]
     weights = np.array([signal.name == "ridge" for signal in signals], np.float32)
     if split := hold_out(goal):
@@ -32,5 +40,10 @@ def fit_ranker(goal: Goal) -> Ranker:
         signal.add_to(arrays, goal.events, weight)
     for signal in signals:
         signal.finish(arrays)
-    about = {"rating_slope": [weighing.rating_slope], "curve": weighing.curve}
-    return Ranker(arrays | {name: np.array(values, float) for name, values in about.items()})
+    if goal.has_times:
+        arrays["guest_prior"] = guest_prior(goal)
+    return Ranker(arrays | weighing.as_arrays())
+
+
+def ranker_of(arrays: Arrays) -> Ranker:
+    return (TimedRanker if "clock" in arrays else OwnFirst if "own_half_life" in arrays else Ranker)(arrays)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from recbole_ext.common.settings import PERIOD
 from recbole_ext.ranking.events import Events
 from recbole_ext.ranking.fading import Curve
 
@@ -22,11 +23,22 @@ class Goal:
     by_time: bool = False
     by_date: bool = False
     is_of_next_item: bool = False
+    has_times: bool = False
+    # After a cut by date: what a list should find, and the test period's share of the events up to its end.
+    targets: str = PERIOD
+    period_share: float = 0.12
+    # Whether the blend is learnt at several earlier cuts.
+    learns_at_cuts: bool = False
+    # By the number of an event's kind: whether a list should find it, and how much it counts.
+    target_kinds: np.ndarray | None = None
+    kind_weights: np.ndarray | None = None
+    learns_kind_weights: bool = False
     # Whether a list may hold the user's own items.
     has_repeats: bool = False
     # The curves to start from. With none, nothing fades.
     curves: list[Curve] = field(default_factory=list)
     learns_curve: bool = True
+    may_use_trees: bool = True
     ridge_strength: float | None = None
     # Whether to link items by their users.
     links_by_users: bool = True
@@ -48,12 +60,19 @@ class Goal:
         return np.bincount(self.events.items, minlength=self.shape[1]) > 0
 
     @property
+    def has_features(self) -> bool:
+        return self.features is not None and self.features[np.flatnonzero(self.is_known)].nnz > 0
+
+    @property
     def fades(self) -> bool:
         """After a random split, a target is as likely to follow an old event as the latest."""
         return self.by_time and bool(self.curves)
 
     def is_wanted(self, events: Events) -> np.ndarray:
-        return events.rating_z >= self.least_rating_z
+        is_wanted = (events.rating_z >= self.least_rating_z) & (events.strengths(self.kind_weights) > 0)
+        if self.target_kinds is None or events.kinds is None:
+            return is_wanted
+        return is_wanted & self.target_kinds[events.kinds]
 
     def wanted_matrix(self, events: Events) -> sparse.csr_array:
         return events.take(self.is_wanted(events)).matrix(self.shape)

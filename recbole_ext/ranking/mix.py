@@ -5,6 +5,7 @@ from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.ranking.events import Histories
+from recbole_ext.ranking.fitting import ranker_of
 from recbole_ext.ranking.ranker import Ranker
 from recbole_ext.ranking.signals.base import Arrays
 from recbole_ext.ranking.solved import Solved
@@ -33,7 +34,7 @@ class Mix(Solved):
                 if "." in key:
                     name, own = key.split(".")
                     parts.setdefault(name, {})[own] = array
-            self._built = self.arrays, {name: Ranker(parts[name]) for name in sorted(parts, reverse=True)}
+            self._built = self.arrays, {name: ranker_of(parts[name]) for name in sorted(parts, reverse=True)}
         return self._built[1]
 
     @property

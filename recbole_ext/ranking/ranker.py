@@ -8,7 +8,7 @@ from torch.nn.functional import embedding_bag
 
 from recbole_ext.ranking import links
 from recbole_ext.ranking.events import Histories
-from recbole_ext.ranking.fading import Weighing, curve_of
+from recbole_ext.ranking.fading import Weighing
 from recbole_ext.ranking.signals.base import Arrays
 from recbole_ext.ranking.signals.cross_domain import CrossDomainNeighbours
 
@@ -31,6 +31,11 @@ class Ranker:
         self._names = [name for name in _LINKS if name in arrays]
         self._dense: dict[str, list[Tensor]] = {}
 
+    @property
+    def answers_guests(self) -> bool:
+        """Whether its list for an empty history is better than the counts of all time."""
+        return "guest_prior" in self.arrays
+
     def scores(self, histories: Histories) -> Tensor:
         """[user, item]. The knee gives sign(r) log(1 + |r| / knee), as a network estimates logarithms."""
         scores = self._straight(histories)
@@ -40,6 +45,8 @@ class Ranker:
 
     def _straight(self, histories: Histories) -> Tensor:
         scores = np.tile(self.arrays["prior"], (len(histories.users), 1))
+        if "guest_prior" in self.arrays:
+            scores[histories.lengths == 0] = self.arrays["guest_prior"]
         if self.neighbours:
             scores += self.neighbours.score(histories)
         for name, inputs in self._inputs(histories).items():
@@ -64,7 +71,7 @@ class Ranker:
             if "window" in arrays
             else events.in_order()
         )
-        weighing = Weighing(float(arrays["rating_slope"][0]), curve_of(arrays["curve"].tolist()))
+        weighing = Weighing.stored_in(arrays)
         return {name: weighing.rows(histories._replace(events=read), name != "links") for name in self._names}
 
     def _add_dense(self, scores: Tensor, inputs: sparse.csr_array, name: str) -> None:
@@ -85,17 +92,20 @@ class Ranker:
         """Each new item gets the prior and the links of its neighbours, by `shares` [new item, item]."""
         prior = np.append(self.arrays["prior"], shares @ self.arrays["prior"]).astype(np.float32)
         arrays = self.arrays | {"prior": prior}
+        if "guest_prior" in arrays:
+            arrays["guest_prior"] = np.append(arrays["guest_prior"], np.zeros(shares.shape[0], np.float32))
         for name in self._names:
-            rows, columns = (
-                links.largest(shares @ each, _LINKS_A_NEW_ITEM) for each in (arrays[name], arrays[name].T)
-            )
-            arrays[name] = sparse.block_array([[arrays[name], columns.T], [rows, None]], format="csr")
+            arrays[name] = with_links_of_neighbours(arrays[name], shares)
         if self.neighbours:
             users, items = arrays["values"].shape[0], len(prior)
             for name, shape in (("values", (users, items)), ("spread", (items, items))):
                 arrays[name] = arrays[name].copy()
                 arrays[name].resize(shape)
         return Ranker(arrays)
+
+    def parts(self, history: Histories, item: int) -> dict[str, float]:
+        """What each signal adds to an item's score. Empty where they were summed when it was fitted."""
+        return {}
 
     def reasons(self, history: Histories, item: int) -> tuple[float, np.ndarray, float]:
         """The parts of an item's score: its prior, and what each distinct item of one history adds.
@@ -110,3 +120,8 @@ class Ranker:
         if straight := float(self._straight(history)[0, item]):
             factor = float(self.scores(history)[0, item]) / straight
         return factor * prior, factor * adds, factor
+
+
+def with_links_of_neighbours(matrix: sparse.csr_array, shares: sparse.csr_array) -> sparse.csr_array:
+    rows, columns = (links.largest(shares @ each, _LINKS_A_NEW_ITEM) for each in (matrix, matrix.T))
+    return sparse.block_array([[matrix, columns.T], [rows, None]], format="csr")

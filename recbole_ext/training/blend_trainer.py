@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common import distributed
+from recbole_ext.common.settings import EACH_EVENT
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rows import is_sequential
 from recbole_ext.data.loaders.rating import RatingEvalLoader
@@ -18,9 +19,8 @@ from recbole_ext.models.base import Scoring, frozen, ranking, scoring
 from recbole_ext.models.blend.goal import goal_of
 from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.ranking.blend import Batch, Candidates
-from recbole_ext.ranking.fitting import fit_ranker
+from recbole_ext.ranking.fitting import fit_ranker, ranker_of
 from recbole_ext.ranking.mix import SIGNALS
-from recbole_ext.ranking.ranker import Ranker
 from recbole_ext.training.amending import amending_checkpoint
 from recbole_ext.training.list_metrics import is_candidate
 
@@ -72,12 +72,12 @@ class BlendTrainer(Trainer):
     def fit_blend(self, train: Any, valid_data: Any) -> None:
         model, mix = self.model.eval(), self.model.added_blend
         goal, weights = goal_of(model, train), (0.0, 1.0)
-        ranker = fit_ranker(goal)
+        ranker = getattr(model, "fit_ranker", fit_ranker)(goal)
         # RecBole's scoring of a batch needs these, and sets them only in `evaluate`.
         self.tot_item_num, self.item_tensor = train.item_num, train.get_item_feature().to(self.device)
         if is_sequential(self.config) and not (model.has_network and isinstance(train, HistoryDataset)):
             # RecBole's own rows have no more of a history than this, and FadedRidge reads no more.
-            ranker = Ranker(ranker.arrays | {"window": np.array([train.max_item_list_len])})
+            ranker = ranker_of(ranker.arrays | {"window": np.array([train.max_item_list_len])})
         with distributed.synchronised(self.config), frozen(model):
             if model.has_network:
                 users = np.unique(goal.events.users)
@@ -178,4 +178,6 @@ class BlendTrainer(Trainer):
 
 def _users_of(loader: Any) -> int:
     part = loader._dataset
-    return len(part.inter_feat[part.uid_field].unique())
+    return (
+        len(part) if part.config["targets"] == EACH_EVENT else len(part.inter_feat[part.uid_field].unique())
+    )

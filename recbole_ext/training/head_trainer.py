@@ -47,6 +47,12 @@ class HeadTrainer(RatingTrainer):
         super().__init__(config, model)
         if self._trains_head and model.settings.list_epochs != "auto":
             self.epochs = model.settings.list_epochs
+        given = getattr(config, "external_config_dict", {}).keys() & type(model.settings).model_fields.keys()
+        if self._trains_head and (idle := sorted(given - model.head.reads)):
+            self.logger.warning(
+                f"With no ratings, only {config['model']}'s ranking head trains, so these settings have no "
+                f"effect: {', '.join(idle)}."
+            )
 
     @property
     def part_in_training(self) -> Any:

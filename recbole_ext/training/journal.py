@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.time_units import tick_of
+from recbole_ext.data.converted import EVENT, WEIGHT
 from recbole_ext.data.datasets.stored import TRAIN
+from recbole_ext.data.sources.returns import COLUMNS, are_returns, keys_of, settled_keys
 from recbole_ext.training.model_folder import JOURNAL, Contents
 
 # Before the name of each further field of the events.
@@ -29,6 +31,23 @@ _PLACE_OF_CELL = ["kind", "id", "field"]
 
 def events_table(**columns: Any) -> pd.DataFrame:
     return _typed(columns, _EVENTS)
+
+
+def field_of(events: pd.DataFrame, name: str) -> pd.Series:
+    """The events' kinds, weights or baskets. Those that were not given are NaN."""
+    cells = events.get(FIELD + name, pd.Series(np.nan, events.index, object))
+    return pd.to_numeric(cells, errors="coerce") if name == WEIGHT else cells
+
+
+def purchases_in(events: pd.DataFrame) -> pd.DataFrame:
+    """With the columns by which returns are matched. An event with no time of its own follows all others."""
+    kinds, amounts = (field_of(events, name) for name in (EVENT, WEIGHT))
+    columns = events.get("user_id", ""), events.item_id, events["time"].where(events.is_timed), amounts, kinds
+    return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)), events.index)
+
+
+def are_open_returns(events: pd.DataFrame) -> np.ndarray:
+    return ~events.is_positive.to_numpy(bool) & are_returns(purchases_in(events))
 
 
 def cells_table(**columns: Any) -> pd.DataFrame:
@@ -73,6 +92,24 @@ class Journal(NamedTuple):
     def has_rows(self) -> bool:
         return bool(len(self.events) or len(self.cells))
 
+    def without_settled(self, keys: np.ndarray) -> "Journal":
+        """Less the rows that have these `keys`, which belong to returns that were applied."""
+        is_settled = np.isin(keys_of(purchases_in(self.events)), keys) if len(keys) else False
+        return self._replace(events=self.events[~(self.events.is_timed & is_settled)])
+
+    @property
+    def settled(self) -> np.ndarray:
+        return settled_keys(purchases_in(self.events), are_open_returns(self.events))
+
+    def as_spent(self, updates: Collection[str]) -> "Journal":
+        """After a training on these updates, their returns and the rows those reach only count as seen."""
+        events = self.events
+        pairs, is_trained = pd.MultiIndex.from_frame(events[PAIR]), events["update"].isin(updates).to_numpy()
+        is_spent = is_trained & pairs.isin(pairs[is_trained & are_open_returns(events)])
+        blanks = {FIELD + name: field_of(events, name).mask(is_spent) for name in (EVENT, WEIGHT)}
+        spent = events.assign(is_positive=events.is_positive & ~is_spent, **blanks)
+        return self._replace(events=spent) if is_spent.any() else self
+
     def only(self, updates: Collection[str]) -> "Journal":
         events, cells = (table[table["update"].isin(updates)] for table in (self.events, self.cells))
         return Journal([each for each in self.updates if each in updates], events, cells)
@@ -82,7 +119,8 @@ class Journal(NamedTuple):
         other = other.only(set(other.updates) - set(self.updates))
         events, cells = _in_order(self.events, other.events), _in_order(self.cells, other.cells)
         timed = events[["time", "rating"]].where(events.is_timed)
-        events = events[~timed.join(events[[*PAIR, "is_positive"]]).duplicated(keep="last")]
+        same = events.filter([*PAIR, "is_positive", FIELD + EVENT, FIELD + WEIGHT])
+        events = events[~timed.join(same).duplicated(keep="last")]
         firsts = cells.drop_duplicates(_PLACE_OF_CELL)[[*_PLACE_OF_CELL, "before"]]
         cells = cells.drop_duplicates(_PLACE_OF_CELL, keep="last").drop(columns="before").merge(firsts)
         return Journal([*self.updates, *other.updates], events.reset_index(drop=True), cells)

@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.common.time_units import DAY, EARLIEST, tick_of
-from recbole_ext.data.converted import DECLINED, FILE_NAME
+from recbole_ext.data.converted import BASKET, DECLINED, EVENT, FILE_NAME, WEIGHT
+from recbole_ext.data.datasets.meaning import EventMeaning, plain_kind
+from recbole_ext.data.datasets.passed_over import as_purchases
 from recbole_ext.data.datasets.run_filters import RunFilters
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import append, as_cell, read_whole, write_whole
 from recbole_ext.data.files.item_table import Column, as_labels
+from recbole_ext.data.sources.returns import amounts_left, are_returns
 from recbole_ext.models import registry
 from recbole_ext.models.rating_model import RatingBase
-from recbole_ext.training.journal import FIELD, PAIR, Journal
+from recbole_ext.training.journal import FIELD, PAIR, Journal, are_open_returns, purchases_in
 
 from recbole.config import Config
 
@@ -71,7 +74,7 @@ def _add_events(config: Config, events: pd.DataFrame, folder: Path) -> pd.DataFr
     user, item, rating, time = (config[f"{key}_FIELD"] for key in ("USER_ID", "ITEM_ID", "RATING", "TIME"))
     header = atomic.read_header(paths[0], config)
     # A file of padded histories has no place for a single event.
-    if not events.is_positive.any() or f"{item}{config['LIST_SUFFIX']}" in header:
+    if events.empty or f"{item}{config['LIST_SUFFIX']}" in header:
         return events
     if config["tested_as"] == "FM" and not config["threshold"]:
         # What `update` calls a rating is such a model's label.
@@ -83,13 +86,16 @@ def _add_events(config: Config, events: pd.DataFrame, folder: Path) -> pd.DataFr
         times = events.time.where(events.tick == tick, events.time * events.tick / tick)
         events = events.assign(time=times, tick=tick)
 
-    own = {user: "user_id", item: "item_id", rating: "rating", time: "time"}
+    own = {user: "user_id", item: "item_id", rating: "rating", time: "time", EVENT: "kind"}
     # A low rating in the files overrules a high one, but a view does not overrule a purchase.
     is_taken = _are_in(rows[filters.passing(rows.drop(columns=rating, errors="ignore"))], own, events)
     if (declined := folder / f"{config['dataset']}{DECLINED}").is_file():
         is_older = events.is_timed & (events["at"] < declined.stat().st_mtime)
         is_taken |= is_older & _are_in(read_whole(declined, config)[0], own, events.assign(corrects=False))
-    events = events[~(events.is_positive & is_taken)]
+    # The files of a later export have a return too, and have applied it.
+    refused = [rows, *([read_whole(declined, config)[0]] if declined.is_file() else [])]
+    is_applied = _are_in(_returns_in(pd.concat(refused), config), own, events.assign(corrects=False))
+    events = events[~np.where(events.is_positive, is_taken, is_applied & events.is_timed)]
     new = _learnable(events[events.is_positive], config, rating in header)
 
     # A rating with no time says what holds now, and a correction what held then.
@@ -100,21 +106,42 @@ def _add_events(config: Config, events: pd.DataFrame, folder: Path) -> pd.DataFr
                 is_outdated = pd.MultiIndex.from_frame(_standard(old, own)[keys]).isin(outdated)
                 files[path] = old[~is_outdated], types
                 write_whole(path, *files[path], config)
+    del own[EVENT]
+    own |= {config["WEIGHT_FIELD"]: FIELD + WEIGHT, config["BASKET_FIELD"]: FIELD + BASKET}
     own |= {field: "review" for field in ("review", config["text_field"]) if field in header}
     added = pd.DataFrame({field: new.get(own.get(field, FIELD + field)) for field in header}, new.index)
-    append(paths[0], _completed(added, rows[filters.passing(rows)], config), config)
+    if len(added):
+        append(paths[0], _completed(added, rows[filters.passing(rows)], config), config)
+    if rating not in header and len(returns := purchases_in(events)[are_open_returns(events)]):
+        _cancel(paths[0], returns, config)
     return events
 
 
+def _returns_in(rows: pd.DataFrame, config: Config) -> pd.DataFrame:
+    return rows[are_returns(as_purchases(rows, config))]
+
+
+def _cancel(path: Path, returns: pd.DataFrame, config: Config) -> None:
+    rows, types = read_whole(path, config)
+    facts = as_purchases(rows, config)
+    left = amounts_left(facts[~are_returns(facts)], returns)
+    if config["WEIGHT_FIELD"]:
+        rows.loc[left.index, config["WEIGHT_FIELD"]] = left
+    write_whole(path, rows.drop(left.index[left == 0]), types, config)
+
+
 def _standard(rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
-    return rows.filter(names).rename(columns=names).reindex(columns=[*PAIR, "rating", "time"])
+    return rows.filter(names).rename(columns=names).reindex(columns=[*PAIR, "rating", "time", "kind"])
 
 
 def _are_in(rows: pd.DataFrame, names: dict[str, str], events: pd.DataFrame) -> pd.Series:
     """Whether the rows have each event. For one with no time, they may also have a later row of its pair."""
-    both = events[[*PAIR, "rating", "time", "tick", "is_timed", "corrects"]].reset_index(names="event")
+    both = events[[*PAIR, "rating", "time", "tick", "is_timed", "corrects"]]
+    both = both.assign(kind=events.get(FIELD + EVENT, np.nan)).reset_index(names="event")
     rows = _standard(rows, names).sort_values("time", kind="stable")
     both = both.merge(rows, on=PAIR, suffixes=("", "_in_file"))
+    given, filed = (both[name].map(plain_kind).astype(object) for name in ("kind", "kind_in_file"))
+    both = both[(given == filed) | (given == "") | (filed == "")]
     is_alike = both.rating.isna() | both.rating_in_file.isna() | np.isclose(both.rating, both.rating_in_file)
     is_latest = ~both.event.duplicated(keep="last")
     found = np.where(
@@ -153,6 +180,9 @@ def _completed(added: pd.DataFrame, rows: pd.DataFrame, config: Config) -> pd.Da
     fields, time = (config["RATING_FIELD"], *RunFilters(config).fields), config["TIME_FIELD"]
     usual = {field: rows[field].mode().max() for field in fields if field in rows}
     usual |= {config["LABEL_FIELD"]: 1.0} | ({time: rows[time].max()} if time in rows else {})
+    if (meaning := EventMeaning(config)).kinds and EVENT not in usual and EVENT in rows:
+        is_usual = rows[EVENT].map(plain_kind) == meaning.kinds[meaning.usual - 1]
+        usual[EVENT] = next(iter(rows[EVENT][is_usual]), "")
     for field in usual.keys() & set(added):
         added[field] = added[field].where(added[field].notna(), usual[field])
     return added

@@ -2,7 +2,8 @@
 
 import json
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from recbole_ext.data.loaders.next_item import CANDIDATES
 from recbole_ext.data.loaders.ranking import RankingLoader
 from recbole_ext.models.blend.choice import label_of
 from recbole_ext.protocols.registry import evaluation_of
+from recbole_ext.protocols.rolling import FOLD
 from recbole_ext.training import user_scores
 from recbole_ext.training.user_scores import RANKING
 from recbole_ext.version import VERSION
@@ -25,6 +27,7 @@ from recbole.data.interaction import Interaction
 FORMAT_VERSION = 1
 
 REPEAT, KINDS_OF_TARGET = "repeat", {False: "first time", True: "repeat"}
+NEW_ITEM, NEW_USER = "new_item", "new_user"
 SUMMARY, TABLES = "results.json", ("predictions.tsv", "ranks.tsv")
 REFIT_NOTE = "It was trained on every row, so it has no test score of its own."
 _RANKS_AT_ONCE = 256
@@ -33,8 +36,10 @@ _RANKS_AT_ONCE = 256
 class ScoredRows:
     """The predictions and the ranks behind a run's test metrics."""
 
-    def __init__(self, config: Config, test: Any) -> None:
-        self.config, self._test = config, test
+    def __init__(
+        self, config: Config, test: Any, earlier_folds: Sequence[dict[str, pd.DataFrame]] = ()
+    ) -> None:
+        self.config, self._test, self._earlier_folds = config, test, earlier_folds
         self.tables: dict[str, list[dict[str, torch.Tensor]]] = {}
         self._rankings = 0
 
@@ -54,11 +59,26 @@ class ScoredRows:
             self._rankings += len(scores)
             if isinstance(loader := getattr(self._test, "rankings", self._test), RankingLoader):
                 batch[REPEAT] = loader.is_repeat(rows, positive_u, targets)
+            if self.config["targets"]:
+                batch |= {
+                    NEW_ITEM: self._is_new[0][targets.cpu()],
+                    NEW_USER: self._is_new[1][batch["user_id"].cpu()],
+                }
         else:
             labels = rows[self.config["LABEL_FIELD"]].reshape(-1)
             batch = {"user_id": users, "item_id": items, "rating": labels, "prediction": scores.reshape(-1)}
         table = self.tables.setdefault("ranks.tsv" if "rank" in batch else "predictions.tsv", [])
         table.append({name: column.cpu() for name, column in batch.items()})
+
+    @cached_property
+    def _is_new(self) -> list[torch.Tensor]:
+        """By number, the items and the users that have no training row."""
+        test = self._test._dataset
+        trained = test.earlier_parts[0]
+        return [
+            trained[field].bincount(minlength=test.num(field)) == 0
+            for field in (test.iid_field, test.uid_field)
+        ]
 
     def with_ids(self) -> dict[str, pd.DataFrame]:
         """The tables by the names of their files."""
@@ -68,20 +88,31 @@ class ScoredRows:
             tables[name] = table = pd.DataFrame(columns)
             table["user_id"] = test.id2token(test.uid_field, table["user_id"].to_numpy())
             table["item_id"] = test.id2token(test.iid_field, table["item_id"].to_numpy())
-            if REPEAT in table and not table[REPEAT].any():
-                del table[REPEAT]
+            if self._earlier_folds:
+                tables[name] = table = _joined([*(each[name] for each in self._earlier_folds), table])
+            for column in (REPEAT, NEW_ITEM, NEW_USER):
+                if column in table and not table[column].any():
+                    del table[column]
             if RANKING in table and table[RANKING].nunique() == table["user_id"].nunique():
                 del table[RANKING]
         return tables
 
     def by_repeat(self, metrics: Iterable[str]) -> dict[str, dict[str, float]]:
         """The rankings' scores for targets that their user had before, and for the rest, if any had."""
-        if not any(batch[REPEAT].any() for batch in self.tables.get("ranks.tsv", ()) if REPEAT in batch):
-            return {}
+        ranks = self.with_ids()["ranks.tsv"] if "ranks.tsv" in self.tables else pd.DataFrame()
+        groups = ranks.groupby(REPEAT) if REPEAT in ranks else ()
+        return self._scores({KINDS_OF_TARGET[is_repeat]: rows for is_repeat, rows in groups}, metrics)
+
+    def by_novelty(self, metrics: Iterable[str]) -> dict[str, dict[str, float]]:
+        """After a cut by date, the scores for the items and for the users that have no training row."""
+        ranks = self.with_ids().get("ranks.tsv", pd.DataFrame()) if self.config["targets"] else pd.DataFrame()
+        return self._scores(novelty_groups(ranks), metrics)
+
+    def _scores(self, groups: dict[str, pd.DataFrame], metrics: Iterable[str]) -> dict[str, dict[str, float]]:
         of_ranks = [metric for metric in metrics if user_scores.table_for(metric) == "ranks"]
         places, found = self.config["metric_decimal_place"], dict[str, dict[str, float]]()
-        for is_repeat, rows in self.with_ids()["ranks.tsv"].groupby(REPEAT):
-            scores = found.setdefault(KINDS_OF_TARGET[is_repeat], {"rows": len(rows)})
+        for name, rows in groups.items():
+            scores = found.setdefault(name, {"rows": len(rows)})
             for metric in of_ranks:
                 scores[metric] = round(user_scores.score(user_scores.totals(rows, metric), metric), places)
         return found
@@ -89,6 +120,22 @@ class ScoredRows:
     def write(self, folder: Path) -> None:
         for name, table in self.with_ids().items():
             table.to_csv(folder / name, sep="\t", index=False, lineterminator="\n")
+
+
+def novelty_groups(ranks: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    columns = {"new items": NEW_ITEM, "new users": NEW_USER}
+    return {name: ranks[ranks[column].eq(True)] for name, column in columns.items() if column in ranks}
+
+
+def _joined(folds: list[pd.DataFrame]) -> pd.DataFrame:
+    """A column that a fold lacks had nothing to say there."""
+    table = pd.concat(
+        [rows.assign(**{FOLD: number}) for number, rows in enumerate(folds, 1)], ignore_index=True
+    )
+    if "rank" in table:
+        table[RANKING] = table.groupby([FOLD, "user_id", RANKING], sort=False, dropna=False).ngroup()
+    flags = [column for column in (REPEAT, NEW_ITEM, NEW_USER) if column in table]
+    return table.assign(**{column: table[column].eq(True) for column in flags})
 
 
 def write_summary(folder: Path, config: Config, **facts: Any) -> None:

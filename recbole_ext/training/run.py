@@ -10,6 +10,7 @@ from typing import Any, Self
 from recbole_ext.common import distributed
 from recbole_ext.common.errors import SettingError
 from recbole_ext.common.files import filling, make_writable
+from recbole_ext.common.settings import EACH_EVENT
 from recbole_ext.config.source_code import settings_read_by
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.models.base import SCORING, Scoring
@@ -70,6 +71,11 @@ class Run:
         return getattr(self.trainer, "result_alone", None)
 
     @property
+    def fold_scores(self) -> list[dict[str, float]]:
+        """Of a rolling run."""
+        return list(getattr(self.trainer, "fold_scores", ()))
+
+    @property
     def folder(self) -> Path | None:
         """Where this process writes the run's files, if it does."""
         writes = self.config["results_dir"] and distributed.is_main_process(self.config)
@@ -89,7 +95,7 @@ class Run:
             self._replaces_updates(self.folder)
         trainer = self.trainer
         with ExitStack() as stack:
-            for name in ("_train_epoch", "_train_at_once", "fit_blend"):
+            for name in ("_train_epoch", "_train_at_once", "fit_blend", "fit_part"):
                 if hasattr(trainer, name):
                     stack.enter_context(watching(trainer, name, timed))
             # The class's method, because the trainer's own may be one that leads back here.
@@ -98,7 +104,8 @@ class Run:
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float] | None:
         """Score the test rows. The arguments are the trainer's."""
-        self.scored = ScoredRows(self.config, self.test)
+        earlier = [fold.tables for fold in getattr(self.trainer, "earlier_folds", ())]
+        self.scored = ScoredRows(self.config, self.test, earlier)
 
         def keep(collect: Callable[..., None], *batch: Any) -> None:
             is_wanted = (self.folder or self.config["protocol"]) and self.config["single_spec"]
@@ -126,13 +133,18 @@ class Run:
         }
         if getattr(self.model, "has_network", False):
             facts |= {"test_alone": self.test_alone, "blend_weights": self.model.added_blend.weights}
-        facts |= {"epochs_run": self.epochs_run(), "best_epoch": self._best_epoch()}
+        facts |= {"epochs_run": self.epochs_run(), "best_epoch": self.best_epoch()}
         facts["train_seconds"] = round(self.train_seconds, 3)
         if by_repeat := self.scored.by_repeat(self.test_result or ()):
             facts["test_by_repeat"] = by_repeat
-        if getattr(test := self.parts[-1], "protocol", None) and test.protocol.ranks_only_known_users:
+        if by_novelty := self.scored.by_novelty(self.test_result or ()):
+            facts["test_by_novelty"] = by_novelty
+        if self.fold_scores:
+            facts["test_by_fold"] = self.fold_scores
+        protocol = getattr(test := self.parts[-1], "protocol", None)
+        if protocol and protocol.ranks_only_known_users and self.config["targets"] != EACH_EVENT:
             facts["unranked_users"] = len(test.users_with_no_history())
-        contents = saved_model.contents_of(self.model, self.config, self.parts, best_epoch=self._best_epoch())
+        contents = saved_model.contents_of(self.model, self.config, self.parts, best_epoch=self.best_epoch())
         has_model = (folder / "model" / model_folder.MANIFEST).is_file()
         with model_folder.changing(folder / "model") if has_model else nullcontext():
             if self._replaces_updates(folder):
@@ -162,7 +174,7 @@ class Run:
         )
         return Journal.of(model_folder.read(folder)).stored_in(contents)
 
-    def _best_epoch(self) -> int:
+    def best_epoch(self) -> int:
         """How many epochs the weights that validation chose were trained for."""
         epochs, step = self.epochs_run(), getattr(self.trainer, "eval_step", 0)
         if not self.valid or step <= 0:

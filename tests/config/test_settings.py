@@ -114,6 +114,7 @@ def test_an_unknown_key_gets_a_warning_with_the_nearest_name(caplog):
 def test_shipped_files_set_only_what_the_model_or_recbole_reads(name, caplog):
     known = {*registry.MODELS[name].settings_class.model_fields, "protocol", "time_unit", "encoding"}
     known |= {"held_out_share", "source_domain", "target_domain", "valid_from", "test_from", "clean_rows"}
+    known |= {"folds", "targets", "exclude_seen"}
     known |= Config("BPR", "toy").final_config_dict.keys()
     for kind in ("protocol", "dataset"):
         for file in shipped.names(kind):

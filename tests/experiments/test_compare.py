@@ -262,7 +262,11 @@ def test_a_stored_run_is_still_read(version):
 def test_each_model_is_tuned_with_the_same_budget_and_then_tested(started, capsys):
     settings = {"protocol": "top-n", "trials": 3, "epochs": 1}
     found = compare(
-        "EASE,ItemKNN,ItemKNN:label=Twin,ADMMSLIM,TAMMF,EASE:reg_weight=9", "toy", 2, "out", **settings
+        "EASE,ItemKNN,ItemKNN:label=Twin,ADMMSLIM,EASE:reg_weight=9",
+        "toy",
+        2,
+        "out",
+        **settings,
     )
     assert found.tuned.set_index("model").trials.to_dict() == dict.fromkeys(
         ["EASE", "ItemKNN", "Twin", "ADMMSLIM"], 3
@@ -277,11 +281,10 @@ def test_each_model_is_tuned_with_the_same_budget_and_then_tested(started, capsy
     notes = "\n".join(found.notes)
     for note in (
         "ADMMSLIM: All 3 trials gave identical",
-        "TAMMF+Blend: Not tuned",
         "EASE:reg_weight=9: Not tuned",
     ):
         assert note in notes
-    assert re.search(r"\[20/21\] .* \(about \d\d:\d\d left\)\n\[21/21\] ", capsys.readouterr().err)
+    assert re.search(r"\[18/19\] .* \(about \d\d:\d\d left\)\n\[19/19\] ", capsys.readouterr().err)
     started.clear()
     assert compare("EASE", "toy", 2, "out", **settings).tuned.settings.item() == found.tuned.settings[0]
     assert not started

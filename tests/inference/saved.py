@@ -81,7 +81,7 @@ def genres_in(lists):
 FOR_FANS = {
     "ITFR": {"epochs": 4, "learning_rate": 0.01},
     "TAMMF": {"list_epochs": 4},
-    "AM_LST": {"epochs": 6, "eval_step": 6, "learning_rate": 0.02},
+    "AM_LST": {"epochs": 14, "eval_step": 14, "hidden_size": 16, "learning_rate": 0.02},
     "HARMF": {"text_field": "plot", "list_epochs": 4},
     "BPR": {
         "epochs": 15,

@@ -33,6 +33,9 @@ NEEDED = {name: SOURCE if name in TWO_DOMAINS else {} for name in MODELS}
 # Choosing lambdas is slow, so NMACDR does it for all.
 NEEDED |= {"EMCDR": GIVEN_LAMBDAS, "PTUPCDR": GIVEN_LAMBDAS, "CMF": {**SOURCE, "lambdas": [2] * 4}}
 NEEDED["BiasTransfer"] = {**SOURCE, "source_lambdas": [2, 2], "target_lambdas": [2, 2]}
+# These only count, so they have nothing to draw, and no promise of theirs needs several folds.
+COUNTING = ("RecentPop", "BuyAgain")
+NEEDED |= {name: {"protocol": "rating-temporal"} for name in COUNTING}
 # Settings that take a model down other paths than its defaults do.
 VARIANTS = {
     "TAMMF-paper": ("TAMMF", {"preset": "paper", "replay_interval": 2}),
@@ -70,7 +73,7 @@ def toy(toy):
 @pytest.mark.parametrize(("model", "settings"), CASES.values(), ids=CASES)
 def test_it_keeps_every_promise(model, settings):
     # Blend neither predicts ratings nor reads windows, so only the general promises apply to it.
-    assert len(recbole_ext.check_model(model, **settings)) >= (5 if model == "Blend" else 8)
+    assert len(recbole_ext.check_model(model, **settings)) >= (5 if model in ("Blend", *COUNTING) else 8)
 
 
 @pytest.mark.parametrize(("model", "settings"), CASES.values(), ids=CASES)
@@ -82,7 +85,7 @@ def test_runs_through_run_recbole_and_another_seed_gives_other_scores(toy, model
     assert all(math.isfinite(score) for score in [*summary["valid"].values(), *summary["test"].values()])
     # A closed form on a fixed split has nothing to draw.
     assert (summary["test"] != other["test"]) == (
-        model != "FadedRidge" and settings != VARIANTS["Blend-next"][1]
+        model not in ("FadedRidge", *COUNTING) and settings != VARIANTS["Blend-next"][1]
     )
     assert len(table.merge(toy, on=["user_id", "item_id"])) == len(table) < len(toy)
     assert len(recbole_ext.load("out").recommend("u1", k=5)) == 5
@@ -109,7 +112,8 @@ def test_the_lists_fall_when_the_network_is_crippled(model, settings):
     narrow |= {"n_heads": 1} if model == "NMACDR" else {}
     whole, untrained = (fit(model, **settings | how) for how in ({}, {"learning_rate": 1e-9, **narrow}))
     assert whole.label == model
-    assert whole.evaluate()["ndcg@10"] > 0.5 > 0.3 > untrained.evaluate()["ndcg@10"]
+    # Among the two dozen new items of cold-item, a random list has about 0.3.
+    assert whole.evaluate()["ndcg@10"] > max(0.5, 2 * untrained.evaluate()["ndcg@10"])
 
 
 @pytest.mark.slow
@@ -159,6 +163,8 @@ def test_hyper_tuning_takes_the_name(toy, model):
     source = "source_dataset: other\n" * (model in TWO_DOMAINS)
     Path("fixed.yaml").write_text(f"model: {model}\ndataset: toy\nepochs: 1\n" + source)
     space = {"half_life": [0.3, 30]} if model == "FadedRidge" else {"seed": [1, 2]}
+    if model in COUNTING:
+        space = {"test_from": [1_760_000_000, 1_770_000_000]}
     tuning = HyperTuning(
         objective_function, params_dict={"choice": space}, fixed_config_file_list=["fixed.yaml"]
     )

@@ -43,6 +43,7 @@ GENERAL = {
 SAME_CODE = {
     "PMF": "BiasedMF",
     "RA_LST": "AM_LST",
+    "BuyAgain": "RecentPop",
     "TiSASRec": "ITFR",
     "IAFR": "ITFR",
     "PTUPCDR": "NMACDR",
@@ -61,6 +62,9 @@ TESTED_APART = {
     ("NMACDR", "neighbour_search"),
     ("Blend", "neighbour_search"),
     ("Blend", "text_field"),
+    # These are in tests/models/blend/test_real_logs.py.
+    ("Blend", "use_trees"),
+    ("RecentPop", "half_life_days"),
 }
 
 
@@ -151,8 +155,8 @@ OF_MAPPING = {
     "averaging_epochs": 0.0,
 }
 BRIDGE = {**MAPPING, "list_readout": False}
-HEAD = {"epochs": 1, "list_readout": True, "list_epochs": 1}
-OF_HEADS = {"list_readout": False, "list_size": 4, "list_epochs": 3, "list_decay": 20.0}
+HEAD = {"epochs": 1, "list_readout": True, "list_epochs": 2}
+OF_HEADS = {"list_readout": False, "list_size": 4, "list_epochs": 6, "list_decay": 0.0}
 RAW, TO_MEAN = {"standardise": False}, {"shrink_to_mean": True}
 
 CONTEXTS = {
@@ -182,6 +186,7 @@ CONTEXTS = {
             "rating_residuals": False,
             "skip_connection": False,
             "attention_l2": 300.0,
+            "train_batch_size": 16,
         },
     ),
     "TAMMF-attention": Context(
@@ -206,7 +211,6 @@ CONTEXTS = {
             "bptt_steps": 4,
             "hidden_dropout_prob": 0.0,
             "loss_type": "BPR",
-            "mask_seen": False,
             "horizon": 0.9,
             "rating_state_size": 0,
             "read_details": False,
@@ -219,7 +223,9 @@ CONTEXTS = {
         },
     ),
     "AM_LST-stretches": Context("AM_LST", {**LANES, "bptt_steps": 4}, {"longest_history": 4}),
-    "AM_LST-far": Context("AM_LST", {**LANES, "horizon": 0.9}, {"ranking_horizon": 1}),
+    "AM_LST-far": Context(
+        "AM_LST", {**LANES, "horizon": 0.9}, {"ranking_horizon": 1, "mask_seen": False}, lists
+    ),
     "AM_LST-one-state": Context("AM_LST", {**LANES, "rating_state_size": 0}, {"rating_loss_weight": 0.1}),
     "AM_LST-two-epochs": Context("AM_LST", {**LANES, "epochs": 2}, {"fusion_epochs": 1}),
     "AM_LST-sampled": Context("AM_LST", LANES | SAMPLED, {"sampled_negatives": 2}),
@@ -259,7 +265,7 @@ CONTEXTS = {
         {**TEXT, "text_field": "plot", "protocol": "cold-item"},
         {"text_regression": False, "refit_for_new_items": False},
     ),
-    "HARMF-fields": Context("HARMF", TEXT | FIELDS, {"use_fields": False}),
+    "HARMF-fields": Context("HARMF", TEXT | FIELDS | {"text_field": "review"}, {"use_fields": False}),
     "HARMF-lists": Context("HARMF", TEXT | HEAD, OF_HEADS, lists),
     **{model: Context(model, TEXT, OF_READERS) for model in OWN_READERS},
     "ITFR": Context(

@@ -160,6 +160,14 @@ def test_new_events_move_a_list_and_the_reasons_add_up(model):
     assert genres_of(fresh.similar_items("i36", k=5)) == {3}
 
 
+def test_a_head_gives_no_warning_of_weak_lists_but_one_of_idle_settings(caplog):
+    write_dataset(in_genres().drop(columns="rating"))
+    prepare("TAMMF", protocol="top-n", decay_weight=0.5, curve_k=2.0)
+    assert "these settings have no effect: decay_weight." in caplog.text
+    saved("TAMMF").recommend("u1")
+    assert "Such lists are weak" not in caplog.text
+
+
 def test_nmacdr_names_the_neighbours_and_the_source_items():
     loaded = saved("NMACDR")
     tables = loaded.explain("u2", loaded.recommend("u2", k=1).item_id[0]).tables

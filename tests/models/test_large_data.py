@@ -106,7 +106,7 @@ def test_weighted_rows_have_pytorchs_values_and_gradients(monkeypatch):
 
 
 def test_tammf_in_chunks_has_the_same_loss_and_gradients(toy, monkeypatch):
-    run = fit("TAMMF", epochs=2)
+    run = fit("TAMMF", epochs=2, list_readout=False)
 
     def gradients():
         loss = run.model.calculate_loss(run.train.dataset.inter_feat)

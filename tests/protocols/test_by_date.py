@@ -105,7 +105,7 @@ def test_compare_needs_no_ratings_and_recent_pop_follows_a_trend():
     write_dataset(histories(picks))
     found = compare("TAMMF,Pop:recent_share=0.1", "toy", 1, topk=[2], metrics="NDCG", **BY_DATE)
     scores = found.summary.set_index("model")["ndcg@2"]
-    assert (list(scores.index), found.failures) == (["Pop", "TAMMF+Blend", "Pop:recent_share=0.1"], {})
+    assert (list(scores.index), found.failures) == (["Pop", "RecentPop", "TAMMF", "Pop:recent_share=0.1"], {})
     assert scores["Pop:recent_share=0.1"] > scores["Pop"] + 0.3
 
 

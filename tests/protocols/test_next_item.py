@@ -185,7 +185,7 @@ def test_full_sort_topk_names_a_user_with_no_test_row(model, protocol):
 @pytest.mark.parametrize(
     ("model", "settings", "warning"),
     [
-        ("ITFR", {"embedding_size": 64}, "Neither RecBole nor ITFR has a setting 'embedding_size'"),
+        ("ITFR", {"embedding_size": 64}, "embedding_size is ignored"),
         ("TAMMF", {"loss_type": "CE"}, "Neither RecBole nor TAMMF has a setting 'loss_type'"),
         ("AM_LST", {"MAX_ITEM_LIST_LENGTH": 5}, "longest_history does"),
         ("Pop", {"protocol": "next-item", "repeatable": True}, "exclude_seen=False does"),

@@ -1,7 +1,5 @@
 """Users who buy an item again. What is tested must be what is served."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +35,7 @@ BY_TIME = {"ITFR": "next-item", "FadedRidge": "next-item", "TAMMF": "by-date", "
 )
 def test_the_reported_hits_are_those_of_the_served_lists(model, protocol, exclude_seen, caplog):
     settings = {"epochs": 1, **QUICK.get(model, {}), "metrics": ["Hit", "NDCG"], "exclude_seen": exclude_seen}
+    settings |= {"list_epochs": 15} if model == "TAMMF" else {}
     summary, ranks = run_with_results(model, table="ranks", protocol=protocol, **settings)
     served = ranks.merge(load("out").recommend(as_tested=True), "left", ["user_id", "item_id"])
     is_hit, parts = served.rank_y.notna(), summary["test_by_repeat"]
@@ -77,9 +76,9 @@ def test_exclude_seen_needs_a_protocol():
 @pytest.mark.parametrize(
     ("dropped", "is_unique", "flags"),
     [
-        ([], True, "--protocol=rating-temporal"),
-        (["timestamp"], True, "--protocol=rating"),
-        (["rating"], False, "--protocol=next-item --exclude_seen=False"),
+        ([], True, "--protocol=next-item"),
+        (["timestamp"], True, "--protocol=top-n"),
+        (["rating"], False, "--protocol=by-date --targets=each-event --exclude_seen=False"),
         (["rating", "timestamp"], True, "--protocol=top-n"),
     ],
 )
@@ -88,6 +87,6 @@ def test_convert_suggests_a_protocol_that_fits(shop, capsys, dropped, is_unique,
     rows.drop(columns=dropped).to_csv("rows.csv", index=False)
     assert main(["convert", "table", "rows.csv", "--name=shop"]) == 0
     command = capsys.readouterr().out.partition("Next: recbole-ext ")[2].strip()
-    assert command.endswith(flags)
-    assert main([*command.split(), "--epochs=1", "--results_dir=out"]) == 0
-    assert len(pd.read_json(Path("out/results.json"), typ="series")["test"])
+    assert command.endswith(f"{flags} --seeds=1")
+    assert main(command.split()) == 0
+    assert "Blend" in set(pd.read_csv("comparison/summary.csv").model)

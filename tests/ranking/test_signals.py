@@ -28,6 +28,15 @@ CASES = {
     "repeats": (NOISE, [3, 9], {3, 9}, {"has_repeats": True}),
     "faded repeats": (NOISE, [3, 9], {9}, {"has_repeats": True}),
     "content": (GENRES, [0], {1, 2, 3, 4, 5}, {"features": BY_GENRE}),
+    # Earlier users had the item 0 with 7, and the latest have it with 6.
+    "recent ridge": (np.array([[0, 7]] * 200 + [[0, 6]] * 100), [0], {6}, {"learns_at_cuts": True}),
+    # Each user has two baskets. The item 0 shares one with 1, and only a user with 2.
+    "baskets": (
+        np.array([[0, 1, 2, 3], [0, 4, 2, 3], [0, 1, 2, 5]] * 50),
+        [0],
+        {1},
+        {"learns_at_cuts": True},
+    ),
     "faded content": (NOISE, [0, 12], {13, 14, 15, 16, 17}, {"features": BY_GENRE}),
 }
 
@@ -50,6 +59,8 @@ def asked(*histories):
 def test_a_signal_finds_what_it_is_for(kind):
     histories, history, best, more = CASES[kind.name]
     goal = goal_for(histories, **more)
+    if kind.name == "baskets":
+        goal.events = goal.events._replace(seconds=goal.events.seconds // 120)
     assert kind.applies(goal)
     signal = kind(goal, Weighing(0.1, Halving(1.0)))
     signal.fit(goal.events)

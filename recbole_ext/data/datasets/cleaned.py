@@ -9,11 +9,12 @@ import pandas as pd
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data import converted
-from recbole_ext.data.datasets.outcomes import read_fields, refuse_unrated_codes, refusing_fields
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND
+from recbole_ext.data.datasets.outcomes import quantities, read_fields, refuse_unrated_codes, refusing_fields
 from recbole_ext.data.datasets.rules import Rules
+from recbole_ext.data.datasets.with_events import EventsDataset
 from recbole_ext.data.files import atomic
-
-from recbole.data.dataset import Dataset
+from recbole_ext.data.sources.returns import COLUMNS, amounts_left, are_returns, settled_keys
 
 # From this format on, `convert` has dealt with the rows that say no, as its options asked.
 _FIRST_CLEAN_FORMAT = 2
@@ -22,7 +23,7 @@ _UNLOADED_TIME = "unloaded:time"
 _VALIDATION, _TEST = 1, 2
 
 
-class CleanedDataset(Dataset):
+class CleanedDataset(EventsDataset):
     """Which rows are left out depends on the files and the task's settings, and never on the model."""
 
     protocol: Rules
@@ -30,6 +31,8 @@ class CleanedDataset(Dataset):
     file_size_list: list[int]
     # Whether the cleaning found a user and an item that share several rows.
     has_repeats = False
+    # The keys of the returns that the cleaning applied, and of their purchases.
+    settled = np.zeros(0, np.int64)
 
     @property
     def rating_field(self) -> str:
@@ -70,18 +73,29 @@ class CleanedDataset(Dataset):
 
     def _load_inter_feat(self, token: str, dataset_path: str) -> None:
         super()._load_inter_feat(token, dataset_path)
-        if not self.cleans_rows or not atomic.is_read_by_recbole(self):
+        if not atomic.is_read_by_recbole(self):
             return
-        if self.time_field and self.time_field not in self.inter_feat and self._shares_its_pair().any():
-            self.inter_feat[_UNLOADED_TIME] = read_fields(self.config, [self.time_field])[self.time_field]
-        if not self._was_checked_by_convert:
-            self._leave_out_refusals()
+        if self.reads_events:
+            self._read_event_fields()
+        if self.cleans_rows:
+            if self.time_field and self.time_field not in self.inter_feat and self._shares_its_pair().any():
+                self.inter_feat[_UNLOADED_TIME] = read_fields(self.config, [self.time_field])[self.time_field]
+            if not self._was_checked_by_convert:
+                self._leave_out_refusals()
+        if self.reads_events:
+            self._take_back_named_rows()
+            self._number_kinds()
+            self._sort_baskets()
 
     def _leave_out_refusals(self) -> None:
         ratings = self.inter_feat[self.rating_field] if self.scores_ratings else None
         fields = refusing_fields(self.config, ratings)
+        if KIND in self.inter_feat:
+            fields = fields[~self.inter_feat[KIND][fields.index].isin(self.named_kinds)]
         if fields.empty:
             return
+        if self.reads_events and ratings is None:
+            fields = pd.concat([fields, pd.Series("a later return", self._cancelled_by(fields.index))])
         counts = ", ".join(f"{count:,} by {field}" for field, count in fields.value_counts().items())
         if len(fields) == len(self.inter_feat):
             raise DataError(
@@ -89,6 +103,23 @@ class CleanedDataset(Dataset):
                 "If such a field means something else, rename it or set clean_rows=False."
             )
         self._leave_out(fields.index, f"say no, such as returns or impressions with no click ({counts})")
+
+    def _cancelled_by(self, refusals: pd.Index) -> pd.Index:
+        """The purchases that are returned whole. The others' amounts are lowered."""
+        rows = self.inter_feat
+        times = rows.get(_UNLOADED_TIME, rows.get(self.time_field, np.nan))
+        amounts = rows[AMOUNT] if AMOUNT in rows else quantities(self.config)
+        columns = rows[self.uid_field], rows[self.iid_field], times, amounts, rows.get(KIND, "")
+        facts = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+        refused = facts.loc[refusals]
+        left = amounts_left(facts.drop(refusals), refused[are_returns(refused)])
+        if self.config["BASKET_FIELD"] and self.time_field in rows:
+            # `update` is given the times that the file has.
+            facts["time"] = read_fields(self.config, [self.time_field])[self.time_field]
+        self.settled = settled_keys(facts, facts.index.isin(refusals) & are_returns(facts))
+        if AMOUNT in rows:
+            rows.loc[left.index, AMOUNT] = left
+        return left.index[left == 0]
 
     def _data_processing(self) -> None:
         if self.benchmark_filename_list is not None:
@@ -120,6 +151,10 @@ class CleanedDataset(Dataset):
             return
         # Under the other protocols, only some models load the ratings.
         ratings = rows.get(self.rating_field, 0) if self.protocol.loads_ratings else 0
+        others = [KIND, AMOUNT] if self.scores_repeats else [KIND] * bool(self.named_kinds)
+        if others := [field for field in others if field in rows]:
+            # A like is no copy of a view in the same second.
+            ratings = rows[others].assign(rating=ratings).groupby([*others, "rating"], dropna=False).ngroup()
         facts = pd.DataFrame(
             {"user": rows[self.uid_field], "item": rows[self.iid_field], "rating": ratings, "time": times}
         ).assign(part=self._files())[shared]

@@ -13,6 +13,7 @@ from recbole_ext.common.ragged import spans
 from recbole_ext.common.time_units import DAY, TICKS_A_SECOND, guess_unit
 from recbole_ext.data.datasets.cleaned import CleanedDataset
 from recbole_ext.data.datasets.fingerprint import check_same_data, data_identity
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND
 from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.files import atomic
@@ -81,7 +82,8 @@ class ExactDataset(CleanedDataset):
 
     def _normalize(self) -> None:
         # A blend compares the ratings of later events with these.
-        kept = {*self.exact_fields, *([self.rating_field] if self.protocol.has_blend(self.config) else [])}
+        kept = {*self.exact_fields, KIND, AMOUNT}
+        kept |= {self.rating_field} if self.protocol.has_blend(self.config) else set()
         exact = self.inter_feat.filter(list(kept)).copy()
         super()._normalize()
         self.inter_feat[exact.columns] = exact

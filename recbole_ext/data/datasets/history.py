@@ -9,6 +9,7 @@ from torch import Tensor
 
 from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.exact import ExactDataset
+from recbole_ext.data.datasets.meaning import EventMeaning
 from recbole_ext.data.datasets.rows import is_sequential, take
 
 from recbole.data.dataset import Dataset, SequentialDataset
@@ -78,6 +79,14 @@ class HistoryDataset(ExactDataset, SequentialDataset):
         elif self.config["model"] == "FEARec":
             # It reads the padded lists from the data set itself.
             self.inter_feat = HistoryDataset.__getitem__(self, slice(None), False)
+        has_row_targets = not self.config["all_positions"] and not self.reads_ratings
+        if is_sequential(self.config) and has_row_targets and (weights := self.target_weights()) is not None:
+            self.inter_feat = take(self.inter_feat, weights[self.inter_feat[EVENT]] > 0)
+
+    def target_weights(self) -> Tensor | None:
+        """Each event's weight in a loss. None if all count alike."""
+        meaning = EventMeaning(self.config)
+        return meaning.target_weights(self.events) if meaning.tells_apart(self.events) else None
 
     def training_events(self) -> Interaction:
         """Of the training part: its rows and the users' first events, by user and then by time."""
@@ -90,7 +99,11 @@ class HistoryDataset(ExactDataset, SequentialDataset):
 
     def targets(self) -> Interaction:
         """Like `events`, with the padding item in place of one that no training row predicts."""
-        return self.events
+        if (weights := self.target_weights()) is None:
+            return self.events
+        return Interaction(
+            self.events.interaction | {self.iid_field: self.events[self.iid_field] * (weights > 0)}
+        )
 
     def counter(self, field: str) -> Counter:
         """Under a protocol, popularity metrics count the same events for every model."""
@@ -99,7 +112,8 @@ class HistoryDataset(ExactDataset, SequentialDataset):
         return super().counter(field)
 
     def inter_matrix(self, form: str = "coo", value_field: str | None = None) -> Any:
-        return Dataset.inter_matrix(self.copy(self.training_events()), form, value_field)
+        rows = self.training_events() if is_sequential(self.config) else self.inter_feat
+        return Dataset.inter_matrix(self.copy(rows), form, value_field)
 
     def __getitem__(self, index: Any, join: bool = True) -> Interaction:
         rows = super().__getitem__(index, join)

@@ -24,6 +24,12 @@ def read_fields(config: Config, fields: Collection[str]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True).reindex(columns=list(fields))
 
 
+def quantities(config: Config) -> pd.Series | float:
+    """Those of the first field that is named like a count. NaN if there is none."""
+    field = next((field for field, role in _roles(config).items() if role == "count"), None)
+    return pd.to_numeric(read_fields(config, [field])[field], errors="coerce") if field else np.nan
+
+
 def refusing_fields(config: Config, ratings: pd.Series | None) -> pd.Series:
     """By the number of each row that says no, the field that says it. `ratings` are those to be scored."""
     roles = _roles(config)

@@ -13,13 +13,15 @@ from torch import Tensor
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.ragged import spans
-from recbole_ext.data.converted import DECLINED
+from recbole_ext.data.converted import DECLINED, EVENT, WEIGHT
 from recbole_ext.data.files import atomic
-from recbole_ext.data.files.atomic_rows import read_named
+from recbole_ext.data.files.atomic_rows import read_named, read_whole
+from recbole_ext.data.sources.returns import COLUMNS, are_returns, settled_keys
 
 from recbole.data.interaction import Interaction
 
 _USERS, _ITEMS = "passed.user", "passed.item"
+SETTLED = "passed.returns"
 
 
 class PassedOver:
@@ -77,6 +79,23 @@ def read_passed_over(dataset: Any, events: Interaction) -> dict[str, Tensor]:
     known = events[fields[0]] * dataset.item_num + events[fields[1]]
     is_other = (items > 0) & ~pd.Index(users * dataset.item_num + items).isin(known.numpy())
     return PassedOver({}).tensors_with(rows[fields[0]][is_other], torch.from_numpy(items[is_other]))
+
+
+def read_settled(dataset: Any) -> dict[str, Tensor]:
+    """The keys of the data's returns, and of their purchases. `update` passes over those rows."""
+    config, keys = dataset.config, [getattr(dataset, "settled", np.zeros(0, np.int64))]
+    if (path := Path(config["data_path"]) / f"{config['dataset']}{DECLINED}").is_file():
+        rows = as_purchases(read_whole(path, config)[0], config)
+        keys.append(settled_keys(rows, are_returns(rows)))
+    return {SETTLED: torch.from_numpy(found)} if len(found := np.concatenate(keys)) else {}
+
+
+def as_purchases(rows: pd.DataFrame, config: Any) -> pd.DataFrame:
+    """An atomic file's rows, with the columns by which returns are matched."""
+    ids = (config[f"{key}_FIELD"] for key in ("USER_ID", "ITEM_ID", "TIME"))
+    fields = zip(COLUMNS, [*ids, config["WEIGHT_FIELD"] or WEIGHT, EVENT], strict=True)
+    table = pd.DataFrame({name: rows.get(field, np.nan) for name, field in fields})
+    return table.assign(amount=pd.to_numeric(table["amount"], errors="coerce"))
 
 
 def _lines_in(path: Path) -> int:

@@ -8,7 +8,7 @@ import torch
 from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rating import RatingDataset
-from recbole_ext.data.datasets.rows import take
+from recbole_ext.data.datasets.rows import is_sequential, take
 
 from recbole.data.interaction import Interaction
 
@@ -16,13 +16,13 @@ from recbole.data.interaction import Interaction
 class RatedHistoryDataset(RatingDataset, HistoryDataset):
     """A held-out row's history ends where its part begins, so it holds no other row of that part."""
 
-    def build(self) -> list[Any]:
+    def _build_parts(self) -> list[Any]:
         if type(self).data_augmentation is not HistoryDataset.data_augmentation:
             raise SettingError(
                 f"{self.config['model']} builds its own rows, which cannot follow the split of "
                 f"{self.config['protocol']}. Use --protocol=next-item."
             )
-        train, valid, test = parts = super().build()
+        train, valid, test = parts = super()._build_parts()
         fields = [field for field in train.inter_feat if field != self.label_field]
         rows = Interaction({field: torch.cat([part.inter_feat[field] for part in parts]) for field in fields})
         part_of = torch.repeat_interleave(torch.tensor([len(part) for part in parts]))
@@ -43,10 +43,16 @@ class RatedHistoryDataset(RatingDataset, HistoryDataset):
         train.inter_feat = take(train.inter_feat, order[places])
         train._end_histories_at(places)
         train._drop_first_events()
-        if not len(train) and not hasattr(self.config.model_class, "predict_ratings"):
+        if (
+            not len(train)
+            and is_sequential(self.config)
+            and not hasattr(self.config.model_class, "predict_ratings")
+        ):
             raise DataError(
                 f"No user of {self.dataset_name} has two training rows, so {self.config['model']} has "
                 "nothing to learn from. It needs longer histories."
             )
         train._fit_rows_to_model()
+        if not is_sequential(self.config):
+            train._label_rows()
         return [train, valid, test]

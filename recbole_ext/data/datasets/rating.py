@@ -5,7 +5,9 @@ from typing import Any
 import torch
 
 from recbole_ext.common.errors import DataError
+from recbole_ext.common.settings import NEXT_VISIT
 from recbole_ext.data.datasets.exact import ExactDataset
+from recbole_ext.data.datasets.meaning import EventMeaning, reads_unwanted_events
 from recbole_ext.data.datasets.rows import is_among, take
 from recbole_ext.data.datasets.rules import HeldOutRules
 
@@ -38,7 +40,14 @@ class RatingDataset(ExactDataset):
     def relevant(self, rows: Interaction) -> Interaction:
         """The rows whose items a ranking should find."""
         least = self.config["relevant_rating"]
-        return rows if least is None else take(rows, rows[self.rating_field] >= least)
+        rows = rows if least is None else take(rows, rows[self.rating_field] >= least)
+        if (meaning := EventMeaning(self.config)).tells_apart(rows):
+            rows = take(rows, meaning.target_weights(rows) > 0)
+        if self.config["targets"] != NEXT_VISIT:
+            return rows
+        users, times = rows[self.uid_field], rows[self.time_field]
+        firsts = times.new_full((self.user_num,), torch.inf).scatter_reduce(0, users, times, "amin")
+        return take(rows, times == firsts[users])
 
     def users_with_no_history(self) -> torch.Tensor:
         """Those of this part who have no row in an earlier one."""
@@ -97,6 +106,11 @@ class RatingDataset(ExactDataset):
             self.inter_feat[self.label_field] = self.scale.to_unit(self.inter_feat[self.rating_field])
 
     def build(self) -> list["RatingDataset"]:
+        parts = self._build_parts()
+        parts[0]._leave_out_unwanted_rows()
+        return parts
+
+    def _build_parts(self) -> list["RatingDataset"]:
         self._supply_ratings()
         parts = self._split()
         if len(parts) != 3:
@@ -105,14 +119,26 @@ class RatingDataset(ExactDataset):
         if self.has_repeats and not self.scores_repeats:
             self._leave_out_known_pairs(train, valid, test)
         self._accept_split(parts)
+        listed = parts if self.protocol.drops_later_rows else [self]
+        all_items = torch.cat([part.inter_feat[self.iid_field] for part in listed])
         for part in (self, *parts):
-            part.all_items = self.inter_feat[self.iid_field]
+            part.all_items = all_items
             part._label_rows()
         if self.is_split_by_time and len(valid):
-            train.later_history = valid.inter_feat
+            train.later_history = Interaction(dict(valid.inter_feat.interaction))
             test.inter_feat[AFTER_VALIDATION] = torch.ones(len(test), dtype=torch.bool)
         valid.earlier_parts, valid.later_parts = (train.inter_feat,), (test.inter_feat,)
         test.earlier_parts = (train.inter_feat, valid.inter_feat)
         if not self.trains_on_every_row:
             self.protocol.check_parts(train, valid, test)
         return parts
+
+    def _leave_out_unwanted_rows(self) -> None:
+        """Of the training part. They stay in the split, and count as seen."""
+        meaning = EventMeaning(self.config)
+        if meaning.weights is None or reads_unwanted_events(self.config):
+            return
+        self.split_rows = getattr(self, "split_rows", self.inter_feat)
+        for name in ("inter_feat", "later_history"):
+            if (rows := getattr(self, name)) is not None:
+                setattr(self, name, take(rows, meaning.strengths(rows) > 0))

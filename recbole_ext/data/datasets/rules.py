@@ -13,6 +13,7 @@ class Rules(Protocol):
     only_ranks: ClassVar[bool]
     ranks_only_known_users: ClassVar[bool]
     meets_new_items: ClassVar[bool]
+    cuts_by_date: ClassVar[bool]
 
     def has_blend(self, config: Config) -> bool: ...
 
@@ -23,6 +24,7 @@ class HeldOutRules(Rules, Protocol):
     by_time: ClassVar[bool]
     holds_out_items: ClassVar[bool]
     has_own_split: ClassVar[bool]
+    drops_later_rows: ClassVar[bool]
 
     def masks(self, dataset: Any) -> list[Tensor]: ...
 

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.history import HistoryDataset
-from recbole_ext.data.datasets.passed_over import read_passed_over
+from recbole_ext.data.datasets.meaning import EventMeaning, reads_unwanted_events
+from recbole_ext.data.datasets.passed_over import read_passed_over, read_settled
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, TEST, TRAIN, stored_names
@@ -21,9 +22,9 @@ from recbole.utils import FeatureSource
 
 def snapshot(parts: Sequence[Any], with_fields: bool) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """What JSON can hold of the three parts, and the rest. `with_fields` keeps the further fields too."""
-    train, events = parts[TRAIN], _events_by_user(parts)
+    train, events = parts[TRAIN], _wanted(parts[TRAIN], _events_by_user(parts))
     facts, tensors = _snapshot_of(train, events, "events")
-    tensors |= read_passed_over(train, events)
+    tensors |= read_passed_over(train, events) | read_settled(train)
     facts |= {"added_items": [], "trained_users": len(facts["users"])}
     facts["seconds_per_tick"] = getattr(train, "seconds_per_tick", 1.0)
     facts["tests_next_item"] = isinstance(train, SequentialDataset) and not isinstance(train, RatingDataset)
@@ -73,8 +74,15 @@ def _snapshot_of(dataset: Any, rows: Interaction, prefix: str) -> tuple[dict[str
 def training_events(train: Any) -> Interaction:
     """Those of a training part, with the events that are only history there."""
     if isinstance(train, HistoryDataset):
-        return train.training_events()
+        return _wanted(train, train.training_events())
     return _events_by_user([train]) if isinstance(train, SequentialDataset) else train.inter_feat
+
+
+def _wanted(train: Any, events: Interaction) -> Interaction:
+    meaning = EventMeaning(train.config)
+    if meaning.weights is None or reads_unwanted_events(train.config):
+        return events
+    return take(events, meaning.strengths(events) > 0)
 
 
 def _events_by_user(parts: Sequence[Any]) -> Interaction:

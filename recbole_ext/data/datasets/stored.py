@@ -11,6 +11,7 @@ from torch import Tensor
 from recbole_ext.common.ragged import firsts_of
 from recbole_ext.data.datasets.cross_domain import source_config
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND
 from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.datasets.rows import ROW_NUMBER, take
 
@@ -30,7 +31,8 @@ _SILENT.setLevel(CRITICAL)
 def stored_names(config: Config) -> dict[str, str]:
     """The field behind each column that a saved model has of its events."""
     user, item, rating, time = (config[f"{key}_FIELD"] for key in ("USER_ID", "ITEM_ID", "RATING", "TIME"))
-    return {"user": user, "item": item, "rating": rating, "time": time, "row": ROW_NUMBER, "part": PART}
+    further = {"row": ROW_NUMBER, "part": PART, "kind": KIND, "amount": AMOUNT}
+    return {"user": user, "item": item, "rating": rating, "time": time, **further}
 
 
 def tensors_under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -136,6 +136,8 @@ def _check_fields(path: Path, types: dict[str, str], config: Config, reads_ratin
             needer = f"With these settings, {config['model']}"
         if field not in types:
             hint = suggest(field, types, list_all=False) or f"{needer} needs it. Add it, or set {key}."
+            if key == "RATING_FIELD" and (config["list_readout"] or config["separate_read_outs"]):
+                hint += " To rank with no ratings, give --metrics=NDCG --valid_metric=NDCG@10."
             raise DataError(f"{path} has no field {field!r}, which {key} names. {hint}")
         if key == "RATING_FIELD":
             require(config, "inter", field, needer)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.ragged import firsts_of, spans
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rows import is_among, is_sequential, take
 from recbole_ext.data.loaders.ranking import RankingLoader
@@ -45,6 +46,10 @@ class HeldOutLoader(RankingLoader):
     def __init__(self, config: Config, dataset: RatingDataset, sampler: Any, shuffle: bool = False) -> None:
         relevant = dataset.relevant(dataset.inter_feat)
         if len(dataset) and not len(relevant):
+            if config["relevant_rating"] is None:
+                raise DataError(
+                    f"No {dataset.phase} row is of a kind that counts. Add kinds to target_events."
+                )
             raise DataError(
                 f"No held-out rating reaches relevant_rating, {config['relevant_rating']:g}. Lower it."
             )
@@ -53,11 +58,22 @@ class HeldOutLoader(RankingLoader):
         self._targets = ItemsByUser(dataset, [relevant])
         self._earlier = ItemsByUser(dataset, dataset.earlier_parts)
         rows = take(relevant, self._targets.order[self._targets.firsts[self._targets.counts > 0]])
-        # The user's first held-out row gives the history and the context, but nothing of a target.
-        for field in {dataset.iid_field, dataset.rating_field, dataset.label_field} & set(rows.columns):
+        super().__init__(config, dataset, dataset.copy(self.without_targets(dataset, rows)))
+
+    @staticmethod
+    def without_targets(dataset: RatingDataset, rows: Interaction) -> Interaction:
+        """A held-out row gives the history and the context, but nothing of a target."""
+        for field in {dataset.iid_field, dataset.rating_field, dataset.label_field, KIND, AMOUNT} & set(rows):
             rows[field].zero_()
         rows.interaction.pop(dataset.time_field, None)
-        super().__init__(config, dataset, dataset.copy(rows))
+        return rows
+
+    def targets(self, index: Tensor, rows: Interaction) -> tuple[Tensor, Tensor]:
+        """Pairs of a row's number and an item that its ranking should find."""
+        return self._targets.pairs(rows[self._dataset.uid_field])
+
+    def negatives_for(self, user: int) -> int:
+        return self.sampling.negatives * int(self._targets.counts[user])
 
     @cached_property
     def outside_catalogue(self) -> Tensor:
@@ -75,7 +91,7 @@ class HeldOutLoader(RankingLoader):
             # RecBole's models need a position to read. A user with no history has the padding item there.
             rows[self._dataset.item_list_length_field].clamp_(min=1)
         rows = self.transform(self._dataset, rows)
-        row, targets = self._targets.pairs(rows[self._dataset.uid_field])
+        row, targets = self.targets(torch.tensor(index), rows)
         excluded = self.excluded_from_full_ranking(rows)
         if self.sampling.negatives:
             is_drawn = self._negatives(rows[self._dataset.uid_field])
@@ -88,7 +104,7 @@ class HeldOutLoader(RankingLoader):
         is_drawn = np.zeros((len(users), self._dataset.item_num), bool)
         for row, user in enumerate(users.tolist()):
             random = np.random.default_rng([self.config["seed"], self._dataset.phase == "test", user])
-            count = self.sampling.negatives * int(self._targets.counts[user])
+            count = self.negatives_for(user)
             is_drawn[row, draw(random, self.chances(self._in_any_part[user].numpy()), count)] = True
         return torch.from_numpy(is_drawn)
 

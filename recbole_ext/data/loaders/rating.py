@@ -10,6 +10,7 @@ import torch
 from recbole_ext.common.settings import excludes_seen
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rows import take
+from recbole_ext.data.loaders.each_event import ranking_loader
 from recbole_ext.data.loaders.held_out import HeldOutLoader, ItemsByUser
 
 from recbole.config import Config
@@ -69,7 +70,7 @@ class RatingEvalLoader(_RatingLoader):
 
     @cached_property
     def rankings(self) -> HeldOutLoader:
-        return HeldOutLoader(self.config, self.dataset, None)
+        return ranking_loader(self.config)(self.config, self.dataset, None)
 
     @cached_property
     def uid2history_item(self) -> ItemsByUser:

@@ -15,6 +15,8 @@ from recbole.data.interaction import Interaction
 TARGETS = "next_item_list"
 # The times of those items.
 TARGET_TIMES = "next_time_list"
+# Their weights in the loss, if those differ.
+TARGET_WEIGHTS = "next_weight_list"
 
 _AUTO_STEPS = 128
 _AUTO_FEWEST, _AUTO_MOST = 64, 2048
@@ -38,7 +40,7 @@ class WindowLoader:
         self.shuffle = shuffle
         self._starts, self._counts = dataset.sequences()
         self._targets = dataset.copy(dataset.inter_feat)
-        self._targets.events = dataset.targets()
+        self._targets.events, self._weights = dataset.targets(), dataset.target_weights()
         # How many targets lie before each event.
         self._passed = np.append(0, (self._targets.events[dataset.iid_field].numpy() > 0).cumsum())
         self.set_epoch(0)
@@ -95,6 +97,9 @@ class WindowLoader:
         batch[TARGETS] = following[dataset.iid_field + self.config["LIST_SUFFIX"]]
         times = dataset.lists(firsts + 1, lengths, width, [dataset.time_field])
         batch[TARGET_TIMES] = times[dataset.time_field + self.config["LIST_SUFFIX"]]
+        if self._weights is not None:
+            places = (firsts.unsqueeze(1) + 1 + torch.arange(width)).clamp(max=len(self._weights) - 1)
+            batch[TARGET_WEIGHTS] = self._weights[places]
         batch[dataset.uid_field] = dataset.events[dataset.uid_field][firsts]
         batch[dataset.item_list_length_field] = lengths
         return batch

@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import islice
 
 from recbole_ext.common.errors import DataError, suggest
 from recbole_ext.common.settings import is_unset
-from recbole_ext.data.converted import EVENT
+from recbole_ext.data.converted import BASKET, EVENT, WEIGHT
 from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.data.sources.table import Table
+from recbole_ext.data.sources.values import text_or_blank
 
 OPTION_OF = {
     "user_id": "user_column",
@@ -17,10 +19,14 @@ OPTION_OF = {
     "timestamp": "time_column",
     "review": "review_column",
     EVENT: "event_column",
+    WEIGHT: "weight_column",
+    BASKET: "basket_column",
 }
 IDS = ("user_id", "item_id")
 _VISITS = ["sessionid", "session", "visitid"]
 _THINGS = "item movie product book music song track film business article anime game video recipe"
+_ORDERS = "basket order invoice receipt transaction"
+_SAMPLED_CELLS = 1000
 _PEOPLE = "user reviewer customer member visitor client"
 
 # If a table has several of these, the first counts.
@@ -30,16 +36,23 @@ _USUAL_NAMES = {
         *(f"{word}id" for word in _THINGS.split()),
         *("parentasin", "asin", "iid", "isbn", "sku"),
         *_THINGS.split(),
+        "stockcode",
     ],
     "rating": ["rating", "ratings", "stars", "starrating", "overall", "score", "userrating", "bookrating"],
     "timestamp": [
         *("timestamp", "unixreviewtime", "unixtime", "sorttimestamp", "datetime", "createdat", "ratedat"),
         *("eventtime", "ts", "date", "time", "reviewdate", "reviewtime", "ratingdate"),
+        *(f"{thing}date" for thing in ("invoice", "order", "purchase", "transaction")),
     ],
     "review": ["review", "reviewtext", "reviewbody", "text", "comment", "reviews", "comments"],
     EVENT: [
         *("event", "eventtype", "eventname", "action", "actiontype"),
         *("behavior", "behaviortype", "behaviour"),
+    ],
+    WEIGHT: ["quantity", "qty", "units", "menge", "plays", "playcount", "listencount", "count", "weight"],
+    BASKET: [
+        *(thing + number for thing in _ORDERS.split() for number in ("id", "no", "number")),
+        *("basket", "invoice"),
     ],
 }
 # The names of fields that hold running text, with those that say most first. Only a thing's own name is text.
@@ -123,8 +136,10 @@ def choose_columns(table: Table, options: ValueOptions, needed: Collection[str] 
         if not given:
             # One newcomer's history may span several visits, and an event is no reason to refuse a table.
             names = [name for name in names if name not in named and (is_needed or name not in _VISITS)]
-            names = [name for name in names if field != EVENT or counts[name] == 1]
+            names = [name for name in names if field not in (EVENT, WEIGHT, BASKET) or counts[name] == 1]
         column = given if table.columns.count(given) == 1 else pick(table, names, option)
+        if column and not given and field == WEIGHT and not _has_numbers(table, column):
+            continue
         if column is None and (given or is_needed):
             raise missing_column(table, option, given)
         if column in chosen.values():
@@ -134,6 +149,14 @@ def choose_columns(table: Table, options: ValueOptions, needed: Collection[str] 
         if column is not None:
             chosen[field] = column
     return chosen
+
+
+def _has_numbers(table: Table, column: str) -> bool:
+    """A column named `weight` may hold `2 kg`, and one named `units` may hold `box`."""
+    cells = list(filter(None, map(text_or_blank, islice(table.values(column), _SAMPLED_CELLS))))
+    return 2 * sum(
+        bool(re.fullmatch(r"[-+(\u2212]?[\d.,]+([eE][-+]?\d+)?[-)]?", cell)) for cell in cells
+    ) >= len(cells)
 
 
 def missing_column(table: Table, option: str, given: str | None) -> DataError:

@@ -26,6 +26,7 @@ from recbole_ext.data.sources.table import BadRows, Table
 
 _WARNING = "Warning: "
 _SKIPPED = "skipped-rows.txt"
+_READ_APART = ("review", converted.EVENT, converted.WEIGHT, converted.BASKET)
 _USERS_MARK = "# The .user file was converted with the others.\n"
 
 
@@ -149,13 +150,10 @@ def _write(
     tally = write_interactions(reader, draft / f"{folder.name}.inter", bad_rows[0])
 
     if kinds := tally.kinds_of_event:
-        # A shell would read these signs inside the quotes.
-        plain = [kind for kind in kinds if re.fullmatch(r"[\w .-]{1,40}", kind)]
-        example = f'--val_interval="{ {converted.EVENT: plain[-1:] or ["KIND"]} }"'
         shown = ", ".join(repr(kind[:40]) for kind in kinds)
         table.notes.append(
-            f"The field {converted.EVENT} is kept, with values such as {shown}. "
-            f"A run can filter by it, as in {example}."
+            f"The field {converted.EVENT} is kept, with values such as {shown}. A run says which of them "
+            "a list should find with --target_events, and how much each counts with --event_weights."
         )
     notes, attributes, gathered = table.notes, dict[str, str](), list[str]()
     for kind, side in (("item", source.items), ("user", source.users)):
@@ -183,8 +181,12 @@ def _write(
         **({"unload_col": {"item": unloaded}} if unloaded else {}),
         "encoding": "utf-8-sig",
         "time_unit": "s",
-        "load_col": {"inter": [field for field in columns if field not in ("review", converted.EVENT)]},
+        "load_col": {"inter": [field for field in columns if field not in _READ_APART]},
     }
+    if converted.WEIGHT in columns:
+        settings["WEIGHT_FIELD"] = converted.WEIGHT
+    if {converted.BASKET, "timestamp"} <= columns.keys():
+        settings["BASKET_FIELD"] = converted.BASKET
     # What was found out is kept too, because a later, shorter table may leave it open.
     found = {OPTION_OF[field]: column for field, column in renamed.items()}
     if order := reader.times.dates.found_order:
@@ -207,6 +209,7 @@ def _write(
         _suited_models(tally, text_field is not None),
         tuple(notes),
         tally.has_dates,
+        tally.shape if tally.has_dates else None,
     )
 
 
@@ -224,6 +227,7 @@ def _suited_models(tally: Tally, has_text: bool) -> tuple[str, ...]:
     rated, timed = (len(set(tally.range_of(field) or ())) == 2 for field in ("rating", "timestamp"))
     ordered = timed and tally.has_histories
     suited = {
+        "Blend": True,
         "TAMMF": rated,
         "ITFR": ordered,
         "AM_LST": rated and ordered,

@@ -22,12 +22,19 @@ _ROLES = {
     "no": _NO_FLAGS,
     "kind": _KINDS,
 }
-_KINDS_THAT_SAY_NO = re.compile(
+RETURNS = re.compile(
     r"(?:order|item|product|purchase|sales|partial(?:ly)?|full(?:y)?)?"
-    r"(?:return(?:s|ed)?|refund(?:s|ed)?|cancel(?:l?ed|l?ation)?|chargeback|void(?:ed)?)(?:order|item)?"
-    r"|(?:dis|un)liked?|thumbs?down|notinterested|removed?from(?:cart|basket|wishlist)|cartremove|noclick"
+    r"(?:return(?:s|ed)?|refund(?:s|ed)?|cancel(?:l?ed|l?ation)?|chargeback|void(?:ed)?)(?:order|item)?$"
 )
-_PURCHASES = re.compile("purchase|buy|order|sale|transaction|checkout")
+_KINDS_THAT_SAY_NO = re.compile(
+    rf"{RETURNS.pattern}|(?:dis|un)liked?|thumbs?down|notinterested"
+    r"|removed?from(?:cart|basket|wishlist)|cartremove|noclick"
+)
+_LIKE_PURCHASES = re.compile("purchase|buy|order|sale|transaction|checkout")
+PURCHASES = re.compile(
+    r"(?:item|product)?(?:purchased?|buy|bought|order(?:ed)?|sale|sold|paid|payment|transaction|checkout)"
+    r"s?(?:placed|completed?|confirmed|success(?:ful)?)?$"
+)
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t"), 1) | dict.fromkeys(("false", "no", "n", "f"), 0)
 # Accountants write -3 as (3) or 3-, too.
 _SIGNED = re.compile(r"(?P<before>[-\u2212(+]?)[^\w\s]?\s?(?P<digits>[\d.,]*\d)\s?[^\w\s)-]?(?P<after>[-)]?)")
@@ -40,6 +47,10 @@ def role_of(column: str) -> str | None:
     return next((role for role, names in _ROLES.items() if re.fullmatch(names, key)), None)
 
 
+def says_no(kind: object) -> bool:
+    return bool(_KINDS_THAT_SAY_NO.fullmatch(column_key(kind)))
+
+
 def refusing_place(roles: Sequence[str], cells: Sequence[Any]) -> int | None:
     """The place of the cell by which the row says no, if it does. `roles` are those of the cells' columns.
 
@@ -47,11 +58,11 @@ def refusing_place(roles: Sequence[str], cells: Sequence[Any]) -> int | None:
     """
     kinds = [column_key(cell) for role, cell in zip(roles, cells, strict=True) if role == "kind"]
     # The quantity of a view is zero, or blank.
-    is_purchase = not any(kinds) or any(map(_PURCHASES.match, kinds))
+    is_purchase = not any(kinds) or any(map(_LIKE_PURCHASES.match, kinds))
     unwanted, is_wanted = None, False
     for place, (role, cell) in enumerate(zip(roles, cells, strict=True)):
         if role == "kind":
-            if _KINDS_THAT_SAY_NO.fullmatch(column_key(cell)):
+            if says_no(cell):
                 return place
         elif (sign := _sign(cell)) is None:
             continue

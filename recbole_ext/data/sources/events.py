@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from recbole_ext.data.converted import EVENT
+from recbole_ext.data.converted import BASKET, EVENT, WEIGHT
 from recbole_ext.data.sources.columns import IDS, choose_columns, column_key
 from recbole_ext.data.sources.id_column import IdColumn, refuse_lists
 from recbole_ext.data.sources.options import ValueOptions
@@ -24,6 +24,8 @@ _REMEDIES = {
     "timestamp": "Give its --time_format, or pass --time_column=none to keep the rows without it.",
     "review": "Pass --review_column=none to keep the rows without it.",
     EVENT: "Pass --event_column=none to keep the rows without it.",
+    WEIGHT: "Pass --weight_column=none to keep the rows without it.",
+    BASKET: "Pass --basket_column=none to keep the rows without it.",
 }
 _kind_of = lru_cache(1024)(on_one_line)
 
@@ -45,12 +47,15 @@ class EventReader:
         self.ids = {field: IdColumn(field[:-3], columns[field]) for field in IDS if field in columns}
         self.times = self.times_by(options)
         rating_of = lru_cache(1024)(Numbers(self._where("rating"), options.decimal).rating)
+        amount_of = lru_cache(1024)(Numbers(self._where(WEIGHT), options.decimal).amount)
         self.readers: dict[str, Callable[[Any], Any]] = {
             **{field: column.read for field, column in self.ids.items()},
             "rating": lambda cell: rating_of(as_text(cell)),
             "timestamp": self.times.seconds,
             "review": on_one_line,
             EVENT: lambda cell: _kind_of(as_text(cell)),
+            WEIGHT: lambda cell: amount_of(as_text(cell)),
+            BASKET: lambda cell: without_point(_kind_of(as_text(cell))),
         }
         self._nobody = {without_point(text.strip()) for text in (options.missing_ids or "").split(",")} - {""}
         self.good = self.dropped = 0

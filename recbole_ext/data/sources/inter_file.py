@@ -3,6 +3,8 @@
 import re
 from array import array
 from collections import Counter
+from dataclasses import replace
+from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,13 @@ import numpy as np
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.time_units import DAY, EARLIEST
-from recbole_ext.data.converted import DECLINED, EVENT
+from recbole_ext.data.converted import BASKET, DECLINED, EVENT, WEIGHT
+from recbole_ext.data.sources.cancelling import cancel_returned
 from recbole_ext.data.sources.columns import OPTION_OF, column_key
 from recbole_ext.data.sources.declined import unrated_codes
 from recbole_ext.data.sources.events import EventReader
 from recbole_ext.data.sources.id_column import count_distinct
+from recbole_ext.data.sources.log_shape import LogShape
 from recbole_ext.data.sources.table import BadRows
 from recbole_ext.data.sources.values import spelt
 
@@ -26,6 +30,8 @@ _TYPES = {
     "timestamp": "float",
     "review": "token_seq",
     EVENT: "token",
+    WEIGHT: "float",
+    BASKET: "token",
 }
 _VISITS = re.compile("session|visit|cookie|device|basket|order|cart")
 _EVENTS_TO_BE_TESTED, _KINDS_SHOWN, _LEVELS_COUNTED = 3, 8, 5000
@@ -33,10 +39,13 @@ _YEAR_2100 = 4_102_444_800
 
 
 class Tally:
-    """What is known of the rows that were written. Ids are kept as hashes, in 16 bytes a row."""
+    """What is known of the rows that were written. Ids are kept as hashes, so a row takes 24 bytes."""
 
     def __init__(self) -> None:
         self.users, self.items = array("q"), array("q")
+        self.times, self.has_orders = array("d"), False
+        # The rows that are in the same order as the row before.
+        self._further_lines, self._last_basket = 0, ""
         self.ranges = {"rating": [inf, -inf], "timestamp": [inf, -inf]}
         self.reviews, self.has_dates = 0, True
         self.kinds_of_event: dict[str, None] = {}
@@ -50,11 +59,17 @@ class Tally:
             if bounds is None:
                 if fields[place] == "review":
                     self.reviews += value != ""
-                elif value and len(self.kinds_of_event) < _KINDS_SHOWN:
+                elif fields[place] == BASKET:
+                    self.has_orders = True
+                    self._further_lines += value == self._last_basket != ""
+                    self._last_basket = value
+                elif fields[place] == EVENT and value and len(self.kinds_of_event) < _KINDS_SHOWN:
                     self.kinds_of_event[value] = None
                 continue
             if fields[place] == "rating" and len(self.levels) < _LEVELS_COUNTED:
                 self.levels[value] += 1
+            if fields[place] == "timestamp":
+                self.times.append(value)
             if value < bounds[0]:
                 bounds[0] = value
             if value > bounds[1]:
@@ -66,6 +81,14 @@ class Tally:
 
     def finish(self) -> None:
         users, items = np.frombuffer(self.users, np.int64), np.frombuffer(self.items, np.int64)
+        self.shape = None
+        if self.times:
+            kinds = tuple(dict.fromkeys(kind.casefold() for kind in self.kinds_of_event))
+            shape = LogShape.of(users, np.frombuffer(self.times), self.has_orders, kinds)
+            self.shape = replace(
+                shape, basket_share=max(shape.basket_share, self._further_lines / len(users))
+            )
+        self.times = array("d")
         pairs = users * 3
         pairs += items
         for hashes in (users, items, pairs):
@@ -100,11 +123,27 @@ def write_interactions(reader: EventReader, path: Path, bad: BadRows) -> Tally:
         problem = "only rows that say no" if reader.good else "no rows that can be read"
         raise DataError(f"{table.name} has {problem}.{bad.listing()}\n{advice}".strip())
     _refuse_codes(reader, tally)
+    whole, partly = cancel_returned(path, fields) if aside.is_file() and "rating" not in fields else (0, 0)
+    if whole or partly:
+        table.notes.append(f"Purchases that a return cancels: {whole:,}. Partly returned: {partly:,}.")
+    if whole and not (tally := _tally_of(path, fields)).users:
+        raise DataError(
+            f"Every purchase in {table.name} was returned, so no row is left. Check its quantities."
+        )
     tally.finish()
     if span := tally.range_of("timestamp"):
         tally.has_dates = reader.times.are_dates or span[1] >= EARLIEST
     table.notes += [*reader.notes(), *_warnings(reader, tally)]
     table.notes += [f"Warning: most rows were skipped. {advice}" for advice in filter(None, [bad.advice()])]
+    return tally
+
+
+def _tally_of(path: Path, fields: list[str]) -> Tally:
+    tally = Tally()
+    with path.open(encoding="utf-8", newline="\n") as lines:
+        for line in islice(lines, 1, None):
+            cells = zip(fields, line[:-1].split("\t"), strict=True)
+            tally.add(fields, [float(cell) if field == "timestamp" else cell for field, cell in cells])
     return tally
 
 
@@ -122,7 +161,8 @@ def _refuse_codes(reader: EventReader, tally: Tally) -> None:
 
 def _warnings(reader: EventReader, tally: Tally) -> list[str]:
     columns = reader.columns
-    unread = (column for column in reader.table.columns if column not in columns.values())
+    read = [column for field, column in columns.items() if field != BASKET]
+    unread = (column for column in reader.table.columns if column not in read)
     visit = next((column for column in unread if _VISITS.match(column_key(column))), None)
     notes = reader.ids["user_id"].notes(tally.hashes["user"], visit)
     notes += reader.ids["item_id"].notes(tally.hashes["item"], None)

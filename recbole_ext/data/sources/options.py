@@ -23,6 +23,10 @@ class ValueOptions(Settings):
     )
     review_column: str | None = Field(None, description="the column of the reviews, or none")
     event_column: str | None = Field(None, description="the column of the kinds of event, or none")
+    weight_column: str | None = Field(
+        None, description="the column of the quantities or play counts, or none"
+    )
+    basket_column: str | None = Field(None, description="the column of the orders' ids, or none")
     outcome_column: str | None = Field(
         None, description="the columns by which a row can say no, such as quantity,click; or none"
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.settings import is_unset
-from recbole_ext.data.converted import EVENT
+from recbole_ext.data.converted import EVENT, WEIGHT
 from recbole_ext.data.sources import shell
 from recbole_ext.data.sources.columns import column_key, missing_column, pick
 from recbole_ext.data.sources.declined import refusing_place, role_of
@@ -82,8 +82,12 @@ def _roles(table: Table, fields: dict[str, str], options: ValueOptions) -> dict[
     roles = {column: role for column in table.columns if (role := role_of(column))}
     # A flag that is taken as the rating has a meaning for both of its values.
     taken = [
-        column for field, column in fields.items() if field != "rating" or roles.get(column) in ("yes", "no")
+        column
+        for field, column in fields.items()
+        if field != WEIGHT and (field != "rating" or roles.get(column) in ("yes", "no"))
     ]
+    if WEIGHT in fields:
+        roles.setdefault(fields[WEIGHT], "count")
     return {
         column: role
         for column, role in roles.items()

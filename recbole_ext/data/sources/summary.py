@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from recbole_ext.common.settings import MANY_REPEATS
 from recbole_ext.data.sources import shell
+from recbole_ext.data.sources.log_shape import LogShape
 
-_MANY_REPEATS = 0.05
+# EASE needs memory in the square of this.
+_MOST_ITEMS_FOR_EASE = 10_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Conversion:
     notes: tuple[str, ...]
     # If not, the times are steps.
     has_dates: bool = True
+    _shape: LogShape | None = None
 
     def __str__(self) -> str:
         repeats = f"{self.repeats:,}"
@@ -51,16 +55,20 @@ class Conversion:
             "rating scale": " to ".join(f"{rating:g}" for rating in self.rating_scale or ()) or "no ratings",
             "time span": self._span(),
             "repeats": repeats,
-            "suits": ", ".join(self.models),
         }
-        run = [f"--model={self.models[0]}", f"--dataset={self.folder.name}"]
-        run += [f"--data_path={os.fspath(self.folder.parent)}", *self._protocol()]
+        if self._shape:
+            facts["in baskets"] = f"{self._shape.basket_share:.0%} of the rows"
+            facts["come back"] = f"{self._shape.return_share:.0%} of the users, on another day"
+        facts["suits"] = ", ".join(self.models)
+        models, *flags = self._comparison()
+        run = [f"--models={models}", f"--dataset={self.folder.name}"]
+        run += [f"--data_path={os.fspath(self.folder.parent)}", *flags, "--seeds=1"]
         lines = [
             f"Wrote {self.folder}",
             *(f"  {name:14}{value}" for name, value in facts.items()),
             *self.notes,
         ]
-        return "\n".join([*lines, f"Next: recbole-ext run {shell.join(run)}"])
+        return "\n".join([*lines, f"Next: recbole-ext compare {shell.join(run)}"])
 
     def _span(self) -> str:
         if not self.time_span:
@@ -69,12 +77,20 @@ class Conversion:
             return " to ".join(map(_moment, self.time_span)) + " UTC"
         return "steps " + " to ".join(f"{step:.15g}" for step in self.time_span)
 
-    def _protocol(self) -> list[str]:
-        """A split by time where there are histories, so that no row is predicted from its user's future."""
-        is_ordered, is_rated = "ITFR" in self.models, "TAMMF" in self.models
-        by_time, at_random = ("rating-temporal", "rating") if is_rated else ("next-item", "top-n")
-        has_repeats = is_ordered and self.repeats >= _MANY_REPEATS * self.rows
-        return [f"--protocol={by_time if is_ordered else at_random}", *["--exclude_seen=False"] * has_repeats]
+    def _comparison(self) -> list[str]:
+        """The models and the flags. A cut by date is closest to production, and a random split least."""
+        general = "EASE" if self.items <= _MOST_ITEMS_FOR_EASE else "BPR"
+        repeats = ["--exclude_seen=False"] if self.repeats >= MANY_REPEATS * self.rows else []
+        if self._shape and self._shape.can_be_cut:
+            flags = self._shape.flags()
+            return [
+                f"Blend,FadedRidge,{general}",
+                *flags,
+                *(repeats if "--protocol=by-date" in flags else []),
+            ]
+        if "ITFR" in self.models and not (self._shape and self._shape.basket_share > 1 - MANY_REPEATS):
+            return ["Blend,FadedRidge", "--protocol=next-item", *repeats]
+        return [f"Blend,{general}", "--protocol=top-n"]
 
 
 def _moment(seconds: float) -> str:

@@ -119,6 +119,14 @@ class Numbers:
             raise BadValue(f"is {text[:40]!r}, but must be a number such as 4.5")
         return number
 
+    def amount(self, text: str) -> float | None:
+        """None for a blank. Accountants write -3 as (3) or 3-, too."""
+        found = re.fullmatch(r"\((.*)\)|(.*)-|\u2212(.*)", text)
+        number = self.read("-" + "".join(found.groups("")) if found else text)
+        if text and (number is None or abs(number) > _LARGEST_NUMBER):
+            raise BadValue(f"is {text[:40]!r}, but must be a number such as 2")
+        return number
+
 
 def spelt(number: float) -> str:
     return repr(number).removesuffix(".0")

@@ -6,9 +6,11 @@ from math import ceil, floor, log10
 import numpy as np
 import pandas as pd
 
+from recbole_ext.common.settings import PERIOD
 from recbole_ext.data.loaders.sampling import sampling_in
 from recbole_ext.experiments.comparison import Comparison
 from recbole_ext.experiments.entries import NONE
+from recbole_ext.experiments.folds import agreement
 from recbole_ext.experiments.plan import Plan
 from recbole_ext.experiments.significance import UNCLEAR, lower_is_better, seen_from
 
@@ -65,6 +67,8 @@ class Report:
     def evaluation(self) -> str:
         name = "RecBole's own evaluation" if self.found.protocol == NONE else self.found.protocol
         mode = next(row for row in self.plan.rows if not row.error).runs[0].mode
+        targets = next(row for row in self.plan.rows if not row.error).runs[0].task["targets"]
+        name += f" for {targets}" if targets != PERIOD else ""
         return f"{name} with {mode}" if sampling_in(mode).negatives else name
 
     @property
@@ -105,6 +109,8 @@ class Report:
         noise, spread = "users", ""
         if len(self.found.seeds) > 1:
             noise, spread = "both users and seeds", ", as mean ± standard deviation over the seeds"
+        if len(self.found.by_fold):
+            noise += ", and what the folds differ by"
         families = (
             "for all pairs and metrics together"
             if self.family == "all"
@@ -128,6 +134,10 @@ class Report:
         general = [_TUNED_ON_ONE_SPLIT] if len(found.tuned) and is_drawn else []
         if found.first != self.plan.named[0]:
             general.append(f"{self.plan.named[0]} is left out, so {found.first} is tested in its place.")
+        for dataset in dict.fromkeys(rows_with(found.by_fold, metric=found.metric)["dataset"]):
+            summary, by_fold = (rows_with(table, dataset=dataset) for table in (found.summary, found.by_fold))
+            where = f"On {dataset}, " if len(found.datasets) > 1 else ""
+            general.append(where + agreement(summary, by_fold, found.metric))
         return [*general, *found.notes]
 
     @property
@@ -161,6 +171,8 @@ class Report:
             "a user's number of training rows": (self.found.by_activity, "activity", "users"),
             "an item's number of training rows": (self.found.by_popularity, "popularity", "rows"),
             "whether the user had the item before": (self.found.by_repeat, "target", "rows"),
+            "whether the item or the user is new": (self.found.by_novelty, "novelty", "rows"),
+            "fold": (self.found.by_fold, "fold", "users"),
         }
         tables = {}
         for name, (table, group, size) in kinds.items():

@@ -81,6 +81,7 @@ class Branches(nn.Module):
             held_out_share(config) if settings.horizon == "auto" else settings.horizon,
             hides_seen(config) if settings.mask_seen == "auto" else settings.mask_seen,
             self.long_term.has_ratings,
+            dataset.target_weights(),
         )
         fields = dataset.iid_field, dataset.rating_field, dataset.time_field
         self._list_fields = [field + config["LIST_SUFFIX"] for field in fields]

@@ -38,7 +38,7 @@ class FusionRows:
         order = torch.randperm(len(able), generator=torch.Generator().manual_seed(dataset.config["seed"]))
         self.users = able[order[:_MOST_USERS]]
         self.counts = (counts[self.users] * held_out_share(dataset.config)).long().clamp(min=1)
-        self.firsts = dataset.starts[:-1]
+        self.firsts, self._weights = dataset.starts[:-1], dataset.target_weights()
         # For every user, where the training events end, with these rows and without them.
         self.training_ends = self.firsts + counts
         self.ends = self.training_ends.index_add(0, self.users, -self.counts)
@@ -63,4 +63,7 @@ class FusionRows:
         excluded = torch.zeros(scores.shape, dtype=torch.bool)
         excluded[seen], excluded[:, 0], excluded[targets] = hides_seen(dataset.config), True, False
         shares = scores.masked_fill(excluded.to(scores.device), -torch.inf).log_softmax(dim=1)
-        return -(shares[targets] / counts[targets[0]].to(scores.device)).sum() / len(chosen)
+        weights = 1 / counts[targets[0]]
+        if self._weights is not None:
+            weights = weights * self._weights[spans(ends, counts)[1]]
+        return -(shares[targets] * weights.to(scores.device)).sum() / len(chosen)

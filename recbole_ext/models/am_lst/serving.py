@@ -46,4 +46,8 @@ class AM_LSTScorer(Scorer):
         elif model.settings.separate_read_outs:
             table["rating"] = model.to_scale(torch.cat(model.branches(row).ratings(item)))
         note = "The long term is a factorisation of the ratings, and the short term a GRU over the history."
+        if not model.has_ratings:
+            note = (
+                "With no ratings, the long term scores 0, so the order is that of the GRU over the history."
+            )
         return Weights({"long against short term": pd.DataFrame(table)}, [note])

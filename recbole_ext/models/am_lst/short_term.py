@@ -45,6 +45,7 @@ class ShortTerm(nn.Module):
     firsts: Tensor
     ends: Tensor
     reach: Tensor
+    target_weights: Tensor | None
 
     def __init__(
         self,
@@ -55,6 +56,7 @@ class ShortTerm(nn.Module):
         horizon: float,
         mask_seen: bool,
         has_ratings: bool,
+        target_weights: Tensor | None,
     ) -> None:
         super().__init__()
         self.settings, self.has_ratings = settings, has_ratings
@@ -76,6 +78,7 @@ class ShortTerm(nn.Module):
         reach = ((ends - firsts) * horizon).long().clamp(min=1)
         for name, column in (("firsts", firsts), ("ends", ends), ("reach", reach)):
             self.register_buffer(name, column, persistent=False)
+        self.register_buffer("target_weights", target_weights, persistent=False)
         self._lanes = torch.zeros(0, self.reader.state_size)
 
     def item_vectors(self, items: Tensor | None) -> Tensor:
@@ -112,9 +115,13 @@ class ShortTerm(nn.Module):
         ahead = places + 1 + (draws * choices).long()
         # A far item says little about what to list now, though a far rating is what the test asks for.
         near = choices.clamp(max=self.settings.ranking_horizon or len(events.items))
-        targets = events.items[places + 1 + (draws * near).long()] * real
+        ranked = places + 1 + (draws * near).long()
+        weights = None if self.target_weights is None else self.target_weights[ranked]
+        targets = events.items[ranked] * (real if weights is None else real & (weights > 0))
         earlier = self._earlier_items(events, users, batch[EVENT])
-        loss = self.loss(self.query(states), events.items[places], targets, self.item_vectors, earlier)
+        loss = self.loss(
+            self.query(states), events.items[places], targets, self.item_vectors, earlier, 1, weights
+        )
         if self.taste is None or not self.has_ratings:
             return loss
         lane, step = real.nonzero(as_tuple=True)

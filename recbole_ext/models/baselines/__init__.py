@@ -1,7 +1,8 @@
 """The baselines that several papers share."""
 
 from recbole_ext.models.baselines.bias import Bias
+from recbole_ext.models.baselines.counting import BuyAgain, RecentPop
 from recbole_ext.models.baselines.factorisation import LFM, PMF, BiasedMF
 from recbole_ext.models.baselines.ridge import FadedRidge
 
-MODELS = (Bias, PMF, BiasedMF, LFM, FadedRidge)
+MODELS = (Bias, PMF, BiasedMF, LFM, FadedRidge, RecentPop, BuyAgain)

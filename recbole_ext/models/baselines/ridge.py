@@ -22,6 +22,7 @@ class FadedRidge(SignalsAlone, SequentialRecommender):
     """
 
     settings_class = RidgeSettings
+    learns_at_cuts = False
 
     def item_features(self, dataset: Any) -> list[sparse.csr_array]:
         return []

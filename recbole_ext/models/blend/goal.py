@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recbole_ext.common.settings import excludes_seen
+from recbole_ext.common.settings import PERIOD, excludes_seen
+from recbole_ext.data.datasets.meaning import EventMeaning
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.models.base import Model
 from recbole_ext.models.blend.content import read_features
@@ -15,6 +16,7 @@ from recbole_ext.ranking.goal import Goal
 
 # Ratings are in single precision.
 _ROUNDING = 5e-5
+_PERIOD_SHARES = (0.04, 0.15)
 
 
 def goal_of(model: Any, train: Any) -> Goal:
@@ -41,6 +43,16 @@ def goal_of(model: Any, train: Any) -> Goal:
         neighbour_search=own.get("neighbour_search", Goal.neighbour_search),
         attends_to_neighbours=own.get("encoder") != "mean",
     )
+    _add_the_events_meaning(goal, EventMeaning(config))
+    goal.has_times, goal.targets = (
+        histories.has_times and bool(np.ptp(goal.events.seconds)),
+        config["targets"] or PERIOD,
+    )
+    if goal.by_date and "RS" in split["split"]:
+        shares = split["split"]["RS"]
+        goal.period_share = float(np.clip(shares[-1] / sum(shares[:-1]), *_PERIOD_SHARES))
+    goal.learns_at_cuts = goal.by_date and goal.has_times and getattr(model, "learns_at_cuts", True)
+    goal.may_use_trees = own.get("use_trees", True)
     if goal.source is None and own.get("attribute_links", True):
         parts = model.item_features(train) if isinstance(model, Model) else None
         parts = read_features(train) if parts is None else parts
@@ -50,6 +62,12 @@ def goal_of(model: Any, train: Any) -> Goal:
     if goal.features is None and isinstance(train, RatingDataset) and train.protocol.holds_out_items:
         getLogger().warning("The blend has no labels or text of the items, so it cannot tell new ones apart.")
     return goal
+
+
+def _add_the_events_meaning(goal: Goal, meaning: EventMeaning) -> None:
+    if goal.events.kinds is not None:
+        goal.target_kinds, goal.learns_kind_weights = meaning.is_target_kind, meaning.learns_weights
+        goal.kind_weights = np.ones(1 + len(meaning.kinds)) if meaning.learns_weights else meaning.weights
 
 
 def _curves(own: dict[str, Any], has_times: bool) -> list[Curve]:

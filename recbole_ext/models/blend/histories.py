@@ -10,6 +10,7 @@ from torch import Tensor
 
 from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.history import EVENT
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.snapshot import training_events
@@ -64,7 +65,9 @@ class HistoryReader:
         nothing = np.zeros(len(owners))
         z = np.nan_to_num(self.rating_z(rows[self._rating].numpy())) if self._rating in rows else nothing
         seconds = rows[self._time].numpy().astype(float) * self._tick if self._time in rows else nothing
-        return Events(owners.numpy(), rows[self._item].numpy(), z, seconds)
+        kinds = rows[KIND].long().numpy() if KIND in rows else None
+        amounts = rows[AMOUNT].numpy() if AMOUNT in rows else None
+        return Events(owners.numpy(), rows[self._item].numpy(), z, seconds, kinds, amounts)
 
     @cached_property
     def trained(self) -> Events:
@@ -74,8 +77,7 @@ class HistoryReader:
     def _with_validation(self) -> Events:
         if self._later is None:
             return self.trained
-        later = self.events(self._later, self._later[self._user])
-        return Events(*map(np.concatenate, zip(self.trained, later, strict=True))).in_order()
+        return self.trained.joined(self.events(self._later, self._later[self._user]))
 
     def of_users(self, users: np.ndarray, events: Events) -> Histories:
         return Histories(events, users, self._item_count, None if self.source is None else self.source[users])
@@ -107,7 +109,11 @@ class HistoryReader:
     def _of_lists(self, rows: Interaction) -> tuple[Histories, Tensor]:
         """RecBole repeats a history for each sampled candidate."""
         suffix, length = self._suffix, self._length
-        fields = [field for field in (self._item, self._rating, self._time) if f"{field}{suffix}" in rows]
+        fields = [
+            field
+            for field in (self._item, self._rating, self._time, KIND, AMOUNT)
+            if f"{field}{suffix}" in rows
+        ]
         is_new = torch.ones(len(rows), dtype=torch.bool)
         is_new[1:] = rows[length].diff() != 0
         for field in fields:

@@ -14,6 +14,9 @@ from recbole_ext.models.base import Model, Stage
 from recbole_ext.models.blend.content import counts_in, described_by, read_features
 from recbole_ext.models.serving import Cells, Scorer
 from recbole_ext.ranking.features import neighbour_weights
+from recbole_ext.ranking.fitting import fit_ranker
+from recbole_ext.ranking.goal import Goal
+from recbole_ext.ranking.ranker import Ranker
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -28,6 +31,7 @@ class SignalSettings(Settings):
 class BlendSettings(SignalSettings):
     ridge_strength: Annotated[float, Field(ge=0.1, le=1e9)] | Literal["auto"]
     use_content: bool
+    use_trees: bool
     text_field: StrictStr
     list_neighbours: Annotated[int, Field(ge=1, le=5000)]
     neighbour_search: Literal["auto", "lsh", "exact"]
@@ -67,13 +71,16 @@ class SignalsAlone(Model):
 
     scorer_class = SignalsScorer
     input_type = InputType.POINTWISE
-    is_solved_at_once = True
+    is_solved_at_once = weighs_events = True
 
     def __init__(self, config: Config, dataset: Any) -> None:
         super().__init__(config, dataset)
         self.settings = self.settings_class.read(config.final_config_dict)
         # RecBole's trainer needs something to optimise.
         self.unused = nn.Parameter(torch.zeros(1))
+
+    def fit_ranker(self, goal: Goal) -> Ranker:
+        return fit_ranker(goal)
 
     def stages(self, epoch: int, batches: Any, optimizer: torch.optim.Optimizer) -> Iterator[Stage]:
         return iter(())
@@ -95,9 +102,12 @@ class Blend(SignalsAlone, GeneralRecommender):
     """A learnt mix of popularity, links between items, their faded forms, repeats and content.
 
     score = prior + (the history) . links + (the faded history) . faded_links
+
+    After a cut by date it has more signals, and is learnt at earlier cuts: see `TimedRanker`.
     """
 
     settings_class = BlendSettings
+    ignores_order_in_baskets = True
 
     def item_features(self, dataset: Any) -> list[sparse.csr_array]:
         return read_features(dataset) if self.settings.use_content else []

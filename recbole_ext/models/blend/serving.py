@@ -1,5 +1,6 @@
 """Serving and explaining a model that has a blend."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
@@ -83,6 +84,13 @@ class BlendScorer(Scorer):
         own = super().relevance
         return blended_scores(mix, rows, of_signals, lambda asked: self.as_trained(own(asked)))
 
+    @cached_property
+    def guest_relevance(self) -> Tensor | None:
+        if not all(ranker.answers_guests for ranker in self.mix.rankers.values()):
+            return None
+        nobody = self._histories.of_users(np.array([NEW_USER]), self._histories.trained.take(slice(0)))
+        return self.mix.of_signals(nobody)[0].double()
+
     def predict(self, rows: Interaction) -> Tensor:
         if self.gives_ratings:
             return super().predict(rows)
@@ -110,7 +118,8 @@ class BlendScorer(Scorer):
         shared, reasons = self._reasons(history, item)
         note = f"Its relevance for a list is {relevance:.3f}"
         if "is_fused" not in mix.arrays:
-            note += f", of which {shared:.3f} is the same for every user"
+            source = "is from the item's own record" if "signals that put it in the list" in reasons else None
+            note += f", of which {shared:.3f} {source or 'is the same for every user'}"
             note += f" and {relevance - of_signals:.3f} is from {name}" if weights["model"] else ""
         note += ". The column `adds` has the largest parts of the rest."
         return Weights(tables | reasons, [*notes, note], draw)
@@ -138,6 +147,8 @@ class BlendScorer(Scorer):
         for name, ranker in self.mix.rankers.items():
             weight, (prior, of_items, factor) = self.mix.weights[name], ranker.reasons(history, item)
             shared, adds = shared + weight * prior, adds + weight * of_items
+            if parts := ranker.parts(history, item):
+                tables["signals that put it in the list"] = self._signals(parts, weight)
             if ranker.neighbours:
                 users = self.users.columns(torch.from_numpy(ranker.arrays["shared"]), "user_id")
                 neighbours = pd.DataFrame(users | ranker.neighbours.reasons(history, item))
@@ -155,6 +166,12 @@ class BlendScorer(Scorer):
             common = pd.DataFrame({"word": vocabulary, "share": shares / (shares.sum() or 1)})
             tables["words that it shares with those items"] = largest(common, "share")
         return shared, tables
+
+    def _signals(self, parts: dict[str, float], weight: float) -> pd.DataFrame:
+        kinds = ["", *(self.dataset.config["event_kinds"] or ())]
+        names = [re.sub(r"kind (\d+)$", lambda found: repr(kinds[int(found[1])]), name) for name in parts]
+        table = pd.DataFrame({"signal": names, "adds": weight * np.array(list(parts.values()))})
+        return table[table["adds"] != 0].sort_values("adds", ascending=False, ignore_index=True)
 
     @cached_property
     def _words(self) -> tuple[sparse.csr_array, list[str]] | None:

@@ -30,6 +30,8 @@ class TextHead(RankingHead):
     """
 
     speed = 5.0
+    reads = RankingHead.reads | {"text_field", "max_words", "max_reviews", "shuffle_text", "decode_html"}
+    reads |= {"text_sides", "attention_sides", "attention_levels"}
     encoded: Tensor
 
     def __init__(
@@ -44,6 +46,12 @@ class TextHead(RankingHead):
         self.of_encoder = nn.Parameter(torch.zeros(1 + settings.embedding_size, 1 + self.size))
         self.register_buffer("encoded", torch.zeros(dataset.item_num, 1 + settings.embedding_size))
         self.text = Solved()
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """The vocabulary is the checkpoint's, even if the text has changed."""
+        if (words := state[f"{prefix}words"]).shape != self.words.shape:
+            self.words.data = self.words.new_zeros(words.shape)
+        super()._load_from_state_dict(state, prefix, *others)
 
     def read(self, counts: sparse.csr_array) -> None:
         """Take in the items' damped word counts. The trained items alone say what is rare."""

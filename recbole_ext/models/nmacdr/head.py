@@ -32,6 +32,7 @@ class BridgeHead(RankingHead):
     """
 
     speed = 4.0
+    reads = RankingHead.reads | {"encoder", "n_neighbours", "list_neighbours", "neighbour_search"}
 
     def __init__(self, config: Config, dataset: Any, settings: Any) -> None:
         super().__init__(config, dataset, settings)

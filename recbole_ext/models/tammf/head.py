@@ -29,6 +29,15 @@ class TimeHead(RankingHead):
     After a random split nothing fades. After one by time, the head learns to find what follows a cut.
     """
 
+    reads = RankingHead.reads | {
+        "tasks",
+        "attention_size",
+        "dropout_prob",
+        "time_decay",
+        "curve_k",
+        "curve_c",
+    }
+
     def __init__(self, config: Config, dataset: Any, settings: Any, fields: Fields | None) -> None:
         super().__init__(config, dataset, settings, fields)
         self._is_by_time, self._attends = dataset.is_split_by_time, settings.tasks != "factorisation"

@@ -31,7 +31,7 @@ class Content(LinkSignal):
 
     @staticmethod
     def applies(goal: Goal) -> bool:
-        return goal.features is not None and goal.features[np.flatnonzero(goal.is_known)].nnz > 0
+        return goal.has_features and not goal.learns_at_cuts
 
     def __init__(self, goal: Goal, weighing: Weighing) -> None:
         super().__init__(goal, weighing)
@@ -94,7 +94,7 @@ class FadedContent(LinkSignal):
 
     @staticmethod
     def applies(goal: Goal) -> bool:
-        return Content.applies(goal) and goal.fades
+        return goal.has_features and goal.fades
 
     def __init__(self, goal: Goal, weighing: Weighing) -> None:
         super().__init__(goal, weighing)

@@ -29,7 +29,7 @@ class Repeats(LinkSignal):
 
     @staticmethod
     def applies(goal: Goal) -> bool:
-        return goal.has_repeats
+        return goal.has_repeats and not goal.learns_at_cuts
 
     def fit(self, events: Events, holdout: Holdout | None = None) -> None:
         self.links = sparse.eye_array(self.goal.shape[1], dtype=np.float32, format="csr")
@@ -42,4 +42,4 @@ class FadedRepeats(Repeats):
 
     @staticmethod
     def applies(goal: Goal) -> bool:
-        return goal.has_repeats and goal.fades
+        return Repeats.applies(goal) and goal.fades

@@ -9,6 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.settings import PERIOD
 from recbole_ext.ranking import links
 from recbole_ext.ranking.blend import best_of, line_search
 from recbole_ext.ranking.events import Events, spans
@@ -33,7 +34,7 @@ class FadedNeighbours(LinkSignal):
         return goal.links_by_users and goal.fades
 
     def fit(self, events: Events, holdout: Holdout | None = None) -> None:
-        moments = _Moments(recent(events), self.goal)
+        moments = _Moments(self.weighing.counted(recent(events)), self.goal)
         after = links.unit_rows(moments.following.T.tocsr()).T.tocsr()
         blocks = ((block, after[some]) for some, block in moments.histories(self.weighing.curve))
         self.links = links.neighbours_of_blocks(blocks, self.goal.shape[1])
@@ -47,7 +48,7 @@ class FadedRidge(FadedNeighbours):
 
     def fit(self, events: Events, holdout: Holdout | None = None) -> None:
         goal, weighing = self.goal, self.weighing
-        ridge_for = cache(_Moments(recent(events), goal).ridge)
+        ridge_for = cache(_Moments(weighing.counted(recent(events)), goal).ridge)
 
         def gains(l2: float, curve: Curve) -> Tensor:
             """Curves are compared under the links of the first, since each would take a solve."""
@@ -69,8 +70,15 @@ class _Moments:
 
     def __init__(self, events: Events, goal: Goal) -> None:
         later, counts = events.later_events(), np.bincount(events.users)[events.users]
-        places = np.flatnonzero(later > 0)
-        if goal.is_of_next_item:
+        is_moment, fewest = later > 0, np.ones(len(later), int)
+        self._ends = np.arange(1, len(later) + 1)
+        if goal.learns_at_cuts:
+            # A moment lies between two baskets, and the whole next one follows it.
+            self._ends = events.basket_bounds()[1]
+            is_moment &= self._ends == np.arange(1, len(later) + 1)
+            fewest = np.diff(self._ends, append=self._ends[-1:]).clip(1, SPAN)
+        places = np.flatnonzero(is_moment)
+        if goal.is_of_next_item or goal.targets != PERIOD:
             # Each moment has a target of its own.
             stride, most = len(places) // _MOST_MOMENTS + 1, 1
         else:
@@ -78,7 +86,8 @@ class _Moments:
             stride, most = min(len(places) // _FEWEST_MOMENTS + 1, longest), _MOST_FOLLOWING
         self._events, self._goal, self._places = events, goal, places[::stride]
         self._remembered = (counts - later)[self._places].clip(max=SPAN)
-        ahead = np.minimum(later, (_FOLLOWING_SHARE * counts).clip(1, most).astype(int))[self._places]
+        wanted = (_FOLLOWING_SHARE * counts).clip(1, most).astype(int)
+        ahead = np.minimum(later, np.maximum(wanted, fewest))[self._places]
         row, coming = spans(self._places + 1, ahead)
         targets = events.take(coming)._replace(users=row)
         weights = ahead[row] ** -0.5 * goal.is_wanted(targets)
@@ -91,7 +100,8 @@ class _Moments:
             some = slice(start, start + _MOMENTS_AT_ONCE)
             places, remembered = self._places[some], self._remembered[some]
             row, past = spans(places + 1 - remembered, remembered)
-            kept = curve.retention(events.seconds[places[row]] - events.seconds[past], places[row] - past)
+            later = places[row] + 1 - self._ends[past]
+            kept = curve.retention(events.seconds[places[row]] - events.seconds[past], later)
             shape = len(places), self._goal.shape[1]
             yield some, links.unit_rows(events.take(past)._replace(users=row).matrix(shape, kept))
 

@@ -1,17 +1,24 @@
 """Links between the items that the same users picked."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
+import numpy as np
 from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.ranking import links
 from recbole_ext.ranking.blend import best_of, line_search
-from recbole_ext.ranking.events import Events
+from recbole_ext.ranking.events import Events, commonest_kinds, later_shares
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import Holdout
 from recbole_ext.ranking.signals.base import RATING_SLOPES, LinkSignal, recent
+
+# A row's weight halves with this share of all later events.
+_RECENT_SHARE, _RECENT_STRENGTH = 0.15, 100.0
+_FEWEST_IN_BASKETS, _LARGEST_BASKET = 0.1, 500
 
 
 class Neighbours(LinkSignal):
@@ -24,18 +31,18 @@ class Neighbours(LinkSignal):
         return goal.links_by_users
 
     def fit(self, events: Events, holdout: Holdout | None = None) -> None:
-        self.links = links.neighbour_links(recent(events).matrix(self.goal.shape))
+        self.links = links.neighbour_links(self.weighing.pairs(recent(events), self.goal.shape))
 
 
 class Ridge(Neighbours):
-    """Predicts each item from the user's others, as in Steck's EASE. It also chooses how ratings count."""
+    """Predicts each item from the user's others, as in Steck's EASE. It also chooses how events count."""
 
     name, first_share, turn = "ridge", 1.0, 1
     strength = 300.0
 
     def fit(self, events: Events, holdout: Holdout | None = None) -> None:
         goal, events = self.goal, recent(events)
-        interactions = events.matrix(goal.shape)
+        interactions = self.weighing.pairs(events, goal.shape)
         covered = links.commonest(interactions.sum(axis=0))
         inputs, targets = interactions[:, covered], None
         square = links.gram(inputs, inputs)
@@ -47,9 +54,9 @@ class Ridge(Neighbours):
             weights = links.self_excluding_ridge(square, l2, targets)
             return links.strongest_of_dense(weights, covered, covered, goal.shape[1])
 
-        def gains(l2: float, slope: float = RATING_SLOPES[0]) -> Tensor:
+        def gains(l2: float, **tried: Any) -> Tensor:
             assert holdout is not None
-            weighing = replace(self.weighing, rating_slope=slope)
+            weighing = replace(self.weighing, **tried)
             return holdout.gains(lambda histories: links.product(weighing.rows(histories), solve(l2)))
 
         self.strength = goal.ridge_strength or self.strength
@@ -57,5 +64,56 @@ class Ridge(Neighbours):
             self.strength = line_search(self.strength, 3, gains)
         if holdout and events.rating_z.any():
             first, *others = RATING_SLOPES
-            self.weighing.rating_slope = best_of(first, others, lambda slope: gains(self.strength, slope))
+            self.weighing.rating_slope = best_of(
+                first, others, lambda slope: gains(self.strength, rating_slope=slope)
+            )
+        if holdout and goal.learns_kind_weights:
+            self._learn_kind_weights(events, lambda weights: gains(self.strength, kind_weights=weights))
         self.links = solve(self.strength)
+
+    def _learn_kind_weights(self, events: Events, gains: Callable[[np.ndarray], Tensor]) -> None:
+        weights = self.weighing.kind_weights
+        assert weights is not None and events.kinds is not None
+
+        def with_weight(kind: int, weight: float) -> Tensor:
+            return gains(np.where(np.arange(len(weights)) == kind, weight, weights))
+
+        for kind in commonest_kinds(events):
+            weights[kind] = line_search(1.0, 3, partial(with_weight, kind), 2)
+
+
+class RecentRidge(Neighbours):
+    """A ridge in which the rows of all users fade, so that it knows what goes together now."""
+
+    name, first_share, turn = "recent ridge", 0.0, 10
+
+    @staticmethod
+    def applies(goal: Goal) -> bool:
+        return goal.links_by_users and goal.learns_at_cuts
+
+    def fit(self, events: Events, holdout: Holdout | None = None) -> None:
+        events, shape = self.weighing.counted(recent(events)), self.goal.shape
+        interactions = events.matrix(shape, 0.5 ** (later_shares(events) / _RECENT_SHARE))
+        interactions.data.clip(max=1, out=interactions.data)
+        covered = links.commonest(interactions.sum(axis=0))
+        square = links.gram(interactions[:, covered], interactions[:, covered])
+        weights = links.self_excluding_ridge(square, _RECENT_STRENGTH, None)
+        self.links = links.strongest_of_dense(weights, covered, covered, shape[1])
+
+
+class BasketNeighbours(Neighbours):
+    """Each item's links to the items that share baskets with it."""
+
+    name, first_share, turn, is_faded = "baskets", 0.0, 11, True
+
+    @staticmethod
+    def applies(goal: Goal) -> bool:
+        in_baskets = RecentRidge.applies(goal) and np.mean(np.diff(goal.events.baskets()) == 0)
+        return bool(in_baskets > _FEWEST_IN_BASKETS)
+
+    def fit(self, events: Events, holdout: Holdout | None = None) -> None:
+        events = self.weighing.counted(events)
+        baskets = events.baskets()
+        is_small = np.bincount(baskets)[baskets] <= _LARGEST_BASKET
+        lines = events._replace(users=baskets).take(is_small)
+        self.links = links.neighbour_links(lines.matrix((len(baskets) + 1, self.goal.shape[1])))

@@ -58,7 +58,7 @@ def test_steps_that_run_through_one_user_after_another_are_not_cut_by_date():
 
 
 def test_a_filter_by_event_names_the_real_kinds(caplog):
-    assert "['cart']" in " ".join(from_dataframe(events(event=["view", "cart"] * 20), "toy").notes)
+    assert "'view', 'cart'" in " ".join(from_dataframe(events(event=["view", "cart"] * 20), "toy").notes)
     with pytest.raises(SettingError, match=r"needs a list: \{'event': \['view'\]\}"):
         prepare("Pop", protocol="top-n", val_interval={"event": "view"})
     prepare("Pop", protocol="top-n", val_interval={"event": ["view", "cartt"]})

@@ -229,9 +229,16 @@ def test_the_summary_counts_and_says_what_can_run():
     assert (found.rows, found.users, found.items, found.repeats) == (607, 40, 30, 7)
     assert found.rating_scale == (rows.rating.min(), rows.rating.max())
     assert found.time_span == (rows.timestamp.min(), rows.timestamp.max())
-    assert [model.split()[0] for model in found.models] == ["TAMMF", "ITFR", "AM_LST", "HARMF", "NMACDR"]
+    assert [model.split()[0] for model in found.models] == [
+        "Blend",
+        "TAMMF",
+        "ITFR",
+        "AM_LST",
+        "HARMF",
+        "NMACDR",
+    ]
     assert "only copy another row" in str(found)
-    assert from_dataframe(rows.drop(columns="rating"), "clicks").models == ("ITFR",)
+    assert from_dataframe(rows.drop(columns="rating"), "clicks").models == ("Blend", "ITFR")
 
 
 def test_a_frame_names_bad_rows_by_label_and_options_as_python_spells_them():

@@ -50,7 +50,7 @@ def test_a_return_is_no_positive_where_its_quantity_is_the_rating():
 
 def test_a_view_needs_no_quantity_and_any_column_can_be_named():
     assert converted("user,item,event,quantity\na,x,view,0\na,y,purchase,0\na,z,purchase,1\n") == 0
-    assert written() == ["a,x,view", "a,z,purchase"]
+    assert written() == ["a,x,view,0", "a,z,purchase,1"]
     frame = pd.DataFrame({"user": "a", "item": ["x", "y"], "finished": [True, False]})
     assert from_dataframe(frame, "own", outcome_column="finished").rows == 1
 

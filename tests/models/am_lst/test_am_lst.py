@@ -252,7 +252,7 @@ def test_scoring_all_items_builds_no_vector_for_a_pair(toy):
             return result
 
     write_dataset(planted_ratings(users=200, items=600, each=10))
-    run = prepare("AM_LST", hidden_size=4, embedding_size=2, use_gpu=False)
+    run = prepare("AM_LST", hidden_size=4, rating_state_size=4, embedding_size=2, use_gpu=False)
     rows = run.test.dataset[:]
     with Largest() as largest:
         scores = run.model.full_sort_predict(rows)

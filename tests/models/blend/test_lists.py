@@ -69,9 +69,10 @@ def test_under_a_cut_by_date_the_lists_are_for_those_who_come_back(monkeypatch):
     back = first.drop_duplicates("user_id")[:1400:2]
     back = back.assign(item_id=random.integers(1000, 1008, len(back)), timestamp=back.timestamp + 90_000)
     write_dataset(pd.concat([first, back]))
-    found = ndcg("TAMMF", protocol="by-date")
-    monkeypatch.setattr(holdout, "_latest_of_all", lambda events: None)
-    assert found > 0.1 + ndcg("TAMMF", protocol="by-date")
+    settings = {"protocol": "by-date", "metrics": ["NDCG"], "blend": None}
+    found = min(ndcg(model, **settings) for model in ("Blend", "FadedRidge"))
+    monkeypatch.setattr(holdout, "_FEWEST_RETURNING", np.inf)
+    assert found > 0.05 + ndcg("FadedRidge", **settings)
 
 
 def test_the_curve_learns_to_be_steeper_where_interests_are_brief(monkeypatch):

@@ -31,8 +31,8 @@ def write_series():
 @pytest.mark.parametrize(("write", "part"), [(write_chains, "item_links"), (write_series, "attribute_links")])
 def test_links_find_what_the_branches_have_not_learnt(write, part):
     write()
-    assert held_out_ndcg("ITFR", **BARELY_TRAINED) > 0.8
-    assert held_out_ndcg("ITFR", **BARELY_TRAINED, **{part: False}) < 0.4
+    assert held_out_ndcg("ITFR", **BARELY_TRAINED, **{part: True}) > 0.8
+    assert held_out_ndcg("ITFR", **BARELY_TRAINED) < 0.4
 
 
 @pytest.mark.parametrize("loss_type", ["CE", "sampled", "BPR"])
@@ -51,7 +51,7 @@ def test_with_a_loss_of_its_own_a_branch_learns_as_if_it_were_alone(toy, items, 
 
 def test_a_saved_model_explains_its_links():
     write_series()
-    run_with_results("ITFR", protocol="next-item", **BARELY_TRAINED)
+    run_with_results("ITFR", protocol="next-item", blend=True, **BARELY_TRAINED)
     explanation = load("out").explain("u1", "i11")
     assert explanation.tables["past items that put it in the list"].item_id[0] in {
         "i6",

@@ -1,0 +1,19 @@
+# Several cuts in time. At each, a model of all earlier rows is tested on the next period.
+folds: 3
+targets: period                 # What a list should find: period, next-visit or each-event.
+exclude_seen: auto              # auto: False if 5% of the rows before the first cut repeat an item of their user's.
+valid_from: ~                   # When the first validation period begins. ~: by the shares below.
+test_from: ~                    # The first cut. The folds share the later rows evenly.
+eval_args:
+  split: {RS: [0.8, 0.1, 0.1]}  # The last two are the shares of one validation period and of one fold.
+  order: TO
+  group_by: none
+  mode: labeled
+metrics: [RMSE, MAE, Recall, MRR, NDCG, Hit, Precision]   # The first two need ratings, and a model of them.
+topk: [10]
+valid_metric: RMSE              # NDCG@10 where there is no RMSE.
+eval_batch_size: 32768
+filter_inter_by_user_or_item: False   # Or a model that loads the item file could get other rows.
+clean_rows: True                # Leave out copies, and rows that say no.
+time_unit: auto                 # d, s, ms, us or ns. auto chooses by the size of the timestamps, never d.
+encoding: utf-8-sig             # UTF-8, with or without a byte-order mark.

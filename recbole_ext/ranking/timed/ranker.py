@@ -1,0 +1,117 @@
+"""A blend that was learnt at earlier cuts, as the arrays of its signals, weights and trees."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from recbole_ext.ranking import links
+from recbole_ext.ranking.events import Histories
+from recbole_ext.ranking.ranker import Ranker, with_links_of_neighbours
+from recbole_ext.ranking.signals.base import Arrays
+from recbole_ext.ranking.timed import trees
+from recbole_ext.ranking.timed.examples import best_places
+from recbole_ext.ranking.timed.fitting import NEW_CONTENT
+from recbole_ext.ranking.timed.items import of_added_items
+from recbole_ext.ranking.timed.learning import REORDERED
+from recbole_ext.ranking.timed.table import FADED_LINKS, ITEM, LINKS, RECORD, WEIGHT, Table, named
+
+# What an item loses if the user's events of it have a negative sum.
+_UNWANTED = 20.0
+_CELLS_AT_ONCE = 2**21
+
+
+class TimedRanker(Ranker):
+    """score = the sum of each signal times its weight, plus what any trees add to the best items"""
+
+    answers_guests = True
+
+    def __init__(self, arrays: Arrays) -> None:
+        super().__init__(arrays)
+        self._weights = named(arrays, WEIGHT)
+
+    def scores(self, histories: Histories) -> Tensor:
+        users, items = histories.shape
+        blocks = np.array_split(np.arange(users), users * items // _CELLS_AT_ONCE + 1)
+        parts = [self._scores(Table(self.arrays, histories.take(some))) for some in blocks if len(some)]
+        return torch.from_numpy(np.concatenate([np.zeros((0, items), np.float32), *parts]))
+
+    def _scores(self, table: Table) -> np.ndarray:
+        scores, own = table.scores(self._weights), table.own
+        scores[own.users, own.items] -= _UNWANTED * (own.strengths < 0)
+        if "tree_leaves" not in self.arrays:
+            return scores
+        listed = scores.copy()
+        listed[:, 0] = -np.inf
+        if not self.arrays["lists_own_items"][0]:
+            listed[own.users, own.items] = -np.inf
+        best, rows = best_places(listed, REORDERED), np.arange(len(scores))[:, None]
+        values = trees.with_users(table.at(best, list(self._weights)), table.of_users, scores[rows, best])
+        changes = (
+            trees.leaf_values(self.arrays, values.reshape(best.size, -1)).sum(axis=1).reshape(best.shape)
+        )
+        # The best items stay above the others.
+        scores[rows, best] += changes - changes.min(axis=1, keepdims=True)
+        return scores
+
+    def with_knee(self, histories: Histories) -> Ranker:
+        """Its scores are logarithms already."""
+        return self
+
+    def _links(self) -> Arrays:
+        return {
+            key: array for key, array in self.arrays.items() if key.partition(":")[0] in (LINKS, FADED_LINKS)
+        }
+
+    def item_space(self) -> sparse.csr_array | None:
+        parts = [links.unit_rows(matrix.T.tocsr()) for _, matrix in sorted(self._links().items())]
+        return links.as_space(links.blended(parts, [1.0] * len(parts))) if parts else None
+
+    def with_items(self, shares: sparse.csr_array) -> Ranker:
+        """A new item is scored as those of the earlier cuts were: by its content, and by no event."""
+        arrays, known = dict(self.arrays), shares.shape[1]
+        for key, matrix in self._links().items():
+            arrays[key] = with_links_of_neighbours(matrix, shares)
+            if "content" not in key:
+                arrays[key] = links.scaled(arrays[key], columns=np.arange(arrays[key].shape[1]) < known)
+        if (content := arrays.get(f"{LINKS}:content")) is not None:
+            of_added = links.scaled(content, columns=np.arange(content.shape[1]) >= known)
+            of_earlier = self.arrays[f"{LINKS}:{NEW_CONTENT}"].copy()
+            of_earlier.resize(content.shape)
+            arrays[f"{LINKS}:{NEW_CONTENT}"] = of_added + of_earlier
+        of_items, record = named(arrays, ITEM), named(arrays, RECORD)
+        for name, values in of_added_items(list(of_items), record, shares).items():
+            arrays[f"{ITEM}:{name}"] = np.append(of_items[name], values)
+        arrays |= {
+            f"{RECORD}:{name}": np.pad(values, (0, shares.shape[0])) for name, values in record.items()
+        }
+        return TimedRanker(arrays)
+
+    def parts(self, history: Histories, item: int) -> dict[str, float]:
+        """What each signal adds to an item's score, for one history. The parts add up to the score."""
+        table = Table(self.arrays, history)
+        values = table.at(np.array([[item]]), list(self._weights))[0, 0]
+        weights = (float(table.gates[0] @ each) for each in self._weights.values())
+        parts = {
+            name: weight * float(value)
+            for name, weight, value in zip(self._weights, weights, values, strict=True)
+        }
+        if item in table.own.items[table.own.strengths < 0]:
+            parts["own events against it"] = -_UNWANTED
+        if "tree_leaves" in self.arrays:
+            parts["trees"] = float(self._scores(table)[0, item]) - sum(parts.values())
+        return parts
+
+    def reasons(self, history: Histories, item: int) -> tuple[float, np.ndarray, float]:
+        """A signal's part is shared among the past items as its links are."""
+        table, parts, past = (
+            Table(self.arrays, history),
+            self.parts(history, item),
+            np.unique(history.events.items),
+        )
+        adds = (past == item) * float(sum(parts.get(name, 0.0) for name in table.own.signals))
+        for key, matrix in self._links().items():
+            kind, _, name = key.partition(":")
+            each = table.inputs[kind][:, past].toarray()[0] * matrix[past][:, [item]].toarray()[:, 0]
+            adds += parts[name] * each / (each.sum() or 1)
+        return sum(parts[name] for name in table.of_items), adds, 1.0
