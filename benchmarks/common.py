@@ -36,7 +36,11 @@ _SOURCES = {
     "douban-music": ("douban", "douban/music.tsv.gz", None),
     "amazon-baby": ("amazon", "amazon-baby-toys/baby.csv.gz", None),
     "amazon-toys": ("amazon", "amazon-baby-toys/toys.csv.gz", None),
+    "online-retail": ("table", "online-retail/events.csv.gz", "online-retail/items.csv.gz"),
+    "deskdrop": ("table", "deskdrop/interactions.csv.gz", None),
+    "yoochoose": ("table", "yoochoose/clicks.tsv.gz", None),
 }
+_FLAGS = {"deskdrop": ["--user_column=personId", "--item_column=contentId"]}
 
 
 class Cost(NamedTuple):
@@ -57,6 +61,7 @@ def stage(data: Path, dataset: str, work: Path) -> None:
     if dataset in _SOURCES:
         kind, interactions, items = _SOURCES[dataset]
         arguments = [kind, str(data / interactions), f"--name={dataset}", f"--out={work / 'dataset'}"]
+        arguments += _FLAGS.get(dataset, [])
         with _OUTPUT, redirect_stdout(StringIO()):
             if main(["convert", *arguments, *([f"--items={data / items}"] if items else [])]):
                 sys.exit(1)

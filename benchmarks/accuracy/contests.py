@@ -34,10 +34,10 @@ AGAINST_PEERS = [
         for pair in ("baby-toys", "book-music", "music-book")
     ),
     *(Contest(f"lists-{data}", "Blend", _SIMPLE_LISTS, _NDCG) for data in ("top-n", "by-time", "ml-1m")),
-    *(Contest(f"itfr-{data}", "ITFR+Blend", _OF_SEQUENCES, _NDCG) for data in ("ml-100k", "beauty", "ml-1m")),
-    Contest("by-date-beauty", "Blend", ("SASRec", "FadedRidge", *_SIMPLE_LISTS), _NDCG),
-    Contest("am_lst-ml-100k", "AM_LST+Blend", ("GRU4Rec", "FadedRidge"), _NDCG),
-    Contest("am_lst-ml-1m", "AM_LST+Blend", ("GRU4Rec, 20 epochs", "FadedRidge"), _NDCG),
+    *(Contest(f"itfr-{data}", "ITFR", _OF_SEQUENCES, _NDCG) for data in ("ml-100k", "beauty")),
+    Contest("itfr-ml-1m", "ITFR, 10 epochs", _OF_SEQUENCES, _NDCG),
+    Contest("am_lst-ml-100k", "AM_LST", ("GRU4Rec", "FadedRidge"), _NDCG),
+    Contest("am_lst-ml-1m", "AM_LST", ("GRU4Rec, 20 epochs", "FadedRidge"), _NDCG),
     Contest("lists-instruments", "Blend", _SIMPLE_LISTS, _NDCG),
     *(
         Contest(f"lists-{pair}", "Blend", ("Pop",), _NDCG)
@@ -51,12 +51,9 @@ AGAINST_CONTROLS = [
         for variant in ("no fading of vectors", "no recency logit", "no residuals", "no replay")
     ),
     Contest("lists-by-time", "TAMMF", ("TAMMF, no decay",), _NDCG),
-    Contest("am_lst-ml-100k", "AM_LST+Blend", ("AM_LST",), _NDCG),
+    Contest("am_lst-ml-100k", "AM_LST", ("RA_LST",)),
     *(Contest(f"harmf-{data}", "HARMF", ("HARMF, shuffled text",)) for data in ("instruments", "plots")),
-    *(
-        Contest(f"lists-{data}", "HARMF", ("HARMF, shuffled text",), _NDCG)
-        for data in ("plots", "instruments")
-    ),
+    Contest("lists-plots", "HARMF", ("HARMF, shuffled text",), _NDCG),
     Contest("lists-baby-toys", "NMACDR", ("NMACDR, no neighbours",), _NDCG),
     *(Contest("nmacdr-baby-toys", "NMACDR", (f"NMACDR, no {part}",)) for part in ("neighbours", "attention")),
 ]

@@ -32,8 +32,6 @@ _KEPT = ("rmse", "mae", "ndcg@10")
 
 def grid_for(settings: dict[str, Any]) -> list[dict[str, Any]]:
     """Each is tried, and the best on the validation rows is tested."""
-    if "recent_share" in settings:
-        return [{"recent_share": share} for share in (0.01, 0.03, 0.1, 0.3)]
     if settings["model"] != "EASE":
         return [{}]
     # On Beauty each inverts a matrix of 12,000 items.
@@ -103,8 +101,6 @@ def of_run(run: Run, sampled: Run | None, **options: Any) -> Figures:
             scores["ndcg@10, with no request time"] = with_no_request_time(run)
     elif protocol == "cold-user" and "rmse" in scores:
         scores["rmse, few ratings"] = of_users_with_few_ratings(run)
-    elif protocol == "by-date":
-        scores["ndcg@10, new items"] = of_new_items(run)
     elif run.config["model"] == "AM_LST" and not is_blended:
         scores |= of_branches(run)
     return split_fingerprint(run.parts), scores, groups
@@ -124,13 +120,6 @@ def with_no_request_time(run: Run) -> float:
     score = run.trainer.evaluate(run.test, load_best_model=False)["ndcg@10"]
     run.trainer.model.reads_request_time = True
     return score
-
-
-def of_new_items(run: Run) -> float:
-    """Only the items with no training row are relevant, and they are ranked among all."""
-    train, ranks = run.parts[0], run.scored.with_ids()["ranks.tsv"]
-    trained = train.id2token("item_id", getattr(train, "split_rows", train.inter_feat)["item_id"].numpy())
-    return user_scores.score(user_scores.totals(ranks[~ranks["item_id"].isin(trained)], "ndcg@10"), "ndcg@10")
 
 
 def of_branches(run: Run) -> dict[str, float]:

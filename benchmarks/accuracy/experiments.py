@@ -16,6 +16,7 @@ AS_ITFR = {
 }
 # A row's label is a model, perhaps with +Blend, and then any of these, joined by commas.
 VARIANTS: dict[str, dict[str, Any]] = {
+    "10 epochs": {"epochs": 10},
     "20 epochs": {"epochs": 20},
     "no decay": {"time_decay": False},
     "no fading of vectors": {"decay_weight": 0.0},
@@ -29,7 +30,6 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no regression": {"text_regression": False},
     "no neighbours": {"n_neighbours": 0},
     "no attention": {"encoder": "mean"},
-    "recent": {"recent_share": 0.1},
     "LSH": {"neighbour_search": "lsh"},
     "fields": {
         "load_col": {
@@ -38,6 +38,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
         }
     },
 }
+_WITH_HEADS = ("TAMMF", "HARMF", "NMACDR")
 _OF_MODELS = {"SASRec": AS_ITFR, "GRU4Rec": {**AS_ITFR, "learning_rate": 0.005}}
 
 
@@ -54,6 +55,9 @@ class Experiment(NamedTuple):
         settings = {**self.settings, "model": model, "seed": seed, **_OF_MODELS.get(model, {})}
         if model != "Blend":
             settings["blend"] = model != name
+        if model in _WITH_HEADS and "NDCG" not in self.settings.get("metrics", ()):
+            # The head changes no rating, and would only take time.
+            settings["list_readout"] = False
         return settings | {key: value for variant in variants for key, value in VARIANTS[variant].items()}
 
 
@@ -71,8 +75,7 @@ def _lists(title: str, dataset: str, protocol: str, rows: dict[str, list[int]], 
 
 
 def _with_fields(protocol: str) -> Experiment:
-    settings = {"dataset": "ml-100k", "protocol": protocol, "metrics": ["RMSE", "MAE", "NDCG"]}
-    return Experiment("ML-100K", settings, _rows(THREE, "TAMMF; TAMMF, fields"))
+    return Experiment("ML-100K", _ratings("ml-100k", protocol), _rows(THREE, "TAMMF; TAMMF, fields"))
 
 
 def _domains(title: str, source: str, target: str) -> Experiment:
@@ -87,7 +90,7 @@ def _domains(title: str, source: str, target: str) -> Experiment:
 _FACTORISATIONS = "Bias; PMF; BiasedMF; myFM; Surprise SVD"
 _ABLATIONS = "TAMMF; TAMMF, no decay; TAMMF, no replay; TAMMF, factorisation alone"
 _SEQUENTIAL = "ITFR; ITFR+Blend; IAFR; TiSASRec; SASRec; Blend; FadedRidge; Pop"
-_IN_ORDER = "AM_LST+Blend; AM_LST; RA_LST; LFM; Bias; FadedRidge; Pop"
+_IN_ORDER = "AM_LST+Blend; AM_LST; LFM; Bias; FadedRidge; Pop"
 
 EXPERIMENTS = {
     "tammf-ml-100k": Experiment(
@@ -117,17 +120,12 @@ EXPERIMENTS = {
     "itfr-ml-1m": Experiment(
         "ML-1M",
         {"dataset": "ml-1m", "protocol": "next-item"},
-        _rows(ONE, "ITFR; ITFR+Blend; FadedRidge; Pop"),
-    ),
-    "by-date-beauty": Experiment(
-        "Beauty",
-        {"dataset": "amazon-beauty", "protocol": "by-date"},
-        _rows(ONE, "ITFR; ITFR+Blend; SASRec; Blend; FadedRidge; EASE; Pop, recent; Pop"),
+        _rows(ONE, "ITFR, 10 epochs; FadedRidge; Pop"),
     ),
     "am_lst-ml-100k": Experiment(
         "ML-100K",
         {"dataset": "ml-100k", "protocol": "rating-temporal"},
-        _rows(THREE, f"{_IN_ORDER}; GRU4Rec"),
+        _rows(THREE, f"{_IN_ORDER}; RA_LST; GRU4Rec"),
     ),
     "am_lst-ml-1m": Experiment(
         "ML-1M",
@@ -196,7 +194,7 @@ EXPERIMENTS = {
         "Musical Instruments",
         "amazon-musical-instruments",
         "rating",
-        _rows(THREE, "HARMF; HARMF, shuffled text; Blend; EASE; Pop"),
+        _rows(THREE, "HARMF; Blend; EASE; Pop"),
     ),
     "fields-rating": _with_fields("rating"),
     "fields-cold-item": _with_fields("cold-item"),

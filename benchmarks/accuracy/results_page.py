@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from jinja2 import StrictUndefined, Template
 
-from benchmarks.accuracy import paper_results
+from benchmarks.accuracy import log_contests, paper_results
 from benchmarks.accuracy.contests import AGAINST_CONTROLS, AGAINST_PEERS, Contest
 from benchmarks.accuracy.experiments import EXPERIMENTS
 from benchmarks.common import FOLDER, as_table
@@ -49,6 +49,7 @@ def render() -> str:
     template = (FOLDER / "accuracy/results.md.jinja").read_text("utf-8")
     return Template(template, undefined=StrictUndefined, keep_trailing_newline=True).render(
         papers=paper_results,
+        logs=log_contests.tables(),
         peers=peers,
         controls=controls,
         all_figures="\n\n".join(part for name in EXPERIMENTS for part in _all_figures(name)),

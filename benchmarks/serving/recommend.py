@@ -58,7 +58,12 @@ def on_ml_1m(data: Path, work: Path, released: Path | None) -> None:
     folders = {name: saved(work, name, **labelled(name), dataset="ml-1m") for name in _MODELS}
     as_released = patch.dict(os.environ, PYTHONPATH=str(released))
     for name in _EARLIER if released else ():
-        settings = {"model": name.removesuffix("+Blend"), "dataset": "ml-1m", "checkout": released, **_MODELS[name]}
+        settings = {
+            "model": name.removesuffix("+Blend"),
+            "dataset": "ml-1m",
+            "checkout": released,
+            **_MODELS[name],
+        }
         folders[f"{name}, earlier release"] = saved(work, f"{name}-earlier", **settings)
     print_header(*_HEADER, "One user, ms", "Someone new, ms", "Peak GB")
     show("implicit's ALS", peer := timed(work, "ALS"), peer)
