@@ -136,7 +136,9 @@ def fit(model="TAMMF", dataset="toy", **settings):
 
 
 def held_out_rmse(model="TAMMF", **settings):
-    run = fit(model, **settings)
+    """A ranking head changes no rating, and would only take time."""
+    no_head = {"list_readout": False} if model in ("TAMMF", "HARMF", "NMACDR") else {}
+    run = fit(model, **no_head | settings)
     return run.trainer.evaluate(run.test)["rmse"]
 
 

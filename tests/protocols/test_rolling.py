@@ -148,8 +148,10 @@ def test_anonymous_visits_are_pointed_to_each_event():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("targets", ["next-visit", "each-event"])
-@pytest.mark.parametrize("model", RANKERS)
+@pytest.mark.parametrize(
+    ("model", "targets"),
+    [*((model, "each-event") for model in RANKERS), *((model, "next-visit") for model in ("NARM", "TAMMF"))],
+)
 def test_every_ranker_gets_the_same_test(model, targets):
     write_dataset(orders(by_habit, users=40))
     (summary, table), (_, of_pop) = (

@@ -38,7 +38,13 @@ LAMBDAS = {"source_lambdas": [2] * 4, "target_lambdas": [2] * 4}
 # With no dropout or sampling inside a step, the shares of a batch add up to exactly the batch.
 EXACT = {
     "TAMMF": {"replay_interval": 2, "epochs": 4},
-    "ITFR": {"protocol": "next-item", "hidden_dropout_prob": 0, "learner": "sgd", "learning_rate": 0.1},
+    "ITFR": {
+        "protocol": "next-item",
+        "hidden_dropout_prob": 0,
+        "hidden_request_share": 0,
+        "learner": "sgd",
+        "learning_rate": 0.1,
+    },
     "HARMF": {"dropout_prob": 0, "hidden_share": 0, "train_batch_size": 99, "learner": "sgd", "text_size": 6},
     "NMACDR": {
         "source_dataset": "other",
