@@ -138,6 +138,5 @@ def _look_at(entry: Entry) -> tuple[str | None, bool]:
             test = data_preparation(config, create_dataset(config))[-1]
         except Exception as error:
             return message_of(error), False
-    return None if test else "Its split has no test rows. Add data, or change eval_args.", not excludes_seen(
-        config
-    )
+    problem = None if test else "Its split has no test rows. Add data, or change eval_args."
+    return problem, not excludes_seen(config)

@@ -56,7 +56,8 @@ def updated(
     given = Journal([name], rows.assign(**about), pd.concat(cells or [cells_table()]).assign(**about))
 
     journal = Journal.of(contents)
-    given = given.without_settled(np.append(journal.settled, contents.tensors.get(SETTLED, journal.settled)))
+    keys = journal.settled
+    given = given.without_settled(np.append(keys, contents.tensors.get(SETTLED, keys)))
     fresh, fresh_scorer, new = _applied(scorer, intake, contents, given, True)
     news = given._replace(events=new.given[~new.given.is_known][rows.columns]) if new else given
     fresh = (journal.joined(news) if news.has_rows else journal).stored_in(fresh)

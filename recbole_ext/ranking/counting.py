@@ -28,7 +28,7 @@ class OwnFirst(Ranker):
 
     def _straight(self, histories: Histories) -> Tensor:
         events, scores = histories.events.in_order(), super()._straight(histories).numpy()
-        events = events.take((strengths := _votes(events, self.arrays.get("kind_weights"))) != 0)
+        events = events.take((strengths := events.votes(self.arrays.get("kind_weights"))) != 0)
         keys, pair = np.unique(events.users * histories.item_count + events.items, return_inverse=True)
         users, items = np.divmod(keys, histories.item_count)
         halvings, latest = events.seconds / self.arrays["own_half_life"][0], np.full(len(keys), -np.inf)
@@ -54,14 +54,9 @@ class OwnFirst(Ranker):
         )
 
 
-def _votes(events: Events, kind_weights: np.ndarray | None) -> np.ndarray:
-    """An event counts by its kind, whatever its amount."""
-    return events._replace(amounts=None).strengths(kind_weights) * (events.strengths(None) > 0)
-
-
 def _trend(events: Events, goal: Goal, half_life: float) -> np.ndarray:
     """From 0 to 1. The count of all time breaks ties."""
-    votes = _votes(events, goal.kind_weights) * (events.rating_z >= goal.least_rating_z)
+    votes = events.votes(goal.kind_weights) * (events.rating_z >= goal.least_rating_z)
     fading = 0.5 ** ((events.seconds.max() - events.seconds) / half_life) + 1e-9
     counts = np.bincount(events.items, votes * fading, goal.shape[1])
     return (counts / (np.abs(counts).max() or 1)).astype(np.float32)

@@ -64,6 +64,10 @@ class Events(NamedTuple):
             strengths if kind_weights is None or self.kinds is None else strengths * kind_weights[self.kinds]
         )
 
+    def votes(self, kind_weights: np.ndarray | None) -> np.ndarray:
+        """How much each event counts by its kind alone: an order of 500 is still one customer."""
+        return self._replace(amounts=None).strengths(kind_weights) * (self.strengths(None) > 0)
+
     def matrix(self, shape: tuple[int, int], weights: np.ndarray | None = None) -> sparse.csr_array:
         """Users by items. A pair with several events has the sum of their weights, or with no weights 1."""
         values = np.ones(len(self.users), np.float32) if weights is None else weights.astype(np.float32)

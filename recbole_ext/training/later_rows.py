@@ -89,11 +89,13 @@ def _add_events(config: Config, events: pd.DataFrame, folder: Path) -> pd.DataFr
     own = {user: "user_id", item: "item_id", rating: "rating", time: "time", EVENT: "kind"}
     # A low rating in the files overrules a high one, but a view does not overrule a purchase.
     is_taken = _are_in(rows[filters.passing(rows.drop(columns=rating, errors="ignore"))], own, events)
+    refused = [rows]
     if (declined := folder / f"{config['dataset']}{DECLINED}").is_file():
+        declined_rows = read_whole(declined, config)[0]
+        refused.append(declined_rows)
         is_older = events.is_timed & (events["at"] < declined.stat().st_mtime)
-        is_taken |= is_older & _are_in(read_whole(declined, config)[0], own, events.assign(corrects=False))
+        is_taken |= is_older & _are_in(declined_rows, own, events.assign(corrects=False))
     # The files of a later export have a return too, and have applied it.
-    refused = [rows, *([read_whole(declined, config)[0]] if declined.is_file() else [])]
     is_applied = _are_in(_returns_in(pd.concat(refused), config), own, events.assign(corrects=False))
     events = events[~np.where(events.is_positive, is_taken, is_applied & events.is_timed)]
     new = _learnable(events[events.is_positive], config, rating in header)

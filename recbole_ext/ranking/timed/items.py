@@ -24,8 +24,7 @@ def item_signals(events: Events, goal: Goal, likeness: sparse.csr_array | None) 
     """The signals, and the record by which a new item is judged. `likeness` is [item, like item]."""
     count, ages = goal.shape[1], later_shares(events)
     is_known, is_wanted = np.bincount(events.items, minlength=count) > 0, goal.is_wanted(events)
-    # An order of 500 is still one customer.
-    votes = events._replace(amounts=None).strengths(goal.kind_weights) * (events.strengths(None) > 0)
+    votes = events.votes(goal.kind_weights)
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(events.items, values, count)

@@ -38,9 +38,7 @@ def own_signals(histories: Histories, arrays: dict[str, Any], of_items: Columns)
     later_baskets = baskets[last] - baskets
     # The weights of the links' inputs do not suit these signals, which have their own for each kind.
     strengths = events.strengths(arrays.get("given_kind_weights"))
-    votes = events._replace(amounts=None).strengths(arrays.get("given_kind_weights")).clip(min=0) * (
-        strengths > 0
-    )
+    votes = events.votes(arrays.get("given_kind_weights")).clip(min=0)
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(pair, values, len(keys))
