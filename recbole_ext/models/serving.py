@@ -18,12 +18,13 @@ from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
+from recbole_ext.runtime.forms.base import Part
 
 from recbole.data.interaction import Interaction
 
 # A new user is scored as RecBole's padding user, whose place in each table is free.
 NEW_USER = 0
-_SOLVED_AT_ONCE = 128
+_SOLVED_AT_ONCE, _STATES_AT_ONCE = 128, 1024
 _MOST_REASONS = 10
 # The table of an explanation whose rows add up to the score.
 PARTS = "parts of the score"
@@ -66,6 +67,13 @@ class Additions(NamedTuple):
     users: Tensor
     reviews: dict[int, list[str]]
     before: "Scorer"
+
+
+class Earlier(NamedTuple):
+    """A model's part as it was compiled before an update that changed only these users, or added them."""
+
+    part: Part
+    users: Tensor
 
 
 # For each column of the item table, the cells of some new items.
@@ -246,6 +254,29 @@ class Scorer:
     def guest_relevance(self) -> Tensor | None:
         """Each item's, for someone with no history. None if the model has no answer of its own."""
         return None
+
+    def compiled_lists(self, earlier: Earlier | None) -> Part | None:
+        """The model's own `relevance`, with no blend, as a form of the runtime. None if it has none."""
+        return None
+
+    def compiled_ratings(self, earlier: Earlier | None) -> Part | None:
+        """The same for `ratings`, if it `gives_ratings`."""
+        return None
+
+    def every_state(self, earlier: Earlier | None) -> np.ndarray:
+        """Each user's `user_vectors` after their stored history. Only what has changed is computed."""
+        data, kept = self.dataset, None if earlier is None else earlier.part.arrays.get("states")
+        users = torch.arange(1, data.user_num) if earlier is None or kept is None else earlier.users
+        parts = [
+            self.user_vectors(self.rows(some, data.starts[some + 1], False)).float().numpy()
+            for some in (users.split(_STATES_AT_ONCE) if len(users) else ())
+        ]
+        states = np.zeros((data.user_num, (parts[0] if kept is None else kept).shape[1]), np.float32)
+        if kept is not None:
+            states[: len(kept)] = kept
+        if parts:
+            states[users.numpy()] = np.concatenate(parts)
+        return states
 
     def weights(self, row: Interaction) -> Weights:
         raise SettingError(

@@ -1,0 +1,1 @@
+"""Lists from a compiled model. Nothing here imports PyTorch, RecBole or pandas."""
