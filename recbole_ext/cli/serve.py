@@ -29,10 +29,10 @@ def handle(arguments: Namespace) -> None:
     import uvicorn
 
     from recbole_ext.inference.recommender import load
-    from recbole_ext.server import app, limits
-    from recbole_ext.server.connection import Connection
-    from recbole_ext.server.guard import is_loopback
-    from recbole_ext.server.stopping import stopping_in_time
+    from recbole_ext.runtime.server import app, limits
+    from recbole_ext.runtime.server.connection import Connection
+    from recbole_ext.runtime.server.guard import is_loopback
+    from recbole_ext.runtime.server.stopping import stopping_in_time
 
     if arguments.workers < 1 or not 0 <= arguments.port < 2**16:
         raise SettingError("--workers must be at least 1, and --port from 0 to 65535.")

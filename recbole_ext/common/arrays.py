@@ -14,6 +14,12 @@ def under(prefix: str, named: Mapping[str, Value]) -> dict[str, Value]:
     return {name.removeprefix(prefix): each for name, each in named.items() if name.startswith(prefix)}
 
 
+def spans(firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a span's number and a place in it, for spans of `counts` places from `firsts` on."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (firsts - counts.cumsum() + counts)[owners]
+
+
 def flattened(arrays: Mapping[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
     flat = {}
     for name, array in arrays.items():

@@ -1,24 +1,23 @@
 """A caller's table of items or of users, spelt as the saved model has its own."""
 
-from collections.abc import Callable, Sequence
-from itertools import compress
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from recbole_ext.common.errors import DataError
-from recbole_ext.data.files.item_table import Column, ItemTable
 from recbole_ext.data.ids import Ids
+from recbole_ext.data.item_columns import Column, ItemTable
 from recbole_ext.data.sources.attribute_file import field_for
 from recbole_ext.data.sources.columns import column_key, key_names, missing_column, pick
 from recbole_ext.data.sources.id_column import IdColumn
 from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.data.sources.table import BadValue, Table
-from recbole_ext.data.sources.values import without_point
-from recbole_ext.inference.filters import field_named
-from recbole_ext.inference.intake import held, table_of
+from recbole_ext.inference.frames import opened
 from recbole_ext.inference.item_cells import column_like, speller
-from recbole_ext.inference.run_options import fitting_options, stored_options, with_decimal
+from recbole_ext.runtime.filters import field_named
+from recbole_ext.runtime.run_options import fitting_options, stored_options, with_decimal
+from recbole_ext.runtime.tables import held, table_of
 from recbole_ext.training.journal import cells_table
 
 from recbole.config import Config
@@ -37,7 +36,7 @@ def read_cells(
     given: Any, kind: str, ids: Ids, known: ItemTable, options: ValueOptions, config: Config
 ) -> pd.DataFrame:
     """The journal's cells. A column that `known` has too gets its name and its type."""
-    with table_of(given, f"{kind}s", options) as (table, bad):
+    with table_of(opened(given, f"{kind}s"), options) as (table, bad):
         key = id_column(table, kind, options, config)
         columns = _columns_of(table, key, known)
         rows = list(held(table).rows([key, *columns.values()], bad.add))
@@ -59,7 +58,7 @@ def read_cells(
             except BadValue as problem:
                 bad.add(place, str(problem), [key, *columns.values()][len(spelt_cells)])
         bad.refuse()
-    names = own_ids(ids, [row[0] for row in good])
+    names = ids.own_ids([row[0] for row in good])
     # A row of no field keeps an id that has no cell.
     found = [(name, "", "token", "") for name in dict.fromkeys(names)]
     gathered = stored.get("gathered_columns", ()) if kind == "item" else ()
@@ -71,14 +70,6 @@ def read_cells(
         found += [(name, field, like["type"], cell) for name, cell in last.items()]
     columns_found = pd.DataFrame(found, columns=["id", "field", "type", "cell"], dtype=object)
     return cells_table(**columns_found, kind=kind)
-
-
-def own_ids(ids: Ids, cells: Sequence[Any]) -> list[str]:
-    """Spelt as the model has them, or as a conversion would."""
-    texts, numbers = ids.look_up(cells)
-    ids.check_new(compress(cells, numbers.numpy() == 0))
-    pairs = zip(texts, numbers.tolist(), strict=True)
-    return [ids.raw[number] if number else without_point(text) for text, number in pairs]
 
 
 def as_columns(cells: pd.DataFrame, kind: str) -> tuple[list[str], ItemTable]:

@@ -10,7 +10,7 @@ from recbole_ext.data.sources.columns import IDS, OPTION_OF, choose_columns
 from recbole_ext.data.sources.options import LATER_OPTIONS, FileOptions, ValueOptions
 from recbole_ext.data.sources.table import Table
 from recbole_ext.inference.attribute_rows import id_column
-from recbole_ext.inference.run_options import FIELD_OF, fitting_options, stored_options
+from recbole_ext.runtime.run_options import FIELD_OF, fitting_options, stored_options
 
 from recbole.config import Config
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from recbole_ext.common.time_units import EARLIEST
-from recbole_ext.data.files.item_table import Column, as_labels
+from recbole_ext.data.item_columns import Column, as_labels
 from recbole_ext.data.sources.attribute_file import is_missing, labels_in
 from recbole_ext.data.sources.columns import text_fields
 from recbole_ext.data.sources.dates import ISO, is_date

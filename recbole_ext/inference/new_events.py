@@ -13,10 +13,10 @@ from recbole_ext.data.datasets.meaning import AMOUNT, KIND
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import PART, TRAIN, VALID, StoredDataset
 from recbole_ext.data.ids import Ids
-from recbole_ext.inference.intake import Intake
 from recbole_ext.inference.returns import after_returns, returns_among
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.models.serving import Scorer
+from recbole_ext.runtime.intake import Intake
 from recbole_ext.training.journal import FIELD
 
 from recbole.config import Config

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from recbole_ext.data.datasets.run_filters import RunFilters
-from recbole_ext.data.files.item_table import Column, ItemTable, as_labels, titles_in
+from recbole_ext.data.item_columns import Column, ItemTable, as_labels, titles_in
+from recbole_ext.data.run_filters import RunFilters
 from recbole_ext.models.serving import Scorer
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.stored import PART, TEST
-from recbole_ext.inference.intake import Intake
 from recbole_ext.models.serving import Scorer
+from recbole_ext.runtime.intake import Intake
 
 from recbole.data.interaction import Interaction
 

@@ -20,10 +20,8 @@ from recbole_ext.data.sources.options import OF_A_CONVERSION_ALONE, ValueOptions
 from recbole_ext.data.sources.values import as_text
 from recbole_ext.inference import export, saving
 from recbole_ext.inference.explanation import Explanation
-from recbole_ext.inference.filters import Filters
 from recbole_ext.inference.lists import RecommendOptions, TopKRanker
 from recbole_ext.inference.pairs import Pairs
-from recbole_ext.inference.run_options import stored_options
 from recbole_ext.inference.saving import Origin
 from recbole_ext.inference.settling import settled
 from recbole_ext.inference.similar import Likeness
@@ -32,6 +30,8 @@ from recbole_ext.models.blend.choice import has_blend, label_of
 from recbole_ext.models.rating_model import RatingModel
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Scorer
+from recbole_ext.runtime.filters import Filters
+from recbole_ext.runtime.run_options import stored_options
 from recbole_ext.training import model_folder, saved_model
 from recbole_ext.training.answers import check_answers
 from recbole_ext.training.model_folder import Contents

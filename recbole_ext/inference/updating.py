@@ -17,16 +17,17 @@ from torch import Tensor
 from recbole_ext.common.errors import DataError
 from recbole_ext.data.datasets.passed_over import SETTLED, PassedOver
 from recbole_ext.data.datasets.stored import StoredDataset, stored_names
-from recbole_ext.data.files.item_table import Column, ItemTable, items_in
+from recbole_ext.data.files.item_table import items_in
 from recbole_ext.data.ids import Ids, some_of
+from recbole_ext.data.item_columns import Column, ItemTable
 from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.inference.attribute_rows import as_columns, own_ids, read_cells
-from recbole_ext.inference.intake import Intake
 from recbole_ext.inference.new_events import NewEvents, joined_events, new_events
 from recbole_ext.inference.new_items import item_changes, item_table_in
 from recbole_ext.models.base import freeze
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Additions, Scorer
+from recbole_ext.runtime.intake import Intake
 from recbole_ext.training import saved_model
 from recbole_ext.training.answers import answers_of
 from recbole_ext.training.journal import Journal, cells_table, events_table

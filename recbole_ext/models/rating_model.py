@@ -9,8 +9,8 @@ from torch import Tensor
 
 from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.data.datasets.rating import RatingDataset
-from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.datasets.rows import take
+from recbole_ext.data.rating_scale import RatingScale
 from recbole_ext.layers.rating_graph import ITEM, Pair
 from recbole_ext.models.base import Model, Scoring, ranking, scoring
 from recbole_ext.models.context import Context, context_fields

@@ -16,7 +16,7 @@ from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import StoredDataset
-from recbole_ext.data.ids import Ids
+from recbole_ext.data.ids import FOR_NEW_ITEMS, FOR_NEW_SOURCE_ITEMS, FOR_NEW_USERS, Ids
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.runtime.forms.base import Part
 
@@ -28,8 +28,6 @@ _SOLVED_AT_ONCE, _STATES_AT_ONCE = 128, 1024
 _MOST_REASONS = 10
 # The table of an explanation whose rows add up to the score.
 PARTS = "parts of the score"
-_FOR_NEW_USERS = "For someone new, give recommend a history, or set its unknown to skip or popular."
-_FOR_NEW_ITEMS = "Leave it out. If it is new, Blend, ITFR and HARMF take it by update, and others by refit."
 
 
 class History(NamedTuple):
@@ -86,8 +84,8 @@ class Scorer:
     def __init__(self, model: Any, dataset: StoredDataset) -> None:
         self.model, self.dataset = model, dataset
         ids = dataset.field2id_token
-        self.users = Ids(ids[dataset.uid_field], "user", _FOR_NEW_USERS)
-        self.items = Ids(ids[dataset.iid_field], "item", _FOR_NEW_ITEMS, dataset.titles)
+        self.users = Ids(ids[dataset.uid_field], "user", FOR_NEW_USERS)
+        self.items = Ids(ids[dataset.iid_field], "item", FOR_NEW_ITEMS, dataset.titles)
         self.history_items, self.history_data = self.items, dataset
         # With each history as it is best known, where `dataset` has it as the run did.
         self.latest = dataset
@@ -101,8 +99,11 @@ class Scorer:
     def read_histories_of_the_source(self) -> None:
         source = self.dataset.source
         assert source is not None
-        raw, remedy = source.field2id_token[source.iid_field], "A history must be one of the source domain."
-        self.history_data, self.history_items = source, Ids(raw, "source item", remedy, source.titles)
+        raw = source.field2id_token[source.iid_field]
+        self.history_data, self.history_items = (
+            source,
+            Ids(raw, "source item", FOR_NEW_SOURCE_ITEMS, source.titles),
+        )
 
     def in_weights(self, users: Tensor) -> Tensor:
         return users.masked_fill(self.strangers[users], NEW_USER)
@@ -162,9 +163,9 @@ class Scorer:
         assert self._factors is not None
         return self._factors[USER][rows[self.dataset.uid_field]]
 
-    def item_space(self) -> Tensor | sparse.csr_array:
-        """A row for each item, whose cosines say how alike items are. By default: who picked the item."""
-        return self.picks(self.dataset.events).sign().T.tocsr()
+    def item_space(self) -> Any:
+        """A row for each item, whose cosines say how alike items are. With None, who picked them does."""
+        return None
 
     def picks(self, events: Interaction) -> sparse.csr_array:
         """How many of these events each user has with each item."""

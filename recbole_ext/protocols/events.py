@@ -7,8 +7,8 @@ from pydantic import Field, StrictStr, field_validator
 from recbole_ext.common.errors import SettingError
 from recbole_ext.common.settings import Settings, is_unset
 from recbole_ext.data.converted import EVENT
-from recbole_ext.data.datasets.meaning import plain_kind
 from recbole_ext.data.files.listed import may_read
+from recbole_ext.data.kinds import plain_kind
 from recbole_ext.protocols.draft import Draft
 from recbole_ext.protocols.metrics import is_of_rankings, metrics_of
 

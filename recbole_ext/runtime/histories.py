@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recbole_ext.common.arrays import spans
+
 # Which part of the split an event is in. Events that are only history count as VALID.
 TRAIN, VALID, TEST = range(3)
 _STORED = ("item", "part", "rating", "time", "kind", "amount")
@@ -25,6 +27,12 @@ class History(NamedTuple):
     kinds: np.ndarray | None = None
     amounts: np.ndarray | None = None
 
+    @classmethod
+    def stored_in(cls, arrays: Mapping[str, np.ndarray], prefix: str) -> "History":
+        items, parts, *others = (arrays.get(f"{prefix}.{name}") for name in _STORED)
+        assert items is not None
+        return cls(items, np.full(len(items), TRAIN, np.uint8) if parts is None else parts, *others)
+
     def take(self, index: np.ndarray | slice) -> "History":
         columns: list[Any] = [None if column is None else column[index] for column in self]
         return History(*columns)
@@ -42,8 +50,7 @@ class Log:
 
     @classmethod
     def stored_in(cls, arrays: Mapping[str, np.ndarray], user_count: int) -> "Log":
-        columns: list[Any] = [arrays.get(f"events.{name}") for name in _STORED]
-        return cls(arrays["events.user"], History(*columns), user_count)
+        return cls(arrays["events.user"], History.stored_in(arrays, "events"), user_count)
 
     def where(self, is_kept: np.ndarray) -> "Log":
         return self if is_kept.all() else Log(self.users[is_kept], self.events.take(is_kept), self.user_count)
@@ -56,7 +63,4 @@ class Log:
         if len(users) == 1:
             first, end = self.starts[users[0]], self.starts[users[0] + 1]
             return np.zeros(end - first, np.intp), slice(first, end)
-        firsts = self.starts[users]
-        counts = self.starts[users + 1] - firsts
-        owners = np.repeat(np.arange(len(users)), counts)
-        return owners, np.arange(len(owners)) + (firsts - counts.cumsum() + counts)[owners]
+        return spans(self.starts[users], self.starts[users + 1] - self.starts[users])

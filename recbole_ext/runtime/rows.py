@@ -1,6 +1,11 @@
 """An event that came after training, by its own ids."""
 
+from contextlib import suppress
+from math import nan
 from typing import NamedTuple
+
+from recbole_ext.data.converted import EVENT, WEIGHT
+from recbole_ext.data.sources.purchases import is_return, key_of
 
 
 class Row(NamedTuple):
@@ -19,3 +24,20 @@ class Row(NamedTuple):
     is_positive: bool
     review: str
     fields: dict[str, str]
+
+    @property
+    def amount(self) -> float:
+        with suppress(ValueError):
+            return float(self.fields.get(WEIGHT, nan))
+        return nan
+
+    @property
+    def is_return(self) -> bool:
+        return not self.is_positive and is_return(self.amount, self.fields.get(EVENT, ""))
+
+    @property
+    def key(self) -> int:
+        """By which a model knows the returns that it has applied, and their purchases."""
+        return key_of(
+            self.user_id, self.item_id, self.time, is_return(self.amount, self.fields.get(EVENT, ""))
+        )

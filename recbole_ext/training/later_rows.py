@@ -9,12 +9,13 @@ import pandas as pd
 
 from recbole_ext.common.time_units import DAY, EARLIEST, tick_of
 from recbole_ext.data.converted import BASKET, DECLINED, EVENT, FILE_NAME, WEIGHT
-from recbole_ext.data.datasets.meaning import EventMeaning, plain_kind
+from recbole_ext.data.datasets.meaning import EventMeaning
 from recbole_ext.data.datasets.passed_over import as_purchases
-from recbole_ext.data.datasets.run_filters import RunFilters
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import append, as_cell, read_whole, write_whole
-from recbole_ext.data.files.item_table import Column, as_labels
+from recbole_ext.data.item_columns import Column, as_labels
+from recbole_ext.data.kinds import plain_kind
+from recbole_ext.data.run_filters import RunFilters
 from recbole_ext.data.sources.returns import amounts_left, are_returns
 from recbole_ext.models import registry
 from recbole_ext.models.rating_model import RatingBase

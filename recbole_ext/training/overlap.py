@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.common.errors import DataError
-from recbole_ext.data.files.item_table import ItemTable, items_in
+from recbole_ext.data.files.item_table import items_in
+from recbole_ext.data.item_columns import ItemTable
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.model_folder import Contents
 

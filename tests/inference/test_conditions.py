@@ -9,8 +9,8 @@ import pytest
 from recbole_ext import DataError, SettingError
 from recbole_ext.cli.filters import conditions_in
 from recbole_ext.data.ids import Ids
-from recbole_ext.inference import column_index, scales
-from recbole_ext.inference.filters import Filters
+from recbole_ext.runtime import column_index, scales
+from recbole_ext.runtime.filters import Filters
 
 COLUMNS = {
     "hidden:token": ["true", "false", "", "FALSE", "yes"],

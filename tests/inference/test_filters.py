@@ -12,7 +12,7 @@ from support import REPOSITORY, planted_ratings
 
 from recbole_ext import DataError, SettingError, from_dataframe, load
 from recbole_ext.cli import main
-from recbole_ext.inference.top import best_places
+from recbole_ext.runtime.top import best_places
 
 CATALOGUE = pd.DataFrame(
     {

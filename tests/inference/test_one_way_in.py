@@ -216,7 +216,7 @@ def test_a_list_of_labels_and_a_date_are_read_as_such_in_any_column():
 def test_a_table_past_a_limit_is_refused(limit, value, monkeypatch):
     write_fans()
     model, events = trained("Pop"), events_of("new", [1, 2, 3])
-    monkeypatch.setattr(f"recbole_ext.inference.intake.MOST_{limit}_HELD", value)
+    monkeypatch.setattr(f"recbole_ext.runtime.intake.MOST_{limit}_HELD", value)
     for tables in ({"events": events}, {"items": films([1, 2, 3])}):
         with pytest.raises(DataError, match="past the limit of"):
             model.update(**tables)

@@ -5,7 +5,6 @@ import pytest
 import torch
 from scipy import sparse
 
-from recbole_ext.inference.top import best_places
 from recbole_ext.ranking import links
 from recbole_ext.ranking.blend import Candidates
 from recbole_ext.ranking.events import Events
@@ -13,6 +12,7 @@ from recbole_ext.ranking.fading import Halving, Weighing
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.signals import following
 from recbole_ext.ranking.signals.content import KernelRidge
+from recbole_ext.runtime.top import best_places
 
 
 def picks(users=40, items=12, seed=0):

@@ -9,8 +9,8 @@ from clients import Client, wait_for
 from support import REPOSITORY
 
 from recbole_ext import load
-from recbole_ext.server.app import create_app
-from recbole_ext.server.connection import Connection
+from recbole_ext.runtime.server.app import create_app
+from recbole_ext.runtime.server.connection import Connection
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from clients import posted, reply_on, wait_for
 
-from recbole_ext.server import limits
-from recbole_ext.server.answers import Job
+from recbole_ext.runtime.server import limits
+from recbole_ext.runtime.server.answers import Job
 
 SMALL = {"users": "u1", "k": 1}
 MEDIUM, LARGE = ({"users": ["u1"] * count, "k": 1} for count in (50, 500))

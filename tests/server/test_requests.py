@@ -6,7 +6,7 @@ from threading import Barrier
 import pandas as pd
 import pytest
 
-from recbole_ext.inference.filters import Filters
+from recbole_ext.runtime.filters import Filters
 
 EVERYTHING = {"users": "u1", "k": 100, "exclude_seen": False}
 PAIR = {"user_id": "u1", "item_id": "i1"}

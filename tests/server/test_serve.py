@@ -24,7 +24,7 @@ CAP = "import resource\nresource.setrlimit(resource.RLIMIT_DATA, (2**32, 2**32))
 # A request to /predict starts a job that never ends, and stops the event loop too if it has no rows.
 STUCK = """
 import pathlib, sys, time
-from recbole_ext.server import answers, limits
+from recbole_ext.runtime.server import answers, limits
 
 def stick(*_):
     pathlib.Path("stuck").write_text(str(sys.getswitchinterval()))
@@ -73,7 +73,10 @@ def test_it_answers_as_python_does_and_refuses_bad_input():
     shutil.copytree(STORED / "models-v1/TAMMF", "live")
     model, history = load("live"), [{"item_id": "i1", "rating": 5}]
     pairs = [{"user_id": "u1", "item_id": "i3"}]
-    with serving(prelude="from recbole_ext.server import limits\nlimits.SECONDS_TO_SEND = 2") as (ask, _):
+    with serving(prelude="from recbole_ext.runtime.server import limits\nlimits.SECONDS_TO_SEND = 2") as (
+        ask,
+        _,
+    ):
         wish = {"users": ["u1", "u2"], "k": 2, "exclude": ["i3"]}
         for path, body, expected in [
             ("/recommend", wish, model.recommend(**wish)),

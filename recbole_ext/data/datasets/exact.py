@@ -14,9 +14,9 @@ from recbole_ext.common.time_units import DAY, TICKS_A_SECOND, guess_unit
 from recbole_ext.data.datasets.cleaned import CleanedDataset
 from recbole_ext.data.datasets.fingerprint import check_same_data, data_identity
 from recbole_ext.data.datasets.meaning import AMOUNT, KIND
-from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.files import atomic
+from recbole_ext.data.rating_scale import RatingScale
 
 from recbole.data.interaction import Interaction
 from recbole.utils import FeatureSource, FeatureType

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.amounts import damped
+from recbole_ext.data.kinds import Kinds
 
 from recbole.data.interaction import Interaction
 from recbole.utils import ModelType
@@ -16,34 +17,10 @@ from recbole.utils import ModelType
 KIND, AMOUNT = "event_kind", "event_amount"
 
 
-def plain_kind(kind: object) -> str:
-    return "" if pd.isna(kind) else str(kind).strip().casefold()
-
-
-class EventMeaning:
-    """`weights` and `is_target_kind` go by a kind's number. They are None unless the settings give them."""
-
-    def __init__(self, config: Any) -> None:
-        self.kinds: list[str] = config["event_kinds"] or []
-        given, targets = config["event_weights"], config["target_events"]
-        self.learns_weights = given == "auto" and len(self.kinds) > 1
-        self.weights = self.is_target_kind = None
-        if isinstance(given, dict):
-            self.weights = np.array([0.0, *(given.get(kind, 1.0) for kind in self.kinds)])
-        if targets:
-            self.is_target_kind = np.array([False, *(kind in targets for kind in self.kinds)])
-
-    @property
-    def usual(self) -> int:
-        """The commonest kind that a list should find. An event of no known kind is taken for it."""
-        is_wanted = np.arange(1 + len(self.kinds)) > 0 if self.is_target_kind is None else self.is_target_kind
-        return int(np.argmax(is_wanted if self.weights is None else is_wanted & (self.weights > 0)))
-
+class EventMeaning(Kinds):
     def numbers(self, kinds: pd.Series) -> np.ndarray:
-        usual = self.usual
-        known = {kind: number for number, kind in enumerate(self.kinds, 1)}
         codes, distinct = pd.factorize(kinds, use_na_sentinel=False)
-        return np.array([known.get(plain_kind(kind), usual) for kind in distinct], np.float32)[codes]
+        return np.array(list(map(self.number, distinct)), np.float32)[codes]
 
     def strengths(self, rows: Interaction) -> Tensor:
         """How much each row speaks for its item. It may be zero or negative."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -12,47 +11,25 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.errors import DataError
-from recbole_ext.common.ragged import spans
 from recbole_ext.data.converted import DECLINED, EVENT, WEIGHT
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_named, read_whole
+from recbole_ext.data.passed_pairs import ITEMS, SETTLED, USERS, hashes_of
 from recbole_ext.data.sources.returns import COLUMNS, are_returns, settled_keys
 
 from recbole.data.interaction import Interaction
 
-_USERS, _ITEMS = "passed.user", "passed.item"
-SETTLED = "passed.returns"
 
-
-class PassedOver:
-    """Users are kept as hashes of their ids, since the model need not know them."""
-
-    def __init__(self, tensors: dict[str, Tensor]) -> None:
-        nothing = torch.zeros(0, dtype=torch.long)
-        self._users, self._items = tensors.get(_USERS, nothing), tensors.get(_ITEMS, nothing)
-
-    def of(self, users: Iterable[str]) -> tuple[Tensor, Tensor]:
-        """Places among `users`, and the item of each."""
-        if not len(self._users):
-            return self._users, self._items
-        hashes = _hashes(users)
-        first, end = (torch.searchsorted(self._users, hashes, right=right) for right in (False, True))
-        owners, places = spans(first, end - first)
-        return owners, self._items[places]
-
-    def tensors_with(self, users: Iterable[str], items: Tensor) -> dict[str, Tensor]:
-        if not len(items):
-            return {}
-        codes, names = pd.factorize(np.array(list(users), object))
-        hashes, items = torch.cat([self._users, _hashes(names)[codes]]), torch.cat([self._items, items])
-        pairs = pd.DataFrame({_USERS: hashes.numpy(), _ITEMS: items.numpy()})
-        pairs = pairs.drop_duplicates().sort_values(_USERS, kind="stable")
-        return {key: torch.tensor(pairs[key].to_numpy()) for key in (_USERS, _ITEMS)}
-
-
-def _hashes(ids: Iterable[str]) -> Tensor:
-    digests = (blake2b(str(each).encode(errors="replace"), digest_size=8).digest() for each in ids)
-    return torch.tensor(np.frombuffer(b"".join(digests), "<i8"))
+def with_passed_over(tensors: dict[str, Tensor], users: Iterable[str], items: Tensor) -> dict[str, Tensor]:
+    """The two tensors of `PassedOver`, with these further pairs."""
+    if not len(items):
+        return {}
+    codes, names = pd.factorize(np.array(list(users), object))
+    pairs = pd.DataFrame({USERS: hashes_of(names)[codes], ITEMS: items.numpy()})
+    if USERS in tensors:
+        pairs = pd.concat([pd.DataFrame({key: tensors[key].numpy() for key in pairs}), pairs])
+    pairs = pairs.drop_duplicates().sort_values(USERS, kind="stable")
+    return {key: torch.tensor(pairs[key].to_numpy()) for key in (USERS, ITEMS)}
 
 
 def read_passed_over(dataset: Any, events: Interaction) -> dict[str, Tensor]:
@@ -78,7 +55,7 @@ def read_passed_over(dataset: Any, events: Interaction) -> dict[str, Tensor]:
     )
     known = events[fields[0]] * dataset.item_num + events[fields[1]]
     is_other = (items > 0) & ~pd.Index(users * dataset.item_num + items).isin(known.numpy())
-    return PassedOver({}).tensors_with(rows[fields[0]][is_other], torch.from_numpy(items[is_other]))
+    return with_passed_over({}, rows[fields[0]][is_other], torch.from_numpy(items[is_other]))
 
 
 def read_settled(dataset: Any) -> dict[str, Tensor]:

@@ -12,8 +12,8 @@ from recbole_ext.common.ragged import firsts_of
 from recbole_ext.data.datasets.cross_domain import source_config
 from recbole_ext.data.datasets.history import HistoryDataset
 from recbole_ext.data.datasets.meaning import AMOUNT, KIND
-from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.datasets.rows import ROW_NUMBER, take
+from recbole_ext.data.rating_scale import RatingScale
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction

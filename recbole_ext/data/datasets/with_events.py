@@ -10,10 +10,11 @@ from recbole_ext.common.errors import DataError, SettingError, suggest
 from recbole_ext.common.time_units import tick_of
 from recbole_ext.data.converted import DECLINED, EVENT
 from recbole_ext.data.datasets.baskets import basket_times, in_standard_order
-from recbole_ext.data.datasets.meaning import AMOUNT, KIND, EventMeaning, plain_kind
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND, EventMeaning
 from recbole_ext.data.datasets.outcomes import read_fields
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_named
+from recbole_ext.data.kinds import plain_kind
 from recbole_ext.data.sources.declined import says_no
 
 from recbole.data.dataset import Dataset

@@ -1,25 +1,15 @@
-"""The columns of the item file, as a saved model keeps them for filtering."""
+"""Reads the item file for a saved model."""
 
 from logging import getLogger
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import as_cell, read_whole
-from recbole_ext.data.sources.columns import title_fields
+from recbole_ext.data.item_columns import ItemTable
 
 from recbole.config import Config
-
-
-class Column(TypedDict):
-    """RecBole's type, and a cell for each of RecBole's item numbers, spelt as in an atomic file."""
-
-    type: str
-    cells: list[str]
-
-
-ItemTable = dict[str, Column]
 
 
 def read_item_table(dataset: Any, items: list[str]) -> ItemTable:
@@ -41,13 +31,3 @@ def items_in(path: Path, config: Config, items: list[str]) -> ItemTable:
         str(field): {"type": types[str(field)], "cells": list(map(as_cell, cells.tolist()))}
         for field, cells in rows.set_index(key).reindex(items).items()
     }
-
-
-def as_labels(column: Column, separator: str) -> Column:
-    """A column of single labels as one that may have several in a cell."""
-    return Column(type="token_seq", cells=[cell.replace(separator, "_") for cell in column["cells"]])
-
-
-def titles_in(table: ItemTable) -> list[str] | None:
-    titles = (table[field] for field in title_fields(table))
-    return next((column["cells"] for column in titles if column["type"].startswith("token")), None)

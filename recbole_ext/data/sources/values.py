@@ -5,7 +5,6 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.data.sources.table import BadValue
@@ -24,6 +23,12 @@ def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | set | np.ndarray)
 
 
+def is_blank(value: Any) -> bool:
+    """None, NaN or NaT. pandas' NA has no answer to whether it equals itself."""
+    differs = value is None or value != value
+    return bool(differs) if isinstance(differs, bool | np.bool_) else True
+
+
 def as_text(value: Any) -> str:
     """Empty for a missing value."""
     if isinstance(value, str):
@@ -32,7 +37,7 @@ def as_text(value: Any) -> str:
         return str(value)
     if is_list(value) or isinstance(value, dict | bytes):
         raise BadValue(f"is of the type {type(value).__name__}, where text or a number is expected")
-    if pd.isna(value):
+    if is_blank(value):
         return ""
     # pandas makes floats of whole numbers when one of them is missing.
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)

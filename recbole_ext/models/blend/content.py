@@ -11,8 +11,9 @@ from recbole_ext.common.errors import DataError, SettingError, suggest
 from recbole_ext.data.datasets.snapshot import training_events
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import read_named
-from recbole_ext.data.files.item_table import ItemTable, items_in
+from recbole_ext.data.files.item_table import items_in
 from recbole_ext.data.files.listed import may_read
+from recbole_ext.data.item_columns import ItemTable
 from recbole_ext.data.sources.columns import text_fields
 from recbole_ext.data.text.tokens import words_of
 from recbole_ext.ranking.features import damped_counts

@@ -1,26 +1,33 @@
 """A run's `val_interval`, for rows that come later."""
 
+import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from recbole_ext.data.sources.table import BadValue
 from recbole_ext.data.sources.values import as_number, as_text
 
-from recbole.config import Config
-from recbole.data.dataset import Dataset
+# RecBole passes over an interval that is not written so.
+_INTERVAL = re.compile(r"([\[(])([^,]*),([^,]*)([\])])")
 
-# RecBole's two methods for intervals read nothing of their data set.
-_INTERVALS = object.__new__(Dataset)
+
+def _intervals(text: str) -> list[tuple[float, float]]:
+    """The first and the last number of each."""
+    return [
+        (
+            np.nextafter(float(found[2]), np.inf) if found[1] == "(" else float(found[2]),
+            np.nextafter(float(found[3]), -np.inf) if found[4] == ")" else float(found[3]),
+        )
+        for part in text.split(";")
+        if (found := _INTERVAL.fullmatch(part.strip()))
+    ]
 
 
 class RunFilters:
-    def __init__(self, config: Config) -> None:
-        self._allowed = {
-            field: _INTERVALS._parse_intervals_str(values)
-            if isinstance(values, str)
-            else set(map(str, values))
+    def __init__(self, config: Any) -> None:
+        self._allowed: dict[str, Any] = {
+            field: _intervals(values) if isinstance(values, str) else set(map(str, values))
             for field, values in (config["val_interval"] or {}).items()
         }
         self.fields = list(self._allowed)
@@ -33,10 +40,10 @@ class RunFilters:
         number = value if isinstance(value, float) else as_number(text, decimal)
         if text and number is None:
             raise BadValue(f"is {text[:40]!r}, but must be a number, which val_interval filters by")
-        return number is not None and bool(_INTERVALS._within_intervals(number, allowed))
+        return number is not None and (not allowed or any(low <= number <= high for low, high in allowed))
 
-    def passing(self, rows: pd.DataFrame) -> np.ndarray:
-        """Of an atomic file's rows."""
+    def passing(self, rows: Any) -> np.ndarray:
+        """Of a DataFrame of an atomic file's rows."""
         passes = np.ones(len(rows), bool)
         for field in (field for field in self.fields if field in rows):
             allowed = [each for each in rows[field].unique() if self.passes(field, each)]

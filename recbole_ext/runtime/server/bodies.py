@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from recbole_ext.server import limits
+from recbole_ext.runtime.server import limits
 
 Rows = list[dict[str, Any]]
 

@@ -14,12 +14,12 @@ from fastapi.security import HTTPBearer
 
 from recbole_ext.common.errors import RecboleExtError
 from recbole_ext.inference.recommender import Recommender
-from recbole_ext.server import answers, bodies, limits
-from recbole_ext.server.current import CurrentModel
-from recbole_ext.server.guard import Guard
-from recbole_ext.server.lanes import Lanes
-from recbole_ext.server.parsing import Body, parse
-from recbole_ext.server.refusal import refusal
+from recbole_ext.runtime.server import answers, bodies, limits
+from recbole_ext.runtime.server.current import CurrentModel
+from recbole_ext.runtime.server.guard import Guard
+from recbole_ext.runtime.server.lanes import Lanes
+from recbole_ext.runtime.server.parsing import Body, parse
+from recbole_ext.runtime.server.refusal import refusal
 from recbole_ext.training.own_code import register_from
 from recbole_ext.version import VERSION
 

@@ -10,15 +10,15 @@ from logging import getLogger
 import numpy as np
 
 from recbole_ext.common.errors import SettingError, suggest
-from recbole_ext.data.files.item_table import Column
 from recbole_ext.data.ids import quoted
+from recbole_ext.data.item_columns import Column
 from recbole_ext.data.sources.attribute_file import is_missing
 from recbole_ext.data.sources.dates import SAMPLE, is_date
 from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.data.sources.values import as_number
-from recbole_ext.inference import scales
-from recbole_ext.inference.conditions import HOW_TO_COMPARE
-from recbole_ext.inference.scales import TRUTHS, Scale, Span, Unclear
+from recbole_ext.runtime import scales
+from recbole_ext.runtime.conditions import HOW_TO_COMPARE
+from recbole_ext.runtime.scales import TRUTHS, Scale, Span, Unclear
 
 _RANGE = re.compile(r"([\[(])(.*)([\])])")
 _SIGNS_FIRST = re.compile(r"([<>=!~≠≤≥]+)\s*(.*)", re.DOTALL)
@@ -81,6 +81,16 @@ class ColumnIndex:
         mask[found[0].within([scales.passing(zip(signs, found[1], strict=True))])] = True
         self._warn_of_unread(found[0])
         return mask
+
+    @cached_property
+    def values_by_item(self) -> list[list[str | float]]:
+        """Each item's distinct values. A blank is no value."""
+        values: list[list[str | float]] = [[] for _ in range(self._size)]
+        for text, items in self._places.items():
+            key = _key(text)
+            for item in (item for item in items if key not in values[item]):
+                values[item].append(key)
+        return values
 
     def hint_for(self, text: str) -> str:
         if not self._labels:

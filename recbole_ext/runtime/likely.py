@@ -5,17 +5,20 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from recbole_ext.common.time_units import DAY, EARLIEST, LATEST, SECONDS_A_TICK, tick_of
-from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.sources.declined import role_of
 from recbole_ext.data.sources.events import EventReader
 from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.data.sources.table import BadValue
 from recbole_ext.data.sources.times import by_format
 from recbole_ext.data.sources.values import as_number, as_text
-from recbole_ext.inference.run_options import stored_options
+from recbole_ext.runtime.domain import Domain
+from recbole_ext.runtime.run_options import stored_options
 
 _TEN_YEARS = 3653 * DAY
 _HIGHEST_STARS, _PERCENT = 10, 100
@@ -26,14 +29,14 @@ _ROWS_THAT_SHOW_A_SCALE, _USUAL_TOPS = 1000, (1, 5, _HIGHEST_STARS, _PERCENT)
 class Clock:
     """The bounds come from the training rows alone, so that no update can widen them."""
 
-    def __init__(self, data: StoredDataset) -> None:
+    def __init__(self, data: Domain) -> None:
         self._data, self._stored, self.tick = data, stored_options(data.config), 1.0
         # A history of another domain is only ordered by its times.
-        self.has_times = data.has_times and not getattr(data.config, "is_source", False)
+        self.has_times = data.events.times is not None and not data.is_source
         self.is_dated = False
         if self.has_times:
-            times = data.inter_feat[data.time_field].double()
-            typical = float(times.median())
+            times = data.of_training(data.events.times).astype(float)
+            typical = float(np.quantile(times, 0.5, method="lower"))
             self.tick = tick_of(data.config["time_unit"], typical)
             self.is_dated = typical * self.tick > EARLIEST
             self._first = min(EARLIEST, float(times.min()) * self.tick)
@@ -44,9 +47,10 @@ class Clock:
         """In ticks. Later times are in the future."""
         return max(time.time(), self._last) / self.tick if self.is_dated else float("inf")
 
+    @cached_property
     def latest_event(self) -> float:
         """The time of the latest event that is not in the future."""
-        times, now = self._data.events[self._data.time_field].double(), self.now
+        times, now = np.asarray(self._data.events.times, float), self.now
         return float(times[times <= now].max() if (times <= now).any() else times.min())
 
     def reader(self, events: EventReader, may_be_future: bool) -> Callable[[Any], float]:
@@ -97,8 +101,9 @@ class Clock:
 class RatingLimits:
     """Of the training rows. Stars end where they end, and a count may pass the largest seen."""
 
-    def __init__(self, data: StoredDataset) -> None:
-        lowest, highest = map(float, data.inter_feat[data.rating_field].aminmax())
+    def __init__(self, data: Domain) -> None:
+        ratings = data.of_training(data.events.ratings)
+        lowest, highest = float(ratings.min()), float(ratings.max())
         self._lowest, self._highest = lowest, highest
         is_stars = (2 * highest).is_integer() and highest <= _HIGHEST_STARS
         margin = (highest - lowest) / 2 or 1
@@ -106,7 +111,7 @@ class RatingLimits:
         if role_of(stored_options(data.config).get("rating_column", data.rating_field)) in ("count", "sum"):
             self._bounds = min(lowest, 0), float("inf")
         elif lowest < highest and (is_stars or highest == _PERCENT):
-            is_shown = len(data.inter_feat) >= _ROWS_THAT_SHOW_A_SCALE
+            is_shown = len(ratings) >= _ROWS_THAT_SHOW_A_SCALE
             top = highest if is_shown else min(top for top in _USUAL_TOPS if top >= highest)
             self._bounds = min(lowest, 1), top
 

@@ -7,7 +7,7 @@ from typing import Literal
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from recbole_ext.server import limits
+from recbole_ext.runtime.server import limits
 
 _LATE = json.dumps({"detail": f"The request did not arrive whole in {limits.SECONDS_TO_SEND} seconds."})
 _LATE_REPLY = (

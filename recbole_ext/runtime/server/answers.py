@@ -10,8 +10,8 @@ from recbole_ext.common.errors import SettingError
 from recbole_ext.data.ids import listed_ids
 from recbole_ext.data.sources.columns import column_key, wanted_names
 from recbole_ext.inference.recommender import Recommender
-from recbole_ext.server import bodies, limits
-from recbole_ext.server.request_warnings import collected_warnings
+from recbole_ext.runtime.server import bodies, limits
+from recbole_ext.runtime.server.request_warnings import collected_warnings
 
 # `json.dumps` lets no other thread run, so it gets a few rows at a time.
 _ROWS_AT_ONCE = 500

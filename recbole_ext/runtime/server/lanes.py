@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from recbole_ext.server import limits
-from recbole_ext.server.refusal import Refused
+from recbole_ext.runtime.server import limits
+from recbole_ext.runtime.server.refusal import Refused
 
 Result = TypeVar("Result")
 

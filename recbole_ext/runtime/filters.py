@@ -4,17 +4,15 @@ from logging import getLogger
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from recbole_ext.common.errors import SettingError
-from recbole_ext.data.files.item_table import ItemTable
 from recbole_ext.data.ids import Ids, listed_ids, quoted, some_of
+from recbole_ext.data.item_columns import ItemTable
 from recbole_ext.data.sources.columns import column_key
 from recbole_ext.data.sources.options import ValueOptions
-from recbole_ext.inference.column_index import ColumnIndex
-from recbole_ext.inference.conditions import Condition, read_condition, refuse_sign_in
-from recbole_ext.inference.scales import TRUTHS
+from recbole_ext.runtime.column_index import ColumnIndex
+from recbole_ext.runtime.conditions import Condition, read_condition, refuse_sign_in
+from recbole_ext.runtime.scales import TRUTHS
 
 # A search for similar labels is slow, so one call makes only so many.
 _MOST_HINTS = 3
@@ -31,11 +29,11 @@ class Filters:
         self._options = ValueOptions.given({key: kept.get(key) for key in ("date_order", "time_format")})
         self._indexes: dict[str, ColumnIndex] = {}
 
-    def allowed(self, items: Any, exclude: Any, where: Any) -> Tensor:
+    def allowed(self, items: Any, exclude: Any, where: Any) -> np.ndarray:
         """A mask of the items that pass all three. Ids that the model does not know are passed over."""
-        mask = torch.ones(len(self._items.raw), dtype=torch.bool)
+        mask = np.full(len(self._items.raw), items is None)
         if items is not None:
-            mask = ~mask.index_fill_(0, self._known(items, "items"), False)
+            mask[self._known(items, "items")] = True
         if exclude is not None:
             mask[self._known(exclude, "exclude")] = False
         if where is not None and not isinstance(where, dict):
@@ -44,34 +42,36 @@ class Filters:
             )
         hinted: set[str] = set()
         for column, wanted in (where or {}).items():
-            field = self._field(column)
-            mask &= torch.from_numpy(self._meeting(field, read_condition(field, wanted), hinted))
+            field = self.field(column, "where")
+            mask &= self._meeting(field, read_condition(field, wanted), hinted)
         return mask
 
-    def _known(self, values: Any, argument: str) -> Tensor:
+    def _known(self, values: Any, argument: str) -> np.ndarray:
         ids, numbers = self._items.look_up(listed_ids(values))
         if ids and not numbers.any():
             getLogger().warning(
                 f"The model knows none of the ids in {argument}: {some_of(ids)}. "
-                f"It knows ids like {self._items.raw[1]!r}."
+                f"It knows ids like {self._items.example!r}."
             )
         return numbers
 
-    def _field(self, column: Any) -> str:
+    def field(self, column: Any, argument: str) -> str:
         if self._table is None:
             raise SettingError(
-                "This model was saved without its item table, so where has no columns. Filter with items or "
-                "exclude, give the table to update, or refit the run."
+                f"This model was saved without its item table, so {argument} has no columns. Filter with items "
+                "or exclude, give the table to update, or refit the run."
             )
-        if column not in self._table:
+        if column not in self._table and argument == "where":
             refuse_sign_in(column)
         if (field := field_named(column, self._table)) is None:
             present = f"It has: {', '.join(self._table)}." if self._table else "Give update a table with it."
-            raise SettingError(f"The item table has no column {quoted(column)}, which where names. {present}")
+            raise SettingError(
+                f"The item table has no column {quoted(column)}, which {argument} names. {present}"
+            )
         return field
 
     def _meeting(self, field: str, condition: Condition, hinted: set[str]) -> np.ndarray:
-        index, mask = self._index(field), np.ones(len(self._items.raw), bool)
+        index, mask = self.index(field), np.ones(len(self._items.raw), bool)
         absent: list[str] = []
         if condition.any_of is not None:
             mask, absent = index.having(condition.any_of)
@@ -88,7 +88,7 @@ class Filters:
             getLogger().warning(f"No item has {some_of(absent)} in {field}. {hint}".strip())
         return mask
 
-    def _index(self, field: str) -> ColumnIndex:
+    def index(self, field: str) -> ColumnIndex:
         if field not in self._indexes:
             assert self._table is not None
             self._indexes[field] = ColumnIndex(field, self._table[field], self._separator, self._options)

@@ -10,8 +10,8 @@ from ipaddress import ip_address
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from recbole_ext.server import limits
-from recbole_ext.server.refusal import Refused, refusal
+from recbole_ext.runtime.server import limits
+from recbole_ext.runtime.server.refusal import Refused, refusal
 
 _OPEN = ("/health", "/docs", "/openapi.json")
 _TOO_LARGE = f"The body has more than {limits.MOST_BYTES:,} bytes. Split the request."

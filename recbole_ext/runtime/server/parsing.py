@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from recbole_ext.data.ids import quoted
-from recbole_ext.server.limits import LONGEST_TEXT, MOST_DIGITS, MOST_KEYS
-from recbole_ext.server.refusal import Refused
+from recbole_ext.runtime.server.limits import LONGEST_TEXT, MOST_DIGITS, MOST_KEYS
+from recbole_ext.runtime.server.refusal import Refused
 
 Body = TypeVar("Body", bound=BaseModel)
 _JSON_TYPE = re.compile(r"\s*application/([^;]*\+)?json\s*(;.*)?", re.IGNORECASE)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import active_children
 
-from recbole_ext.server import limits
+from recbole_ext.runtime.server import limits
 
 
 @contextmanager

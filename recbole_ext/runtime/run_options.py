@@ -12,8 +12,6 @@ from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.data.sources.table import BadValue, Table
 from recbole_ext.data.sources.values import as_number
 
-from recbole.config import Config
-
 FIELD_OF = {
     "user_column": "USER_ID_FIELD",
     "item_column": "ITEM_ID_FIELD",
@@ -29,12 +27,12 @@ _OF_COLUMNS = (*OPTION_OF.values(), "items_id_column", "users_id_column")
 _OF_ANY_TABLE = ("missing_ids", "missing_ratings", "whole_ids")
 
 
-def stored_options(config: Config) -> dict[str, Any]:
+def stored_options(config: Any) -> dict[str, Any]:
     return config[CONVERSION] or {}
 
 
 def fitting_options(
-    table: Table, given: ValueOptions, config: Config, needed: Collection[str] = ()
+    table: Table, given: ValueOptions, config: Any, needed: Collection[str] = ()
 ) -> ValueOptions:
     """What is given counts first. A column may also have the name of the run's field."""
     stored, options = stored_options(config), given.model_dump(exclude_defaults=True)
@@ -56,7 +54,7 @@ def fitting_options(
     return type(given).read({key: stored[key] for key in _OF_ANY_TABLE if key in stored} | options)
 
 
-def with_decimal(options: ValueOptions, cells: Any, config: Config) -> ValueOptions:
+def with_decimal(options: ValueOptions, cells: Any, config: Any) -> ValueOptions:
     """The stored mark, unless one of `cells` is a number that has the other."""
     mark = stored_options(config).get("decimal")
     if options.decimal or not mark:
