@@ -14,7 +14,8 @@ from benchmarks.accuracy.experiments import EXPERIMENTS
 from benchmarks.common import parser_with_data, print_header, print_row, run_python, stage
 from benchmarks.pipeline import prepare
 from recbole_ext.models.nmacdr.neighbours import exact_neighbours, lsh_neighbours
-from recbole_ext.ranking.user_search import Search, Spaces
+from recbole_ext.ranking.signals.cross_domain import spaces_of
+from recbole_ext.ranking.user_search import Search
 
 NEIGHBOURS, QUERIES = 10, 10_000
 
@@ -71,7 +72,7 @@ def time_searches_for_lists() -> None:
     print_header("Shared users", "Exact, ms a query", "LSH, ms a query", "LSH's share of the summed cosines")
     for users in (3000, 30_000, 300_000):
         sets, own = made_up_sets(users), np.arange(1000)
-        spaces, cells, sums = Spaces.of(sets, 0), [], []
+        spaces, cells, sums = spaces_of(sets, 0), [], []
         for by_lsh in (False, True):
             search = Search(sets, spaces, 200, by_lsh, 0)
             # The first query builds the index.

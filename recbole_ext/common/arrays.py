@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+Arrays = dict[str, Any]
 Value = TypeVar("Value")
 _PARTS = ("data", "indices", "indptr")
 

@@ -1,19 +1,16 @@
 """The baselines that only count: what is picked now, and what a user has picked."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
-import torch
-from scipy import sparse
-from torch import Tensor
 
+from recbole_ext.common.arrays import Arrays
 from recbole_ext.common.time_units import DAY
-from recbole_ext.ranking.events import Events, Histories
+from recbole_ext.ranking.events import Events
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import Holdout, after_cut, hold_out, periods
+from recbole_ext.ranking.own_first import OwnFirst
 from recbole_ext.ranking.ranker import Ranker
-from recbole_ext.ranking.signals.base import Arrays
 
 # The half-lives that are tried, as shares of the data's span. Where none is better, the first is taken.
 _SHARES = (1 / 16, 1 / 4, 1.0, 100.0, 1 / 8, 1 / 32, 1 / 64, 1 / 256, 1 / 1024)
@@ -21,37 +18,6 @@ _OF_OWN_EVENTS = (*_SHARES, 2.0**-13, 2.0**-16, 2.0**-19)
 _CUTS = 3
 
 Split = tuple[Events, Holdout]
-
-
-class OwnFirst(Ranker):
-    """The user's own items by their faded count, and then the others by the prior, which also breaks ties."""
-
-    def _straight(self, histories: Histories) -> Tensor:
-        events, scores = histories.events.in_order(), super()._straight(histories).numpy()
-        events = events.take((strengths := events.votes(self.arrays.get("kind_weights"))) != 0)
-        keys, pair = np.unique(events.users * histories.item_count + events.items, return_inverse=True)
-        users, items = np.divmod(keys, histories.item_count)
-        halvings, latest = events.seconds / self.arrays["own_half_life"][0], np.full(len(keys), -np.inf)
-        np.maximum.at(latest, pair, halvings)
-        counts = np.bincount(pair, strengths[strengths != 0] * 2 ** (halvings - latest[pair]), len(keys))
-        # As logarithms, since a short half-life would make old counts vanish.
-        levels = latest + np.log2(counts.clip(min=1e-300))
-        order = np.lexsort((self.arrays["prior"][items], levels, users))
-        places = np.empty(len(keys))
-        places[order] = np.arange(len(keys)) - users.searchsorted(users)
-        scores[users, items] = np.where(counts > 0, 2 + places, -1)
-        return torch.from_numpy(scores)
-
-    def with_items(self, shares: sparse.csr_array) -> Ranker:
-        return OwnFirst(super().with_items(shares).arrays)
-
-    def reasons(self, history: Histories, item: int) -> tuple[float, np.ndarray, float]:
-        prior = float(self.arrays["prior"][item])
-        return (
-            prior,
-            (np.unique(history.events.items) == item) * (float(self.scores(history)[0, item]) - prior),
-            1.0,
-        )
 
 
 def _trend(events: Events, goal: Goal, half_life: float) -> np.ndarray:
@@ -68,9 +34,7 @@ def _best_half_life(
     """The one that would have served the held-out events best. `ranker` is given the kept ones."""
 
     def gain(half_life: float) -> float:
-        return sum(
-            float(held.gains(partial(_scores, ranker(kept, half_life))).sum()) for kept, held in splits
-        )
+        return sum(float(held.gains(ranker(kept, half_life).scores).sum()) for kept, held in splits)
 
     return max((share * (float(np.ptp(goal.events.seconds)) or 1.0) for share in shares), key=gain)
 
@@ -111,7 +75,3 @@ def fit_buy_again(goal: Goal, days: float | None) -> Ranker:
         )
 
     return ranker(goal.events, days * DAY if days else _best_half_life(goal, _OF_OWN_EVENTS, splits, ranker))
-
-
-def _scores(ranker: Ranker, histories: Histories) -> np.ndarray:
-    return ranker.scores(histories).numpy()

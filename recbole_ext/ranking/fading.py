@@ -1,22 +1,17 @@
 """How much an event of a history counts, by its rating, its kind and its age."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from torch import Tensor
 
-from recbole_ext.ranking.blend import line_search
 from recbole_ext.ranking.events import Events, Histories
 from recbole_ext.ranking.links import unit_rows
 
 # A faded history reaches back this many events.
 SPAN = 50
-
-Gains = Callable[["Curve"], Tensor]
 
 
 class Halving(NamedTuple):
@@ -26,9 +21,6 @@ class Halving(NamedTuple):
 
     def retention(self, seconds: np.ndarray, later_events: np.ndarray) -> np.ndarray:
         return 0.5 ** (later_events / self.half_life)
-
-    def learn(self, gains: Gains) -> "Curve":
-        return Halving(line_search(self.half_life, 1.6, lambda half_life: gains(Halving(half_life))))
 
 
 class Forgetting(NamedTuple):
@@ -45,14 +37,6 @@ class Forgetting(NamedTuple):
     def retention(self, seconds: np.ndarray, later_events: np.ndarray) -> np.ndarray:
         age = np.abs(seconds / 60 + self.minutes * later_events)
         return (self.k / (np.log10(1 + age) ** self.c + self.k)) ** self.power
-
-    def learn(self, gains: Gains) -> "Curve":
-        c, power, minutes, k = self
-        gains = cache(gains)
-        power = line_search(power, 1.5, lambda value: gains(Forgetting(c, value, minutes, k)))
-        minutes = line_search(minutes, 4, lambda value: gains(Forgetting(c, power, value, k)))
-        c = line_search(c, 1.4, lambda value: gains(Forgetting(value, power, minutes, k)), 2)
-        return Forgetting(c, power, minutes, k)
 
 
 Curve = Halving | Forgetting

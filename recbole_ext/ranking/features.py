@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 
-from recbole_ext.ranking import links
+from recbole_ext.ranking import linking, links
 
 # Larger catalogues are searched by their most telling features.
 _MOST_COMPARED = 5000
@@ -35,8 +35,8 @@ def nearest(features: sparse.csr_array, sources: sparse.csr_array) -> sparse.csr
             links.strongest(own.copy(), _FEATURES_AN_ITEM),
             links.strongest(others, _ITEMS_A_FEATURE),
         )
-    count = min(_NEIGHBOURS, links.links_an_item(features.shape[0]))
-    return links.without_diagonal(links.strongest_of_product(own, others, count + 1)).power(3).T.tocsr()
+    count = min(_NEIGHBOURS, linking.links_an_item(features.shape[0]))
+    return links.without_diagonal(linking.strongest_of_product(own, others, count + 1)).power(3).T.tocsr()
 
 
 def neighbour_weights(counts: list[sparse.csr_array], trained: np.ndarray, new: int) -> sparse.csr_array:
@@ -45,5 +45,5 @@ def neighbour_weights(counts: list[sparse.csr_array], trained: np.ndarray, new: 
     known = features.shape[0] - new
     sources = links.scaled(features[:known], np.bincount(trained, minlength=known) > 0)
     sources.eliminate_zeros()
-    likeness = links.strongest_of_product(features[known:], sources.T.tocsr(), _NEIGHBOURS_OF_A_NEW_ITEM)
+    likeness = linking.strongest_of_product(features[known:], sources.T.tocsr(), _NEIGHBOURS_OF_A_NEW_ITEM)
     return links.summing_to_one(likeness.power(2))

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from recbole_ext.ranking.counting import OwnFirst, guest_prior
+from recbole_ext.common.arrays import Arrays
+from recbole_ext.ranking.counting import guest_prior
 from recbole_ext.ranking.fading import Halving, Weighing
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import hold_out
 from recbole_ext.ranking.ranker import Ranker
 from recbole_ext.ranking.signals import SIGNALS
-from recbole_ext.ranking.signals.base import RATING_SLOPES, Arrays
-from recbole_ext.ranking.signals.cross_domain import CrossDomainNeighbours
+from recbole_ext.ranking.signals.base import RATING_SLOPES
+from recbole_ext.ranking.signals.cross_domain import fit_neighbours
 from recbole_ext.ranking.timed.fitting import fit_at_cuts
 from recbole_ext.ranking.timed.ranker import TimedRanker
 
@@ -17,7 +18,7 @@ from recbole_ext.ranking.timed.ranker import TimedRanker
 def fit_ranker(goal: Goal) -> Ranker:
     if goal.source is not None:
         # A cold user has no history for the other signals to read.
-        return Ranker(CrossDomainNeighbours.fit(goal).arrays)
+        return Ranker(fit_neighbours(goal))
     kind_weights = None if goal.kind_weights is None else goal.kind_weights.copy()
     weighing = Weighing(
         RATING_SLOPES[0], next(iter(goal.curves), Halving()), kind_weights, goal.learns_at_cuts
@@ -43,7 +44,3 @@ def fit_ranker(goal: Goal) -> Ranker:
     if goal.has_times:
         arrays["guest_prior"] = guest_prior(goal)
     return Ranker(arrays | weighing.as_arrays())
-
-
-def ranker_of(arrays: Arrays) -> Ranker:
-    return (TimedRanker if "clock" in arrays else OwnFirst if "own_half_life" in arrays else Ranker)(arrays)

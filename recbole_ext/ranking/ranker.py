@@ -1,16 +1,13 @@
 """A fitted blend of signals, as the few arrays that they add up to."""
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
-from torch.nn.functional import embedding_bag
 
+from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking import links
 from recbole_ext.ranking.events import Histories
 from recbole_ext.ranking.fading import Weighing
-from recbole_ext.ranking.signals.base import Arrays
-from recbole_ext.ranking.signals.cross_domain import CrossDomainNeighbours
+from recbole_ext.ranking.neighbours import CrossDomainNeighbours
 
 _LINKS = ("links", "faded_links")
 _LINKS_A_NEW_ITEM = 400
@@ -29,21 +26,21 @@ class Ranker:
         self.arrays = arrays
         self.neighbours = CrossDomainNeighbours(arrays) if "shared" in arrays else None
         self._names = [name for name in _LINKS if name in arrays]
-        self._dense: dict[str, list[Tensor]] = {}
+        self._dense: dict[str, list[np.ndarray]] = {}
 
     @property
     def answers_guests(self) -> bool:
         """Whether its list for an empty history is better than the counts of all time."""
         return "guest_prior" in self.arrays
 
-    def scores(self, histories: Histories) -> Tensor:
+    def scores(self, histories: Histories) -> np.ndarray:
         """[user, item]. The knee gives sign(r) log(1 + |r| / knee), as a network estimates logarithms."""
         scores = self._straight(histories)
         if "knee" not in self.arrays:
             return scores
-        return scores.abs().div_(float(self.arrays["knee"][0])).log1p_().copysign_(scores)
+        return np.copysign(np.log1p(np.abs(scores) / float(self.arrays["knee"][0])), scores)
 
-    def _straight(self, histories: Histories) -> Tensor:
+    def _straight(self, histories: Histories) -> np.ndarray:
         scores = np.tile(self.arrays["prior"], (len(histories.users), 1))
         if "guest_prior" in self.arrays:
             scores[histories.lengths == 0] = self.arrays["guest_prior"]
@@ -51,15 +48,15 @@ class Ranker:
             scores += self.neighbours.score(histories)
         for name, inputs in self._inputs(histories).items():
             if inputs.nnz > _MANY_EVENTS and histories.item_count <= _MOST_DENSE_ITEMS:
-                self._add_dense(torch.from_numpy(scores), inputs, name)
+                self._add_dense(scores, inputs, name)
             else:
                 scores += (inputs @ self.arrays[name]).toarray()
-        return torch.from_numpy(scores).float()
+        return scores.astype(np.float32, copy=False)
 
     def with_knee(self, histories: Histories) -> "Ranker":
         """The knee is half the typical score of these users' best items."""
-        best = self.scores(histories).topk(min(_KNEE_ITEMS, histories.item_count)).values
-        knee = float(best[best > 0].median()) / 2 if (best > 0).any() else 1.0
+        best = np.sort(self.scores(histories))[:, -_KNEE_ITEMS:]
+        knee = float(np.quantile(best[best > 0], 0.5, method="lower")) / 2 if (best > 0).any() else 1.0
         return Ranker(self.arrays | {"knee": np.array([knee])})
 
     def _inputs(self, histories: Histories) -> dict[str, sparse.csr_array]:
@@ -74,14 +71,14 @@ class Ranker:
         weighing = Weighing.stored_in(arrays)
         return {name: weighing.rows(histories._replace(events=read), name != "links") for name in self._names}
 
-    def _add_dense(self, scores: Tensor, inputs: sparse.csr_array, name: str) -> None:
+    def _add_dense(self, scores: np.ndarray, inputs: sparse.csr_array, name: str) -> None:
         """In blocks of columns that stay in the processor's cache."""
+        starts = range(0, scores.shape[1], _BLOCK)
         if name not in self._dense:
-            table = torch.from_numpy(self.arrays[name].toarray()).float()
-            self._dense[name] = [block.contiguous() for block in table.split(_BLOCK, dim=1)]
-        items, starts, weights = map(torch.from_numpy, (inputs.indices, inputs.indptr[:-1], inputs.data))
-        for part, block in zip(scores.split(_BLOCK, dim=1), self._dense[name], strict=True):
-            part += embedding_bag(items, block, starts, mode="sum", per_sample_weights=weights)
+            table = self.arrays[name].toarray()
+            self._dense[name] = [table[:, start : start + _BLOCK].copy() for start in starts]
+        for start, block in zip(starts, self._dense[name], strict=True):
+            scores[:, start : start + _BLOCK] += inputs @ block
 
     def item_space(self) -> sparse.csr_array | None:
         """Items are alike if they speak for each other, or if the same items speak for both."""

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import torch
-from scipy import sparse
 from torch import nn
 
-_PARTS = ("data", "indices", "indptr")
+from recbole_ext.common.arrays import Arrays, assembled, flattened
 
 
 class Solved(nn.Module):
@@ -15,21 +13,16 @@ class Solved(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.arrays: dict[str, Any] = {}
+        self.arrays: Arrays = {}
 
     @property
     def is_solved(self) -> bool:
         return bool(self.arrays)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        for name, array in self.arrays.items():
-            if sparse.issparse(array):
-                destination |= {
-                    f"{prefix}{name}/{part}": torch.from_numpy(getattr(array, part)) for part in _PARTS
-                }
-                destination[f"{prefix}{name}/shape"] = torch.tensor(array.shape)
-            else:
-                destination[prefix + name] = torch.from_numpy(np.asarray(array))
+        destination |= {
+            name: torch.from_numpy(array) for name, array in flattened(self.arrays, prefix).items()
+        }
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
         own = {
@@ -37,7 +30,4 @@ class Solved(nn.Module):
             for key in state
             if key.startswith(prefix) and key.removeprefix(prefix).partition(".")[0] not in self._modules
         }
-        self.arrays = {name: array for name, array in own.items() if "/" not in name}
-        for name in (name.removesuffix("/shape") for name in own if name.endswith("/shape")):
-            parts = tuple(own[f"{name}/{part}"] for part in _PARTS)
-            self.arrays[name] = sparse.csr_array(parts, tuple(own[f"{name}/shape"]))
+        self.arrays = assembled(own)

@@ -4,16 +4,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
-from torch.nn.functional import embedding
 
 from recbole_ext.ranking import links
 from recbole_ext.ranking.forest import Forest, MinHashes, Planes, distinct
 
 HEADS = ("same items", "related items", "like taste")
-_TASTE_SIZE = 16
 _RELATED_ITEMS = 300
 _CELLS_AT_ONCE = 2**21
 _TREES, _BY_ITEMS, _BY_TASTE = 32, 16, 48
@@ -30,14 +26,6 @@ class Spaces(NamedTuple):
 
     related: sparse.csr_array
     axes: np.ndarray
-
-    @classmethod
-    def of(cls, source: sparse.csr_array, seed: int) -> "Spaces":
-        damped = links.scaled(
-            source, np.diff(source.indptr).clip(min=1) ** -0.5, source.sum(axis=0).clip(min=1) ** -0.25
-        )
-        axes = randomized_svd(damped, min(_TASTE_SIZE, *source.shape), n_iter=10, random_state=seed)[2]
-        return cls(links.neighbour_links(source), np.ascontiguousarray(axes.T))
 
     def tastes(self, sets: sparse.csr_array) -> np.ndarray:
         vectors = sets @ self.axes
@@ -79,11 +67,9 @@ class Search:
             ]
         found, count = [], min(self._count, users.shape[1])
         for head in cosines:
-            best = torch.from_numpy(head * (users != own[:, None])).topk(count, sorted=False)
-            entries = (
-                best.values.clamp(min=0).flatten().numpy(),
-                np.take_along_axis(users, best.indices.numpy(), 1).ravel(),
-            )
+            of_others = head * (users != own[:, None])
+            best = links.best_places(of_others, count)
+            entries = (np.take_along_axis(each, best, 1).ravel() for each in (of_others.clip(min=0), users))
             found.append(
                 sparse.csr_array((*entries, np.arange(len(own) + 1) * count), (len(own), len(self._tastes)))
             )
@@ -109,10 +95,8 @@ class Search:
         cosines = np.zeros((2, *users.shape), np.float32)
         for head, queries in zip(cosines, (same, related), strict=True):
             head[~repeats] = pairs @ queries.toarray().ravel()
-        of_tastes = embedding(torch.from_numpy(users), torch.from_numpy(self._tastes)) @ torch.from_numpy(
-            tastes[..., None]
-        )
-        return users, [*cosines, of_tastes.numpy()[..., 0] * ~repeats]
+        of_tastes = self._tastes.take(users, axis=0) @ tastes[..., None]
+        return users, [*cosines, of_tastes[..., 0] * ~repeats]
 
     @cached_property
     def _index(self) -> tuple[MinHashes, Forest, Planes, Forest]:

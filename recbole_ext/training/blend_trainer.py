@@ -19,8 +19,9 @@ from recbole_ext.models.base import Scoring, frozen, ranking, scoring
 from recbole_ext.models.blend.goal import goal_of
 from recbole_ext.protocols.metrics import is_of_rankings
 from recbole_ext.ranking.blend import Batch, Candidates
-from recbole_ext.ranking.fitting import fit_ranker, ranker_of
+from recbole_ext.ranking.fitting import fit_ranker
 from recbole_ext.ranking.mix import SIGNALS
+from recbole_ext.ranking.mixture import ranker_of
 from recbole_ext.training.amending import amending_checkpoint
 from recbole_ext.training.list_metrics import is_candidate
 

@@ -6,7 +6,7 @@ import torch
 from scipy import sparse
 
 from recbole_ext.inference.top import best_places
-from recbole_ext.ranking import links
+from recbole_ext.ranking import linking, links
 from recbole_ext.ranking.blend import Candidates
 from recbole_ext.ranking.events import Events
 from recbole_ext.ranking.fading import Halving, Weighing
@@ -22,8 +22,8 @@ def picks(users=40, items=12, seed=0):
 @pytest.mark.parametrize("other_targets", [False, True])
 def test_the_ridge_predicts_each_item_from_the_others(other_targets):
     inputs, targets = picks(), picks(seed=int(other_targets))
-    moved = links.gram(inputs, targets) if other_targets else None
-    weights = links.self_excluding_ridge(links.gram(inputs, inputs), 3.0, moved).numpy()
+    moved = linking.gram(inputs, targets) if other_targets else None
+    weights = linking.self_excluding_ridge(linking.gram(inputs, inputs), 3.0, moved).numpy()
     others = inputs.toarray()[:, 1:]
     naive = np.linalg.solve(others.T @ others + 3 * np.eye(11), others.T @ targets.toarray()[:, 0])
     assert weights[:, 0] == pytest.approx([0, *naive], abs=1e-5)
@@ -41,11 +41,11 @@ def test_the_kernel_ridge_leaves_each_known_item_out_and_reaches_the_others():
 
 @pytest.mark.parametrize("largest_dense", [5, 50])
 def test_a_product_keeps_its_strongest_entries_however_it_is_cut(monkeypatch, largest_dense):
-    monkeypatch.setattr(links, "MOST_IN_A_RIDGE", largest_dense)
-    monkeypatch.setattr(links, "_PRODUCTS_AT_ONCE", 60)
+    monkeypatch.setattr(linking, "MOST_IN_A_RIDGE", largest_dense)
+    monkeypatch.setattr(linking, "_PRODUCTS_AT_ONCE", 60)
     left = links.scaled(picks(), columns=np.random.default_rng(0).random(12))
     right = links.scaled(picks(12, 30), columns=np.random.default_rng(1).random(30))
-    kept, whole = links.strongest_of_product(left, right, 3).toarray(), (left @ right).toarray()
+    kept, whole = linking.strongest_of_product(left, right, 3).toarray(), (left @ right).toarray()
     assert np.sort(kept)[:, -4:] == pytest.approx(np.sort(whole)[:, -4:] * [0, 1, 1, 1], abs=1e-6)
 
 
@@ -73,15 +73,15 @@ def test_the_top_is_that_of_a_stable_sort(k):
 
 @pytest.mark.parametrize("largest_dense", [5, 50])
 def test_neighbours_are_the_same_from_blocks_of_rows(monkeypatch, largest_dense):
-    monkeypatch.setattr(links, "MOST_IN_A_RIDGE", largest_dense)
-    monkeypatch.setattr(links, "NEIGHBOURS", 3)
+    monkeypatch.setattr(linking, "MOST_IN_A_RIDGE", largest_dense)
+    monkeypatch.setattr(linking, "NEIGHBOURS", 3)
     left, right = picks(), picks(seed=1)
     for seed, part in enumerate((left, right), 2):
         part.data *= np.random.default_rng(seed).random(part.nnz)
     blocks = ((left[start : start + 16], right[start : start + 16]) for start in range(0, 40, 16))
     whole = (left.toarray() / np.linalg.norm(left.toarray(), axis=0)).T @ right.toarray()
     strongest = whole * (whole >= np.sort(whole)[:, [-3]])
-    assert links.neighbours_of_blocks(blocks, 12).toarray() == pytest.approx(strongest, abs=1e-6)
+    assert linking.neighbours_of_blocks(blocks, 12).toarray() == pytest.approx(strongest, abs=1e-6)
 
 
 def test_the_faded_links_do_not_depend_on_the_size_of_the_blocks(monkeypatch):

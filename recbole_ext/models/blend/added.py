@@ -21,7 +21,7 @@ Ask = Callable[[Interaction], Tensor]
 
 
 def blended_scores(mix: Mix, rows: Interaction, of_signals: Tensor, ask: Ask) -> Tensor:
-    if "is_fused" in mix.arrays:
+    if mix.mixture.is_fused:
         return ask(Interaction(rows.interaction | {OF_SIGNALS: of_signals})).view(of_signals.shape)
     weight = mix.weights["model"]
     return of_signals + weight * ask(rows).view(of_signals.shape) if weight else of_signals

@@ -86,7 +86,7 @@ class BlendScorer(Scorer):
 
     @cached_property
     def guest_relevance(self) -> Tensor | None:
-        if not all(ranker.answers_guests for ranker in self.mix.rankers.values()):
+        if not self.mix.mixture.answers_guests:
             return None
         nobody = self._histories.of_users(np.array([NEW_USER]), self._histories.trained.take(slice(0)))
         return self.mix.of_signals(nobody)[0].double()
@@ -117,7 +117,7 @@ class BlendScorer(Scorer):
         of_signals = float(mix.of_signals(history)[0, item])
         shared, reasons = self._reasons(history, item)
         note = f"Its relevance for a list is {relevance:.3f}"
-        if "is_fused" not in mix.arrays:
+        if not mix.mixture.is_fused:
             source = "is from the item's own record" if "signals that put it in the list" in reasons else None
             note += f", of which {shared:.3f} {source or 'is the same for every user'}"
             note += f" and {relevance - of_signals:.3f} is from {name}" if weights["model"] else ""
@@ -133,7 +133,7 @@ class BlendScorer(Scorer):
 
     def _own_weights(self, row: Interaction) -> Weights:
         """A model may have no attention, or may not have been trained for lack of ratings."""
-        if "is_fused" in self.mix.arrays:
+        if self.mix.mixture.is_fused:
             row[OF_SIGNALS] = self._histories.scores(self.mix, row, row[self.dataset.iid_field])
         with suppress(SettingError):
             if self.dataset.has_ratings:

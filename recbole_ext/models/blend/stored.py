@@ -8,7 +8,7 @@ from torch import Tensor
 
 from recbole_ext.data.datasets.stored import tensors_under
 from recbole_ext.ranking.mix import SIGNALS
-from recbole_ext.ranking.signals.cross_domain import search_settings
+from recbole_ext.ranking.neighbours import search_settings
 
 MIX = "added_blend."
 _LONGEST_HISTORY = 2000

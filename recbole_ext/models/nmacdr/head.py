@@ -11,6 +11,7 @@ from torch.nn.functional import dropout
 
 from recbole_ext.layers.picks import Pasts, Picks, damped_softmax, weighted_sums
 from recbole_ext.models.ranking_head import INIT_STD, SCALAR_SPEED, Lookup, RankingHead
+from recbole_ext.ranking.signals.cross_domain import spaces_of
 from recbole_ext.ranking.solved import Solved
 from recbole_ext.ranking.user_search import HEADS, Search, Spaces, is_by_lsh
 
@@ -57,7 +58,7 @@ class BridgeHead(RankingHead):
     def index_the_source(self) -> None:
         sets = self._sets(torch.arange(len(self.trained.counts)))
         shared = self.shared_users().numpy()
-        self.index.arrays = {"shared": shared, "sets": sets[shared], **Spaces.of(sets, self._seed)._asdict()}
+        self.index.arrays = {"shared": shared, "sets": sets[shared], **spaces_of(sets, self._seed)._asdict()}
 
     def _sets(self, users: Tensor) -> sparse.csr_array:
         own = self.source_picks.of(users)

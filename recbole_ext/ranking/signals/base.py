@@ -1,10 +1,11 @@
 """What a signal is."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
+from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking import links
 from recbole_ext.ranking.events import Events, Histories
 from recbole_ext.ranking.fading import Weighing
@@ -14,8 +15,6 @@ from recbole_ext.ranking.holdout import Holdout
 RATING_SLOPES = (0.1, 0.25, 0.5)
 # The cost of a user grows with the square of the history.
 _LONGEST_HISTORY = 2000
-
-Arrays = dict[str, Any]
 
 
 class Signal:

@@ -6,14 +6,15 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from recbole_ext.ranking import links
+from recbole_ext.common.arrays import Arrays
+from recbole_ext.ranking import linking, links
 from recbole_ext.ranking.blend import line_search
 from recbole_ext.ranking.events import Events, Histories
 from recbole_ext.ranking.fading import Halving, Weighing
 from recbole_ext.ranking.features import nearest
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import Holdout, Score, some_users
-from recbole_ext.ranking.signals.base import Arrays, LinkSignal, Signal
+from recbole_ext.ranking.signals.base import LinkSignal, Signal
 
 # Larger catalogues get no ridge.
 _MOST_REGRESSED = 20_000
@@ -46,7 +47,7 @@ class Content(LinkSignal):
             return links.product(Weighing(0, Halving()).rows(some), found)
 
         # A sample, and not the commonest items, or the ridge would not see what makes an item rare.
-        fitted = np.sort(goal.random.permutation(np.flatnonzero(is_known))[: links.MOST_IN_A_RIDGE])
+        fitted = np.sort(goal.random.permutation(np.flatnonzero(is_known))[: linking.MOST_IN_A_RIDGE])
         ridge = KernelRidge(features, fitted)
         counts = np.bincount(events.items[goal.is_wanted(events)], minlength=goal.shape[1])
         popularity = np.sqrt(counts[fitted]).astype(np.float32)
@@ -112,8 +113,8 @@ class KernelRidge:
     def __init__(self, features: sparse.csr_array, fitted: np.ndarray) -> None:
         self._features, self._fitted = features, fitted
         self._columns = features[fitted].T.tocsr()
-        self._kernel = links.gram(self._columns, self._columns)
-        self._inverse = lru_cache(1)(lambda l2: links.inverse(self._kernel, l2))
+        self._kernel = linking.gram(self._columns, self._columns)
+        self._inverse = lru_cache(1)(lambda l2: linking.inverse(self._kernel, l2))
 
     def predict(self, l2: float, targets: np.ndarray) -> np.ndarray:
         inverse, mean = self._inverse(l2).numpy(), targets.mean()
@@ -126,10 +127,10 @@ class KernelRidge:
         """How much each fitted item counts in the prediction for each item."""
         inverse, items = self._inverse(l2), self._features.shape[0]
         left_out = (inverse / -inverse.diagonal()[:, None]).fill_diagonal_(0)
-        parts: list[Score] = [links.strongest_of_dense(left_out, self._fitted, self._fitted, items)]
+        parts: list[Score] = [linking.strongest_of_dense(left_out, self._fitted, self._fitted, items)]
         others = np.setdiff1d(np.flatnonzero(np.diff(self._features.indptr)), self._fitted)
-        for start in range(0, len(others), links.MOST_IN_A_RIDGE):
-            some = others[start : start + links.MOST_IN_A_RIDGE]
+        for start in range(0, len(others), linking.MOST_IN_A_RIDGE):
+            some = others[start : start + linking.MOST_IN_A_RIDGE]
             weights = torch.from_numpy((self._features[some] @ self._columns).toarray()) @ inverse
-            parts.append(links.strongest_of_dense(weights, some, self._fitted, items))
+            parts.append(linking.strongest_of_dense(weights, some, self._fitted, items))
         return links.blended(parts, np.ones(len(parts))).T.tocsr()

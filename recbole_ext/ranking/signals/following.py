@@ -10,10 +10,10 @@ from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.common.settings import PERIOD
-from recbole_ext.ranking import links
+from recbole_ext.ranking import linking, links
 from recbole_ext.ranking.blend import best_of, line_search
 from recbole_ext.ranking.events import Events, spans
-from recbole_ext.ranking.fading import SPAN, Curve
+from recbole_ext.ranking.fading import SPAN, Curve, Forgetting, Halving
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import Holdout
 from recbole_ext.ranking.signals.base import LinkSignal, recent
@@ -37,7 +37,7 @@ class FadedNeighbours(LinkSignal):
         moments = _Moments(self.weighing.counted(recent(events)), self.goal)
         after = links.unit_rows(moments.following.T.tocsr()).T.tocsr()
         blocks = ((block, after[some]) for some, block in moments.histories(self.weighing.curve))
-        self.links = links.neighbours_of_blocks(blocks, self.goal.shape[1])
+        self.links = linking.neighbours_of_blocks(blocks, self.goal.shape[1])
 
 
 class FadedRidge(FadedNeighbours):
@@ -60,9 +60,19 @@ class FadedRidge(FadedNeighbours):
             self.strength = line_search(self.strength, 3, lambda l2: gains(l2, weighing.curve))
         if holdout and goal.learns_curve:
             of_curve = cache(lambda curve: gains(self.strength, curve))
-            first, *others = (curve.learn(of_curve) for curve in goal.curves)
+            first, *others = (_learnt(curve, of_curve) for curve in goal.curves)
             weighing.curve = best_of(first, others, of_curve)
         self.links = ridge_for(weighing.curve)(self.strength)
+
+
+def _learnt(curve: Curve, gains: Callable[[Curve], Tensor]) -> Curve:
+    if isinstance(curve, Halving):
+        return Halving(line_search(curve.half_life, 1.6, lambda half_life: gains(Halving(half_life))))
+    c, power, minutes, k = curve
+    power = line_search(power, 1.5, lambda value: gains(Forgetting(c, value, minutes, k)))
+    minutes = line_search(minutes, 4, lambda value: gains(Forgetting(c, power, value, k)))
+    c = line_search(c, 1.4, lambda value: gains(Forgetting(value, power, minutes, k)), 2)
+    return Forgetting(c, power, minutes, k)
 
 
 class _Moments:
@@ -108,12 +118,14 @@ class _Moments:
     def ridge(self, curve: Curve) -> Callable[[float], sparse.csr_array]:
         """From the strength of the L2 penalty to the links."""
         shape = self._goal.shape
-        covered = links.commonest(self._events.matrix(shape).sum(axis=0))
+        covered = linking.commonest(self._events.matrix(shape).sum(axis=0))
         square, moved = torch.zeros(2, len(covered), len(covered))
         for some, block in self.histories(curve):
             inputs = block[:, covered]
-            square += links.gram(inputs, inputs)
-            moved += links.gram(inputs, self.following[some][:, covered])
+            square += linking.gram(inputs, inputs)
+            moved += linking.gram(inputs, self.following[some][:, covered])
         return cache(
-            lambda l2: links.strongest_of_dense(links.inverse(square, l2) @ moved, covered, covered, shape[1])
+            lambda l2: linking.strongest_of_dense(
+                linking.inverse(square, l2) @ moved, covered, covered, shape[1]
+            )
         )

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor
 
-from recbole_ext.ranking import links
+from recbole_ext.ranking import linking, links
 from recbole_ext.ranking.blend import best_of, line_search
 from recbole_ext.ranking.events import Events, commonest_kinds, later_shares
 from recbole_ext.ranking.goal import Goal
@@ -31,7 +31,7 @@ class Neighbours(LinkSignal):
         return goal.links_by_users
 
     def fit(self, events: Events, holdout: Holdout | None = None) -> None:
-        self.links = links.neighbour_links(self.weighing.pairs(recent(events), self.goal.shape))
+        self.links = linking.neighbour_links(self.weighing.pairs(recent(events), self.goal.shape))
 
 
 class Ridge(Neighbours):
@@ -43,16 +43,16 @@ class Ridge(Neighbours):
     def fit(self, events: Events, holdout: Holdout | None = None) -> None:
         goal, events = self.goal, recent(events)
         interactions = self.weighing.pairs(events, goal.shape)
-        covered = links.commonest(interactions.sum(axis=0))
+        covered = linking.commonest(interactions.sum(axis=0))
         inputs, targets = interactions[:, covered], None
-        square = links.gram(inputs, inputs)
+        square = linking.gram(inputs, inputs)
         if not goal.is_wanted(events).all():
-            targets = links.gram(inputs, goal.wanted_matrix(events)[:, covered])
+            targets = linking.gram(inputs, goal.wanted_matrix(events)[:, covered])
 
         @cache
         def solve(l2: float) -> sparse.csr_array:
-            weights = links.self_excluding_ridge(square, l2, targets)
-            return links.strongest_of_dense(weights, covered, covered, goal.shape[1])
+            weights = linking.self_excluding_ridge(square, l2, targets)
+            return linking.strongest_of_dense(weights, covered, covered, goal.shape[1])
 
         def gains(l2: float, **tried: Any) -> Tensor:
             assert holdout is not None
@@ -95,10 +95,10 @@ class RecentRidge(Neighbours):
         events, shape = self.weighing.counted(recent(events)), self.goal.shape
         interactions = events.matrix(shape, 0.5 ** (later_shares(events) / _RECENT_SHARE))
         interactions.data.clip(max=1, out=interactions.data)
-        covered = links.commonest(interactions.sum(axis=0))
-        square = links.gram(interactions[:, covered], interactions[:, covered])
-        weights = links.self_excluding_ridge(square, _RECENT_STRENGTH, None)
-        self.links = links.strongest_of_dense(weights, covered, covered, shape[1])
+        covered = linking.commonest(interactions.sum(axis=0))
+        square = linking.gram(interactions[:, covered], interactions[:, covered])
+        weights = linking.self_excluding_ridge(square, _RECENT_STRENGTH, None)
+        self.links = linking.strongest_of_dense(weights, covered, covered, shape[1])
 
 
 class BasketNeighbours(Neighbours):
@@ -116,4 +116,4 @@ class BasketNeighbours(Neighbours):
         baskets = events.baskets()
         is_small = np.bincount(baskets)[baskets] <= _LARGEST_BASKET
         lines = events._replace(users=baskets).take(is_small)
-        self.links = links.neighbour_links(lines.matrix((len(baskets) + 1, self.goal.shape[1])))
+        self.links = linking.neighbour_links(lines.matrix((len(baskets) + 1, self.goal.shape[1])))

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking.holdout import Holdout
-from recbole_ext.ranking.signals.base import Arrays
 from recbole_ext.ranking.timed.items import IS_NEW
 from recbole_ext.ranking.timed.table import Table
 
@@ -60,13 +60,13 @@ def examples_of(
         sources = [*table.of_links.values(), np.where(table.of_items[IS_NEW] > 0, first, -np.inf)]
         for scores, count in [(first, _BY_FIRST_WEIGHTS), *((each, _BY_EACH_SIGNAL) for each in sources)]:
             np.put_along_axis(
-                is_likely, best_places(np.where(excluded, -np.inf, scores), count), True, axis=1
+                is_likely, _best_places(np.where(excluded, -np.inf, scores), count), True, axis=1
             )
         is_likely &= ~excluded
         draws = random.random(excluded.shape, np.float32)
         is_further = is_target & ~is_likely & ~excluded
         is_further &= draws * is_further.sum(axis=1, keepdims=True) < _FURTHER_TARGETS
-        items = best_places(draws + 2 * is_likely + is_further - 9 * excluded, _CANDIDATES)
+        items = _best_places(draws + 2 * is_likely + is_further - 9 * excluded, _CANDIDATES)
         is_rest = ~(is_likely | is_further | excluded)
         likely, hit, drawn, void = (
             np.take_along_axis(each, items, axis=1) for each in (is_likely, is_target, is_rest, excluded)
@@ -79,6 +79,6 @@ def examples_of(
     return Examples.joined(parts)
 
 
-def best_places(scores: np.ndarray, count: int) -> np.ndarray:
+def _best_places(scores: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's `count` largest scores, in any order."""
     return torch.from_numpy(scores).topk(min(count, scores.shape[1]), sorted=False).indices.numpy()

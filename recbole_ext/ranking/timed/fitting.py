@@ -4,22 +4,31 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking import links
 from recbole_ext.ranking.events import Events, Histories, commonest_kinds
 from recbole_ext.ranking.fading import Weighing
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import after_cut, hold_out, periods, some_users
 from recbole_ext.ranking.signals import SIGNALS
-from recbole_ext.ranking.signals.base import Arrays, LinkSignal
+from recbole_ext.ranking.signals.base import LinkSignal
 from recbole_ext.ranking.signals.content import FadedContent
 from recbole_ext.ranking.timed import own
 from recbole_ext.ranking.timed.examples import Examples, examples_of
 from recbole_ext.ranking.timed.items import IS_NEW, TREND, item_signals
 from recbole_ext.ranking.timed.learning import fit_trees, fit_weights
-from recbole_ext.ranking.timed.table import FADED_LINKS, GATES, ITEM, LINKS, RECORD, WEIGHT, Table
+from recbole_ext.ranking.timed.table import (
+    FADED_LINKS,
+    GATES,
+    ITEM,
+    LINKS,
+    NEW_CONTENT,
+    RECORD,
+    WEIGHT,
+    Table,
+)
 
 _CUTS = 3
-NEW_CONTENT = "content of a new item"
 # The weights before any example is seen. The others are 0.
 _FIRST_WEIGHTS = {
     TREND: 0.4,

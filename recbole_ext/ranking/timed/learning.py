@@ -6,12 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from recbole_ext.ranking.signals.base import Arrays
-from recbole_ext.ranking.timed import trees
+from recbole_ext.common.arrays import Arrays
+from recbole_ext.ranking.timed import growing, trees
 from recbole_ext.ranking.timed.examples import Examples
 
-# The trees reorder so many items of a list.
-REORDERED = 60
 # The penalty on a weight's distance from where it starts, for each gate.
 _L2 = (2.0, 10.0, 2.0, 5.0)
 _STEPS, _TOP, _SHOWN, _OF_ALL_ITEMS = 25, 40, 10, 0.25
@@ -95,7 +93,7 @@ def fit_trees(latest: Examples, earlier: Examples, first: Tensor, weights: Tenso
 def _best_of_each(examples: Examples, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The places of each list's best candidates, what the trees read of them, and their scores."""
     scores = examples.scores(weights).masked_fill(~examples.is_likely, -torch.inf)
-    scores, places = scores.topk(min(REORDERED, scores.shape[1]))
+    scores, places = scores.topk(min(trees.REORDERED, scores.shape[1]))
     values = examples.values[torch.arange(len(places)).unsqueeze(1), places]
     read = trees.with_users(values.numpy(), examples.of_users.numpy(), scores.numpy())
     return places, torch.from_numpy(read), scores
@@ -107,4 +105,4 @@ def _grown(examples: Examples, weights: Tensor, count: int) -> Arrays | None:
     if not (useful := is_hit.any(dim=1)).any():
         return None
     values, scores, is_hit = values[useful], scores[useful], is_hit[useful]
-    return trees.grow(values.numpy(), scores.numpy(), is_hit.numpy(), count)
+    return growing.grow(values.numpy(), scores.numpy(), is_hit.numpy(), count)

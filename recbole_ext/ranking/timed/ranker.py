@@ -1,20 +1,24 @@
 """A blend that was learnt at earlier cuts, as the arrays of its signals, weights and trees."""
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
+from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking import links
 from recbole_ext.ranking.events import Histories
 from recbole_ext.ranking.ranker import Ranker, with_links_of_neighbours
-from recbole_ext.ranking.signals.base import Arrays
 from recbole_ext.ranking.timed import trees
-from recbole_ext.ranking.timed.examples import best_places
-from recbole_ext.ranking.timed.fitting import NEW_CONTENT
 from recbole_ext.ranking.timed.items import of_added_items
-from recbole_ext.ranking.timed.learning import REORDERED
-from recbole_ext.ranking.timed.table import FADED_LINKS, ITEM, LINKS, RECORD, WEIGHT, Table, named
+from recbole_ext.ranking.timed.table import (
+    FADED_LINKS,
+    ITEM,
+    LINKS,
+    NEW_CONTENT,
+    RECORD,
+    WEIGHT,
+    Table,
+    named,
+)
 
 # What an item loses if the user's events of it have a negative sum.
 _UNWANTED = 20.0
@@ -30,11 +34,11 @@ class TimedRanker(Ranker):
         super().__init__(arrays)
         self._weights = named(arrays, WEIGHT)
 
-    def scores(self, histories: Histories) -> Tensor:
+    def scores(self, histories: Histories) -> np.ndarray:
         users, items = histories.shape
         blocks = np.array_split(np.arange(users), users * items // _CELLS_AT_ONCE + 1)
         parts = [self._scores(Table(self.arrays, histories.take(some))) for some in blocks if len(some)]
-        return torch.from_numpy(np.concatenate([np.zeros((0, items), np.float32), *parts]))
+        return np.concatenate([np.zeros((0, items), np.float32), *parts])
 
     def _scores(self, table: Table) -> np.ndarray:
         scores, own = table.scores(self._weights), table.own
@@ -45,7 +49,7 @@ class TimedRanker(Ranker):
         listed[:, 0] = -np.inf
         if not self.arrays["lists_own_items"][0]:
             listed[own.users, own.items] = -np.inf
-        best, rows = best_places(listed, REORDERED), np.arange(len(scores))[:, None]
+        best, rows = links.best_places(listed, trees.REORDERED), np.arange(len(scores))[:, None]
         values = trees.with_users(table.at(best, list(self._weights)), table.of_users, scores[rows, best])
         changes = (
             trees.leaf_values(self.arrays, values.reshape(best.size, -1)).sum(axis=1).reshape(best.shape)

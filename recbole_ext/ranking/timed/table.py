@@ -5,13 +5,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking.events import Histories
 from recbole_ext.ranking.fading import Weighing
-from recbole_ext.ranking.signals.base import Arrays
 from recbole_ext.ranking.timed.own import own_signals
 
 # An array goes by its kind, a colon and its signal's name.
 LINKS, FADED_LINKS, ITEM, RECORD, WEIGHT = "links", "faded_links", "item", "record", "weight"
+NEW_CONTENT = "content of a new item"
 # A signal's weight has four parts: for everyone, by the history's length, for guests, and during a visit.
 GATES = 4
 _DENSE_FROM = 20_000

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import fit, held_out_ndcg, histories, write_dataset
 
-from recbole_ext.ranking import links
+from recbole_ext.ranking import linking
 from recbole_ext.ranking.fading import curve_of
 
 
@@ -30,6 +30,6 @@ def test_the_curve_is_learnt_unless_a_half_life_is_given(half_life, shorter):
 
 
 def test_items_beyond_the_ridge_are_reached_through_their_neighbours(monkeypatch):
-    monkeypatch.setattr(links, "MOST_IN_A_RIDGE", 30)
+    monkeypatch.setattr(linking, "MOST_IN_A_RIDGE", 30)
     write_dataset(chains(200, 600))
     assert held_out_ndcg("FadedRidge") > 0.7

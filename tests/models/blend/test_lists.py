@@ -21,7 +21,7 @@ from support import (
 from recbole_ext import DataError, SettingError, check_model, load
 from recbole_ext.cli import main
 from recbole_ext.data.text.tokens import tokenise
-from recbole_ext.ranking import holdout, links
+from recbole_ext.ranking import holdout, linking
 from recbole_ext.ranking.fading import Forgetting
 
 from recbole.utils.case_study import full_sort_scores
@@ -100,7 +100,7 @@ def test_a_low_rating_counts_for_less():
 
 def test_lists_beat_the_rating_order_also_beyond_the_items_of_the_ridge(monkeypatch):
     write_dataset(in_genres())
-    monkeypatch.setattr(links, "MOST_IN_A_RIDGE", 10)
+    monkeypatch.setattr(linking, "MOST_IN_A_RIDGE", 10)
     assert ndcg("TAMMF") > 0.5 > 0.2 > ndcg("TAMMF", blend=False)
 
 

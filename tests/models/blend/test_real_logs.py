@@ -10,7 +10,7 @@ from shops import DAY, by_habit, in_genres, in_season, numbers, orders, views_an
 from support import REPOSITORY, START, fit, run_with_results, write_dataset
 
 from recbole_ext import load, refit
-from recbole_ext.ranking.timed import fitting, learning, trees
+from recbole_ext.ranking.timed import fitting, growing, learning, trees
 from recbole_ext.ranking.timed.examples import Examples
 
 FRESH = {"protocol": "by-date", "eval_args": {"split": {"RS": [0.95, 0, 0.05]}}, "exclude_seen": False}
@@ -138,9 +138,9 @@ def test_the_trees_are_read_as_lightgbm_reads_them():
     import lightgbm
 
     values = np.random.default_rng(0).normal(size=(500, 3)).astype(np.float32)
-    settings = {"max_depth": trees.DEPTH, "num_leaves": 7, "verbosity": -1, "num_threads": 1}
+    settings = {"max_depth": growing.DEPTH, "num_leaves": 7, "verbosity": -1, "num_threads": 1}
     booster = lightgbm.train(settings, lightgbm.Dataset(values, values.prod(axis=1)), 5)
-    arrays = trees._as_arrays([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]])
+    arrays = growing._as_arrays([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]])
     np.testing.assert_allclose(
         trees.leaf_values(arrays, values).sum(axis=1), booster.predict(values), atol=1e-5
     )

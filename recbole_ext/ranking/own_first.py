@@ -1,0 +1,38 @@
+"""The ranker that lists what a user has picked before."""
+
+import numpy as np
+from scipy import sparse
+
+from recbole_ext.ranking.events import Histories
+from recbole_ext.ranking.ranker import Ranker
+
+
+class OwnFirst(Ranker):
+    """The user's own items by their faded count, and then the others by the prior, which also breaks ties."""
+
+    def _straight(self, histories: Histories) -> np.ndarray:
+        events, scores = histories.events.in_order(), super()._straight(histories)
+        events = events.take((strengths := events.votes(self.arrays.get("kind_weights"))) != 0)
+        keys, pair = np.unique(events.users * histories.item_count + events.items, return_inverse=True)
+        users, items = np.divmod(keys, histories.item_count)
+        halvings, latest = events.seconds / self.arrays["own_half_life"][0], np.full(len(keys), -np.inf)
+        np.maximum.at(latest, pair, halvings)
+        counts = np.bincount(pair, strengths[strengths != 0] * 2 ** (halvings - latest[pair]), len(keys))
+        # As logarithms, since a short half-life would make old counts vanish.
+        levels = latest + np.log2(counts.clip(min=1e-300))
+        order = np.lexsort((self.arrays["prior"][items], levels, users))
+        places = np.empty(len(keys))
+        places[order] = np.arange(len(keys)) - users.searchsorted(users)
+        scores[users, items] = np.where(counts > 0, 2 + places, -1)
+        return scores
+
+    def with_items(self, shares: sparse.csr_array) -> Ranker:
+        return OwnFirst(super().with_items(shares).arrays)
+
+    def reasons(self, history: Histories, item: int) -> tuple[float, np.ndarray, float]:
+        prior = float(self.arrays["prior"][item])
+        return (
+            prior,
+            (np.unique(history.events.items) == item) * (float(self.scores(history)[0, item]) - prior),
+            1.0,
+        )
