@@ -14,9 +14,11 @@ from scipy import sparse
 from torch import Tensor
 
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
-from recbole_ext.models.serving import NEW_USER, Additions, Scorer
+from recbole_ext.models.serving import NEW_USER, Additions, Earlier, Scorer
 from recbole_ext.ranking import links
 from recbole_ext.ranking.solved import Solved
+from recbole_ext.runtime.forms import condensed as forms
+from recbole_ext.runtime.forms.base import Part
 
 from recbole.data.interaction import Interaction
 from recbole.model.general_recommender import BPR, EASE, ItemKNN, Pop, SLIMElastic
@@ -66,8 +68,10 @@ class LinkScorer(PicksScorer):
         return False
 
     def full_sort(self, rows: Interaction) -> Tensor:
-        scores = self.picks_of(rows) @ self.model.arrays["links"]
-        return torch.from_numpy(scores.toarray() if sparse.issparse(scores) else scores)
+        return torch.from_numpy(forms.linked_scores(self.picks_of(rows), self.model.arrays["links"]))
+
+    def compiled_lists(self, earlier: Earlier | None) -> Part:
+        return Part.of(forms.Links, {}, {})
 
     def item_space(self) -> sparse.csr_array:
         table = self.model.arrays["links"].T
@@ -87,6 +91,9 @@ class VectorScorer(PicksScorer):
 
     def full_sort(self, rows: Interaction) -> Tensor:
         return self.user_vectors(rows) @ self.item_vectors().T
+
+    def compiled_lists(self, earlier: Earlier | None) -> Part:
+        return Part.of(forms.Vectors, {}, {"is_untrained": self.untrained_users.numpy()})
 
     def item_space(self) -> Tensor | sparse.csr_array:
         return self.item_vectors() if self.ranks_by_vectors else super().item_space()
@@ -123,8 +130,7 @@ class Links(Solved):
 
     def after(self, picks: sparse.csr_array, users: np.ndarray, trained: sparse.csr_array) -> np.ndarray:
         """[row, item]: the scores of `users` whose histories are now `picks`."""
-        scores = picks @ self.arrays["links"]
-        return scores.toarray() if sparse.issparse(scores) else scores
+        return forms.linked_scores(picks, self.arrays["links"])
 
 
 class Vectors(Solved):
@@ -132,14 +138,8 @@ class Vectors(Solved):
 
     scorer_class = VectorScorer
 
-    def _features(self, picks: sparse.csr_array) -> np.ndarray:
-        """The mean and the scaled sum of the picked items' vectors, and a constant."""
-        picks = picks.sign()
-        counts, sums = picks.sum(axis=1).clip(min=1)[:, None], picks @ self.arrays["items"]
-        return np.hstack([sums / counts, sums / counts**0.5, np.ones_like(counts)])
-
     def estimate(self, picks: sparse.csr_array) -> np.ndarray:
-        return (self._features(picks) @ self.arrays["regression"]).astype(np.float32)
+        return forms.estimated_vectors(picks, self.arrays)
 
     def after(self, picks: sparse.csr_array, users: np.ndarray, trained: sparse.csr_array) -> np.ndarray:
         """As in `Links`. A trained vector moves by as much as its estimate does."""
@@ -150,8 +150,8 @@ class Vectors(Solved):
 
     def regress(self, picks: sparse.csr_array) -> None:
         trained = np.flatnonzero(np.diff(picks.indptr))
-        features, users = self._features(picks[trained]).astype(float), self.arrays["users"][trained]
-        gram = features.T @ features
+        features = forms.history_features(picks[trained], self.arrays["items"]).astype(float)
+        users, gram = self.arrays["users"][trained], features.T @ features
         ridge = np.diag([*(1e-3 * gram.diagonal()[:-1] + 1e-12), 0])
         self.arrays["regression"] = np.linalg.solve(gram + ridge, features.T @ users)
 

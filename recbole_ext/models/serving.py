@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
+from recbole_ext.models.exporting import Windows, attempt, exported
 from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.networks import Encoder
 
 from recbole.data.interaction import Interaction
 
@@ -317,6 +320,32 @@ class WindowScorer(Scorer):
         vectors = self.model.item_vectors(None)
         # What all items share says nothing of their likeness.
         return vectors - vectors[1:].mean(dim=0)
+
+    def compiled_lists(self, earlier: Earlier | None) -> Part | None:
+        # On a copy, so that the model keeps nothing that is worked out here.
+        twin = copy(self)
+        twin.model = copy(self.model)
+        twin.model.memo = dict(self.model.memo or {})
+        if (part := twin._encoder() if earlier is None else earlier.part) is not None:
+            with attempt():
+                users = np.arange(self.dataset.user_num)
+                return part._replace(
+                    arrays=part.arrays | {"states": twin.every_state(earlier), "users": users}
+                )
+        return None
+
+    def _encoder(self) -> Part | None:
+        """A graph that needs no padding is quick for a short history, but not every `encode` gives one."""
+        length = self.model.max_seq_length
+        windows = Windows(self.dataset, length)
+        for is_padded in (False, True):
+            examples, axes = windows.examples(is_padded), {} if is_padded else windows.FREE_AXES
+            graph = exported(lambda inputs: self.user_vectors(windows.row(inputs)), examples, axes)
+            if graph is not None:
+                facts = {"length": length, "is_padded": is_padded, "is_by_time": True}
+                items = self.model.item_vectors(None).detach().float().numpy()
+                return Part.of(Encoder, facts, {"graph": graph, "items": items})
+        return None
 
 
 def listed(dataset: HistoryDataset, users: Tensor, ends: Tensor, lengths: Tensor) -> Interaction:

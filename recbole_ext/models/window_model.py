@@ -178,6 +178,9 @@ class WindowModel(Model, SequentialRecommender):
         """A few rows of like length at a time, without their padding, so that any batch fits in memory."""
         items, times = rows[self.ITEM_SEQ], rows.interaction.get(self.TIME_SEQ)
         lengths, requests = rows[self.ITEM_SEQ_LEN].clamp(min=1), self._request_times(rows)
+        if torch.jit.is_tracing():
+            # An exported graph reads one window, of any length.
+            return self._states_at(items, times, requests, lengths - 1)
         order = lengths.argsort(stable=True)
         # Read once, so that the loop never waits for a GPU.
         widths, states = lengths[order].tolist(), []

@@ -48,7 +48,7 @@ class CausalAttention(nn.Module):
             value = value + tables.position_values.weight[:length]
         query, key, value = (self._by_head(part).contiguous() for part in (query, key, value))
         query = query * query.shape[-1] ** -0.5
-        logits = (query @ key.mT).add_(self._bias(length, states))
+        logits = (query @ key.transpose(2, 3)).add_(self._bias(length, states))
         if tables is None or intervals is None:
             mixed = self.softmax(logits) @ value
         else:
@@ -70,15 +70,15 @@ class CausalAttention(nn.Module):
         query = self._by_head(self.query(states[windows, places].unsqueeze(1)))
         query = query * query.shape[-1] ** -0.5
         of_keys, of_values = (part.weight.unflatten(0, (self.heads, -1)) for part in (self.key, self.value))
-        logits = (torch.einsum("whqe,hed->whd", query, of_keys) @ states.mT).unsqueeze(2)
-        logits = logits + self._bias(length, states)[:, places].transpose(0, 1).unsqueeze(2)
+        logits = (torch.einsum("whqe,hed->whd", query, of_keys) @ states.transpose(1, 2)).unsqueeze(2)
+        logits = logits + self._bias_at(places, length, states).transpose(0, 1).unsqueeze(2)
         of_tables: Tensor | float = 0.0
         if tables is None or intervals is None:
             weights = self.softmax(logits)
         else:
             index = intervals[windows, places][:, None, None].expand_as(logits)
-            by_interval = query @ self._by_head(tables.interval_keys.weight).mT
-            logits = logits + query @ self._by_head(tables.position_keys.weight[:length]).mT
+            by_interval = query @ self._by_head(tables.interval_keys.weight).transpose(1, 2)
+            logits = logits + query @ self._by_head(tables.position_keys.weight[:length]).transpose(1, 2)
             weights = self.softmax(logits + by_interval.gather(-1, index))
             summed = weights.new_zeros(by_interval.shape).scatter_add_(-1, index, weights)
             of_tables = weights @ self._by_head(tables.position_values.weight[:length])
@@ -87,14 +87,27 @@ class CausalAttention(nn.Module):
         return (mixed + of_tables).transpose(1, 2).flatten(2)
 
     def _by_head(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(-1, (self.heads, -1)).transpose(-3, -2)
+        # An exported `unflatten` forgets that the length may vary.
+        return rows.view(*rows.shape[:-1], self.heads, -1).transpose(-3, -2)
 
     def _bias(self, length: int, like: Tensor) -> Tensor:
         """[head, query, key], with -inf for the future."""
-        bias = self.distance_bias
-        by_distance = like.new_zeros(1, length) if bias is None else bias[:, :length]
+        if torch.jit.is_tracing():
+            # ONNX cannot unfold a line of unknown length.
+            return self._bias_at(torch.arange(length), length, like)
+        by_distance = self._by_distance(length, like)
         line = torch.cat([torch.full_like(by_distance[:, 1:], -torch.inf), by_distance], dim=1)
         return line.unfold(1, length, 1).flip(2)
+
+    def _bias_at(self, places: Tensor, length: int, like: Tensor) -> Tensor:
+        """The rows of `_bias` for these queries."""
+        distances = places.unsqueeze(1) - torch.arange(length, device=places.device)
+        return self._by_distance(length, like)[:, distances.clamp(min=0)].masked_fill(
+            distances < 0, -torch.inf
+        )
+
+    def _by_distance(self, length: int, like: Tensor) -> Tensor:
+        return like.new_zeros(1, length) if self.distance_bias is None else self.distance_bias[:, :length]
 
 
 class Block(nn.Module):
