@@ -3,8 +3,10 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from io import BytesIO
 from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +18,7 @@ from recbole_ext.runtime.forms.graph import Graph
 from recbole.data.interaction import Interaction
 
 Inputs = dict[str, Tensor]
+T = TypeVar("T")
 
 _OPSET = 17
 # Of the spread of the outputs, and of their size.
@@ -33,6 +36,15 @@ def attempt() -> Iterator[None]:
             yield
 
 
+def with_own_model(scorer: T) -> T:
+    """A copy that shares the weights, so that the model keeps nothing that compiling works out."""
+    twin: Any = copy(scorer)
+    twin.model = copy(twin.model)
+    if getattr(twin.model, "memo", None) is not None:
+        twin.model.memo = dict(twin.model.memo)
+    return twin
+
+
 class _Traced(nn.Module):
     """The model is no part of it, so the exporter sets no mode of the model's, and reads only what is used."""
 
@@ -41,6 +53,8 @@ class _Traced(nn.Module):
         self._function, self._names = function, names
 
     def forward(self, *tensors: Tensor) -> Tensor:
+        # The exporter has just turned on a log that would print the whole graph if it fails.
+        torch._C._jit_set_onnx_log_enabled(False)
         return self._function(dict(zip(self._names, tensors, strict=True))).float()
 
 

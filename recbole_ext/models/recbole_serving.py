@@ -18,7 +18,15 @@ from recbole_ext.data.datasets.stored import PART, StoredDataset
 from recbole_ext.models import registry
 from recbole_ext.models.blend.serving import BlendScorer
 from recbole_ext.models.condensed import PicksScorer
-from recbole_ext.models.exporting import Inputs, Windows, are_close, attempt, exported, some_of
+from recbole_ext.models.exporting import (
+    Inputs,
+    Windows,
+    are_close,
+    attempt,
+    exported,
+    some_of,
+    with_own_model,
+)
 from recbole_ext.models.headed import HeadedModel
 from recbole_ext.models.serving import NEW_USER, Earlier, Scorer
 from recbole_ext.runtime.forms import networks
@@ -154,19 +162,22 @@ class RecBoleScorer(Scorer):
         return self.dataset.scale.to_unit(scores) if self.gives_ratings else scores
 
     def compiled_lists(self, earlier: Earlier | None) -> Part | None:
+        twin = with_own_model(self)
         if self.model.type != ModelType.SEQUENTIAL:
-            return self._without_histories() if earlier is None else earlier.part
-        part = _with_users(self, self._of_windows() if earlier is None else earlier.part)
+            return twin._without_histories() if earlier is None else earlier.part
+        part = _with_users(self, twin._of_windows() if earlier is None else earlier.part)
         if part is None or "items" not in part.arrays:
             return part
         with attempt():
-            return part._replace(arrays=part.arrays | {"states": self.every_state(earlier)})
+            return part._replace(arrays=part.arrays | {"states": twin.every_state(earlier)})
         return None
 
     def compiled_ratings(self, earlier: Earlier | None) -> Part | None:
         if not self.gives_ratings or self.model.type == ModelType.SEQUENTIAL:
             return None
-        return _part(networks.PairRatings, self._graph_of_pairs()) if earlier is None else earlier.part
+        return (
+            earlier.part if earlier else _part(networks.PairRatings, with_own_model(self)._graph_of_pairs())
+        )
 
     def _of_windows(self) -> Part | None:
         length, items = self.dataset.max_item_list_len, self._true_item_vectors()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
-from recbole_ext.models.exporting import Windows, attempt, exported
+from recbole_ext.models.exporting import Windows, attempt, exported, with_own_model
 from recbole_ext.runtime.forms.base import Part
 from recbole_ext.runtime.forms.networks import Encoder
 
@@ -322,10 +321,7 @@ class WindowScorer(Scorer):
         return vectors - vectors[1:].mean(dim=0)
 
     def compiled_lists(self, earlier: Earlier | None) -> Part | None:
-        # On a copy, so that the model keeps nothing that is worked out here.
-        twin = copy(self)
-        twin.model = copy(self.model)
-        twin.model.memo = dict(self.model.memo or {})
+        twin = with_own_model(self)
         if (part := twin._encoder() if earlier is None else earlier.part) is not None:
             with attempt():
                 users = np.arange(self.dataset.user_num)

@@ -30,7 +30,7 @@ class CausalAttention(nn.Module):
 
     def __init__(self, width: int, heads: int, length: int, distance_bias: bool) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self._head_width, self._longest = heads, width // heads, length
         self.query, self.key, self.value = (nn.Linear(width, width, bias=False) for _ in range(3))
         # A module, so that a hook can see the weights.
         self.softmax = nn.Softmax(dim=-1)
@@ -47,7 +47,7 @@ class CausalAttention(nn.Module):
             key = key + tables.position_keys.weight[:length]
             value = value + tables.position_values.weight[:length]
         query, key, value = (self._by_head(part).contiguous() for part in (query, key, value))
-        query = query * query.shape[-1] ** -0.5
+        query = query * self._head_width**-0.5
         logits = (query @ key.transpose(2, 3)).add_(self._bias(length, states))
         if tables is None or intervals is None:
             mixed = self.softmax(logits) @ value
@@ -68,10 +68,10 @@ class CausalAttention(nn.Module):
         """`forward` for one place of each window. WK and WV meet the query and the sum, and no position."""
         windows, length = torch.arange(len(states), device=states.device), states.shape[1]
         query = self._by_head(self.query(states[windows, places].unsqueeze(1)))
-        query = query * query.shape[-1] ** -0.5
+        query = query * self._head_width**-0.5
         of_keys, of_values = (part.weight.unflatten(0, (self.heads, -1)) for part in (self.key, self.value))
         logits = (torch.einsum("whqe,hed->whd", query, of_keys) @ states.transpose(1, 2)).unsqueeze(2)
-        logits = logits + self._bias_at(places, length, states).transpose(0, 1).unsqueeze(2)
+        logits = logits + self._bias(length, states)[:, places].transpose(0, 1).unsqueeze(2)
         of_tables: Tensor | float = 0.0
         if tables is None or intervals is None:
             weights = self.softmax(logits)
@@ -83,31 +83,24 @@ class CausalAttention(nn.Module):
             summed = weights.new_zeros(by_interval.shape).scatter_add_(-1, index, weights)
             of_tables = weights @ self._by_head(tables.position_values.weight[:length])
             of_tables = of_tables + summed @ self._by_head(tables.interval_values.weight)
-        mixed = torch.einsum("whd,hed->whe", weights.squeeze(2) @ states, of_values).unsqueeze(2)
+        mixed = torch.einsum("whd,hed->whe", weights[:, :, 0] @ states, of_values).unsqueeze(2)
         return (mixed + of_tables).transpose(1, 2).flatten(2)
 
     def _by_head(self, rows: Tensor) -> Tensor:
         # An exported `unflatten` forgets that the length may vary.
-        return rows.view(*rows.shape[:-1], self.heads, -1).transpose(-3, -2)
+        windows = () if rows.dim() == 2 else (len(rows),)
+        return rows.view(*windows, -1, self.heads, self._head_width).transpose(-3, -2)
 
     def _bias(self, length: int, like: Tensor) -> Tensor:
         """[head, query, key], with -inf for the future."""
+        bias = like.new_zeros(1, self._longest) if self.distance_bias is None else self.distance_bias
         if torch.jit.is_tracing():
-            # ONNX cannot unfold a line of unknown length.
-            return self._bias_at(torch.arange(length), length, like)
-        by_distance = self._by_distance(length, like)
+            # ONNX cannot unfold. This table is worked out once, when the graph is opened.
+            distances = torch.arange(self._longest).unsqueeze(1) - torch.arange(self._longest)
+            return bias[:, distances.clamp(min=0)].masked_fill(distances < 0, -torch.inf)[:, :length, :length]
+        by_distance = bias[:, :length]
         line = torch.cat([torch.full_like(by_distance[:, 1:], -torch.inf), by_distance], dim=1)
         return line.unfold(1, length, 1).flip(2)
-
-    def _bias_at(self, places: Tensor, length: int, like: Tensor) -> Tensor:
-        """The rows of `_bias` for these queries."""
-        distances = places.unsqueeze(1) - torch.arange(length, device=places.device)
-        return self._by_distance(length, like)[:, distances.clamp(min=0)].masked_fill(
-            distances < 0, -torch.inf
-        )
-
-    def _by_distance(self, length: int, like: Tensor) -> Tensor:
-        return like.new_zeros(1, length) if self.distance_bias is None else self.distance_bias[:, :length]
 
 
 class Block(nn.Module):
