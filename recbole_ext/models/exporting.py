@@ -46,7 +46,7 @@ def with_own_model(scorer: T) -> T:
 
 
 class _Traced(nn.Module):
-    """The model is no part of it, so the exporter sets no mode of the model's, and reads only what is used."""
+    """The model is no part of it, so the exporter leaves its mode alone and stores only what is used."""
 
     def __init__(self, function: Callable[[Inputs], Tensor], names: list[str]) -> None:
         super().__init__()

@@ -224,7 +224,7 @@ class RecBoleScorer(Scorer):
         return self.dataset.scale.from_unit(scores) if self.gives_ratings else scores
 
     def _joined(self, rows: Interaction) -> Interaction:
-        """With the users' and the items' fields. RecBole's `join` reads ids as a list, which no trace follows."""
+        """With the users' and items' fields. RecBole's `join` lists the ids, which no trace can follow."""
         data, rows = self.dataset, self._completed(rows)
         for field, table in ((data.uid_field, data.user_feat), (data.iid_field, data.item_feat)):
             if table is not None:

@@ -49,7 +49,7 @@ class Links(Lists):
 
 
 class Vectors(States):
-    """A trained user's vector moves by as much as its estimate does. One who `is_untrained` has the estimate."""
+    """A user's vector moves by as much as its estimate does. One who `is_untrained` has the estimate."""
 
     def __init__(self, facts: dict[str, Any], arrays: dict[str, Any], shared: Shared) -> None:
         super().__init__(facts, arrays | {"items": shared.weights["items"]}, shared)
