@@ -12,7 +12,8 @@ from torch import Tensor
 from recbole_ext.common.errors import SettingError
 from recbole_ext.layers.picks import Pasts
 from recbole_ext.models.base import ranking
-from recbole_ext.models.serving import Cells, Scorer, Weights, largest, with_rows_of_neighbours
+from recbole_ext.models.serving import Cells, Earlier, Scorer, Weights, largest, with_rows_of_neighbours
+from recbole_ext.runtime.forms.base import Part
 
 from recbole.data.interaction import Interaction
 
@@ -59,6 +60,12 @@ class HeadScorer(Scorer):
 
     def user_vectors(self, rows: Interaction) -> Tensor:
         return self.model.head.user_table(rows)
+
+    def compiled_lists(self, earlier: Earlier | None) -> Part | None:
+        if not self._is_the_plugins:
+            return None
+        part = self.model.head.form()
+        return part._replace(arrays=part.arrays | {"states": self.every_state(earlier)})
 
     def item_space(self) -> Tensor:
         vectors = self.item_vectors()[:, 1:]

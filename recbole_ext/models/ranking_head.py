@@ -19,6 +19,9 @@ from recbole_ext.layers.picks import Pasts, Picks, damped_softmax, weighted_sums
 from recbole_ext.layers.rating_graph import ITEM, USER
 from recbole_ext.models.base import Model, Stage
 from recbole_ext.models.fields import Fields
+from recbole_ext.models.form_arrays import arrays_of, user_fields
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.heads import Sums
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction, cat_interactions
@@ -147,8 +150,11 @@ class RankingHead(Model):
         """[event, part], for the attention. Each equal part of the vectors has weights of its own."""
         return table.new_zeros(len(places), 1)
 
+    def _damping_and_gain(self) -> tuple[Tensor, Tensor]:
+        return (SCALAR_SPEED * self.damping).sigmoid(), (SCALAR_SPEED * self.gain).exp()
+
     def attention(self, pasts: Pasts, table: Tensor, places: Tensor) -> Tensor:
-        damping, gain = (SCALAR_SPEED * self.damping).sigmoid(), (SCALAR_SPEED * self.gain).exp()
+        damping, gain = self._damping_and_gain()
         logits = self.logits(pasts, table, places) + pasts.strengths.clamp(min=1e-20).log().unsqueeze(1)
         return gain * damped_softmax(logits, pasts.owners, len(pasts.users), damping)
 
@@ -180,6 +186,16 @@ class RankingHead(Model):
 
     def full_sort_predict(self, interaction: Interaction) -> Tensor:
         return self.user_table(interaction) @ self.item_table().T
+
+    def form(self) -> Part:
+        """As a form of the runtime, which still lacks the users' `states`."""
+        damping, gain = self._damping_and_gain()
+        arrays = arrays_of(items=self.item_table(), damping=damping, gain=gain)
+        if self._meaning.weights is not None:
+            arrays["kind_weights"] = self._meaning.weights
+        if self.fields is not None:
+            arrays |= user_fields(self.fields, self.field_table[:, 1:])
+        return Part.of(Sums, {"longest": self.longest}, arrays)
 
     def queries(self) -> Interaction:
         """An epoch's users, on the CPU. One with a long history comes several times."""

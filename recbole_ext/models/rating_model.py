@@ -11,11 +11,14 @@ from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.data.datasets.rating_scale import RatingScale
 from recbole_ext.data.datasets.rows import take
-from recbole_ext.layers.rating_graph import ITEM, Pair
+from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.models.base import Model, Scoring, ranking, scoring
 from recbole_ext.models.context import Context, context_fields
 from recbole_ext.models.fields import Fields
+from recbole_ext.models.form_arrays import arrays_of
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.factors import Products
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -99,6 +102,12 @@ class RatingBase(Model):
     def factors_of_ratings(self) -> Pair | None:
         """Vectors of the users and of the items whose dot products are the ratings, if there are such."""
         return None
+
+    def form(self) -> Part | None:
+        """Its ratings as a form of the runtime, if it has one."""
+        if (factors := self.factors_of_ratings()) is None:
+            return None
+        return Part.of(Products, {}, arrays_of(users=factors[USER], items=factors[ITEM]))
 
     def predict_ratings(self, interaction: Interaction) -> Tensor:
         """The same as `predict`, unless the model ranks by another score."""

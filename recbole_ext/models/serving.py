@@ -19,6 +19,7 @@ from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import Ids
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.factors import ByRating
 
 from recbole.data.interaction import Interaction
 
@@ -257,11 +258,19 @@ class Scorer:
 
     def compiled_lists(self, earlier: Earlier | None) -> Part | None:
         """The model's own `relevance`, with no blend, as a form of the runtime. None if it has none."""
-        return None
+        if (ratings := self.compiled_ratings(None)) is None:
+            return None
+        return Part.of(ByRating, ratings.facts | {"ratings": ratings.name}, ratings.arrays)
 
     def compiled_ratings(self, earlier: Earlier | None) -> Part | None:
         """The same for `ratings`, if it `gives_ratings`."""
-        return None
+        has_form = self._is_rating_model and self.gives_ratings and self._is_the_plugins
+        return self.model.once("form", self.model.form) if has_form else None
+
+    @property
+    def _is_the_plugins(self) -> bool:
+        """A user's subclass may compute anything."""
+        return self.dataset.config.model_class.__module__.startswith(f"{__package__}.")
 
     def every_state(self, earlier: Earlier | None) -> np.ndarray:
         """Each user's `user_vectors` after their stored history. Only what has changed is computed."""

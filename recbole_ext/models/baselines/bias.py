@@ -14,8 +14,11 @@ from recbole_ext.common.settings import Settings
 from recbole_ext.data.datasets.rating import RatingDataset
 from recbole_ext.layers.als import as_factors
 from recbole_ext.layers.rating_graph import Pair
+from recbole_ext.models.form_arrays import arrays_of
 from recbole_ext.models.rating_model import SolvedRatingModel
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.factors import Factors
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -71,6 +74,11 @@ class Bias(SolvedRatingModel):
             return None
         users, items = self.offsets.unsqueeze(1).split([self.n_users, self.n_items])
         return as_factors(users, items, True, self.mean, 1.0)
+
+    def form(self) -> Part:
+        users, items = self.offsets.unsqueeze(1).split([self.n_users, self.n_items])
+        facts = {"mean": self.mean, "deviation": 1.0, "biases": True}
+        return Part.of(Factors, facts, arrays_of(users=users, items=items, weights=self.shrinkage[:1]))
 
     def chosen_settings(self) -> dict[str, Any]:
         return dict(zip(("user_shrinkage", "item_shrinkage"), self.shrinkage.tolist(), strict=True))

@@ -17,8 +17,11 @@ from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.factors import Factors
 from recbole_ext.layers.prior import LearnedPrior
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair, RatingGraph
+from recbole_ext.models.form_arrays import arrays_of
 from recbole_ext.models.rating_model import LeanRatingModel
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.factors import Factors as CompiledFactors
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -95,6 +98,24 @@ class BiasedMF(LeanRatingModel):
         if any(getattr(type(self), name) is not getattr(BiasedMF, name) for name in methods):
             return None
         return as_factors(*self.tables(), self.settings.biases, self.mean, self.deviation)
+
+    def form(self) -> Part:
+        """With what `_rows_for` reads."""
+        (users, items), own, prior = self.tables(), self.user_factors, self.prior
+        facts = {"mean": self.mean, "deviation": self.deviation, "biases": self.settings.biases}
+        facts["weight_a_rating"] = getattr(self.settings, "reg_weight", 0)
+        arrays = arrays_of(users=users, items=items)
+        for table in arrays.values():
+            table[:, 0] *= self.settings.biases
+        if own.implicit is not None:
+            nothing = torch.zeros(())
+            shared = own.completed(nothing, nothing, nothing, self.graph)
+            arrays |= arrays_of(implicit=own.implicit, shared=shared, slope=own.slope)
+        if prior is not None:
+            weights = prior.weight * prior.noise / prior.users.own_variance
+            arrays |= arrays_of(weights=weights, uncertainty=prior.items.uncertainty)
+            arrays["uncertainty"][:, 0] = 0
+        return Part.of(CompiledFactors, facts, arrays)
 
     def fold_in(self, history: History) -> None:
         alone = RatedHistories(torch.zeros_like(history.items), history.items, history.ratings, [[]])

@@ -8,8 +8,11 @@ from torch.nn.functional import dropout
 
 from recbole_ext.layers.picks import Pasts, weighted_sums
 from recbole_ext.models.fields import Fields
+from recbole_ext.models.form_arrays import arrays_of
 from recbole_ext.models.ranking_head import SCALAR_SPEED, Lookup, RankingHead
 from recbole_ext.models.tammf.time_attention import retention
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.heads import AttendedSums
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -72,9 +75,26 @@ class TimeHead(RankingHead):
         if not self.fades:
             return logits
         later = pasts.latest_places() - torch.arange(len(owners), device=owners.device)
-        first = logits.new_tensor(_FIRST_POWERS)
-        by_time, by_order = (first * (SCALAR_SPEED * each).exp() for each in (self.of_time, self.of_order))
+        by_time, by_order = self._powers(self.of_time), self._powers(self.of_order)
         return logits + self.retention(pasts).log()[:, None] * by_time - later.log1p()[:, None] * by_order / 2
+
+    def _powers(self, parameter: Tensor) -> Tensor:
+        return parameter.new_tensor(_FIRST_POWERS) * (SCALAR_SPEED * parameter).exp()
+
+    def form(self) -> Part:
+        _, facts, arrays = super().form()
+        facts |= {"attends": self._attends, "fades": self.fades, "rating_scale": list(self.rating_scale)}
+        facts |= {"tick": self._tick, "curve": [self.settings.curve_k, self.settings.curve_c]}
+        arrays |= arrays_of(
+            by_rating=SCALAR_SPEED * self.of_ratings,
+            by_time=self._powers(self.of_time),
+            by_order=self._powers(self.of_order),
+            neighbour_half=self.neighbour_half.weight.T,
+            owner_half=self.owner_half.weight.T,
+            owner_bias=self.owner_half.bias,
+            w2=self.w2,
+        )
+        return Part.of(AttendedSums, facts, arrays)
 
     def forward(self, pasts: Pasts, lookup: Lookup) -> Tensor:
         return dropout(super().forward(pasts, lookup), self.settings.dropout_prob, self.training)

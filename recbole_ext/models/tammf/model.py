@@ -14,13 +14,16 @@ from recbole_ext.data.datasets.rating import AFTER_VALIDATION, RatingDataset
 from recbole_ext.layers.rating_graph import ITEM, SIDES, USER, Pair
 from recbole_ext.models.baselines.factorisation import BiasedMF, FactorisationSettings
 from recbole_ext.models.fields import ROW
+from recbole_ext.models.form_arrays import user_fields
 from recbole_ext.models.headed import HeadedModel
 from recbole_ext.models.ranking_head import HeadSettings
+from recbole_ext.models.tammf.compiling import with_attention
 from recbole_ext.models.tammf.head import TimeHead
 from recbole_ext.models.tammf.replay import ReplayPool
 from recbole_ext.models.tammf.serving import TAMMFScorer, TimeHeadScorer
 from recbole_ext.models.tammf.time_attention import TimeAttention, retention
 from recbole_ext.models.tammf.timeline import Neighbours, Timeline
+from recbole_ext.runtime.forms.base import Part
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction, cat_interactions
@@ -140,19 +143,34 @@ class TAMMF(BiasedMF, HeadedModel):
         bias, vectors = self.look_up(tables, rows)
         attended = []
         for side, near in enumerate(self.neighbours(rows)):
-            kept = torch.ones_like(near.seconds_away)
-            if settings.time_decay:
-                kept = retention(near.seconds_away, settings.curve_k, settings.curve_c)
-            others = tables[1 - side][:, 1:].contiguous()
-            summary, weights = self.attention[side](vectors[side], others, near.ids, kept, near.present)
-            attended.append(self.dropout(summary) + settings.skip_connection * vectors[side])
-            if side == USER and self.mood_gain is not None:
-                mood = (weights * self._residuals(tables, rows, near)).sum(dim=1)
-                bias = bias + (1 + self.mood_gain) * mood
+            vector, mood = self.attend(side, tables, rows, vectors[side], near)
+            attended.append(vector)
+            bias = bias if mood is None else bias + mood
 
         factorisation = bias + (vectors[USER] * vectors[ITEM]).sum(dim=1)
         attention = bias + (attended[USER] * attended[ITEM]).sum(dim=1)
         return torch.stack([factorisation, attention] if settings.tasks == "both" else [attention])
+
+    def attend(
+        self, side: int, tables: Pair, rows: Interaction, vectors: Tensor, near: Neighbours
+    ) -> tuple[Tensor, Tensor | None]:
+        """One side's h, and any mood that it adds."""
+        settings, kept = self.settings, torch.ones_like(near.seconds_away)
+        if settings.time_decay:
+            kept = retention(near.seconds_away, settings.curve_k, settings.curve_c)
+        others = tables[1 - side][:, 1:].contiguous()
+        summary, weights = self.attention[side](vectors, others, near.ids, kept, near.present)
+        attended = self.dropout(summary) + settings.skip_connection * vectors
+        if side != USER or self.mood_gain is None:
+            return attended, None
+        mood = (weights * self._residuals(tables, rows, near)).sum(dim=1)
+        return attended, (1 + self.mood_gain) * mood
+
+    def form(self) -> Part:
+        factors = super().form()
+        if self.fields is not None:
+            factors.arrays.update(user_fields(self.fields, self.field_table))
+        return factors if self.settings.tasks == "factorisation" else with_attention(self, factors)
 
     def penalty(self, tables: Pair) -> Tensor:
         squares = sum(side.get_parameter("output.weight").square().sum() for side in self.attention)
