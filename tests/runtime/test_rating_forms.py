@@ -16,13 +16,16 @@ from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.inference.settling import settled
 from recbole_ext.inference.twins import Twins
 from recbole_ext.inference.updating import updated
+from recbole_ext.models.base import OF_SIGNALS
 from recbole_ext.models.baselines.factorisation import BiasedMF
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.registry import adopt
 from recbole_ext.models.serving import Earlier
 from recbole_ext.runtime.forms.base import Part, Shared
-from recbole_ext.runtime.histories import Log
+from recbole_ext.runtime.histories import History, Log
 from recbole_ext.training import saved_model
+
+from recbole.data.interaction import Interaction
 
 COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
 FIELDS = {"load_col": {"inter": COLUMNS, "user": ["user_id", "job"], "item": ["item_id", "class"]}}
@@ -33,6 +36,7 @@ KINDS = {
 }
 FEW = {"user_neighbours": 4, "item_neighbours": 3, "embedding_size": 4}
 HEAD = {"list_epochs": 1, "list_size": 7}
+GRU = {"hidden_size": 5, "embedding_size": 3}
 SOURCE = {"source_dataset": "other", "embedding_size": 2}
 CASES = {
     "TAMMF": ("TAMMF", FEW | HEAD | FIELDS),
@@ -44,6 +48,18 @@ CASES = {
     "PMF": ("PMF", {}),
     "LFM": ("LFM", {"preset": "paper"}),
     "HARMF": ("HARMF", HEAD | {"embedding_size": 2, "word_size": 2, "text_size": 2}),
+    "AM_LST": ("AM_LST", GRU | {"blend": True}),
+    "AM_LST with one GRU": ("AM_LST", GRU | {"rating_state_size": 0, "longest_history": 8}),
+    "AM_LST with no ratings": (
+        "AM_LST",
+        GRU | {"protocol": "next-item", "load_col": {"inter": [*COLUMNS[:2], "timestamp"]}},
+    ),
+    "RA_LST as published": ("RA_LST", GRU | {"preset": "paper"}),
+    "NMACDR": ("NMACDR", SOURCE | HEAD | {"list_neighbours": 5}),
+    "PTUPCDR as published": ("PTUPCDR", SOURCE | {"preset": "paper"}),
+    "EMCDR": ("EMCDR", SOURCE),
+    "CMF": ("CMF", SOURCE),
+    "BiasTransfer": ("BiasTransfer", {"source_dataset": "other"}),
 }
 
 
@@ -163,7 +179,7 @@ def test_a_form_gives_the_models_scores_for_known_updated_and_new_users(case):
 
 STORED = sorted(
     str(path.parent.relative_to(path.parents[2]))
-    for name in ("TAMMF", "HARMF")
+    for name in ("TAMMF", "HARMF", "AM_LST", "NMACDR")
     for path in (Path(__file__).parents[1] / "stored").glob(f"*/{name}/model.json")
 )
 
@@ -172,6 +188,33 @@ STORED = sorted(
 @torch.no_grad()
 def test_the_models_of_earlier_releases_compile(folder):
     Compiled(saved_model.restore(Path(__file__).parents[1] / "stored" / folder)[0]).check_known()
+
+
+def test_a_blends_signals_take_the_place_of_the_long_term_score():
+    model = Compiled(saved_model.restore(Path(__file__).parents[1] / "stored/links-v3/AM_LST")[0])
+    rows, signals = model.rows([2]), 20 * torch.randn(1, len(model.items), generator=torch.manual_seed(0))
+    rows[OF_SIGNALS] = signals
+    expected = model.scorer.relevance(rows)
+    assert_close(model.lists.known(np.array([2]), signals.numpy()), expected)
+    assert not np.allclose(model.lists.known(np.array([2])), expected, atol=0.1)
+
+
+def test_a_bridge_scores_a_newcomer_from_the_source_and_a_cold_users_first_event():
+    model = Compiled(contents_of(*CASES["NMACDR"]))
+    items, twin = np.array([3, 7, 7, 11]), Twins(model.scorer).another()
+    events = Interaction({"user_id": 0 * items, "item_id": items, "rating": torch.full((4,), 4.0)})
+    with twin.new_user(events, []) as row:
+        assert_close(model.lists.of_source(History(items, 0 * items)), twin.relevance(row))
+
+    # The source alone has this user.
+    user, first = (
+        int(model.scorer.users.numbers(["u27"])),
+        pd.DataFrame({"user_id": ["u27"], "item_id": "i4"}),
+    )
+    grown = updated(model.whole, model.contents, first.assign(rating=5), None, None, ValueOptions())[0]
+    new = Compiled(grown)
+    assert (len(model.log.of(user).items), len(new.log.of(user).items)) == (0, 1)
+    assert_close(model.lists.fresh(user, new.log.of(user)), new.scorer.relevance(new.rows([user])))
 
 
 def test_a_list_in_the_order_of_ratings_has_no_arrays_of_its_own():

@@ -21,7 +21,7 @@ from recbole.data.interaction import Interaction
 
 CONTEXT_SIZE = 3
 
-_MISFIT_EVENTS, _USERS_AT_ONCE = 64, 8192
+MISFIT_EVENTS, _USERS_AT_ONCE = 64, 8192
 _LONG_AGO = -1e10
 
 # The long-term score and the short-term score.
@@ -181,7 +181,7 @@ class Branches(nn.Module):
 
 def _misfit(events: PackedHistories, ends: Tensor, lengths: Tensor, users: Tensor, items: Tensor) -> Tensor:
     """The factorisation's mean squared error on the end of each history, drawn towards 1 if that is short."""
-    counts = lengths.clamp(max=_MISFIT_EVENTS)
+    counts = lengths.clamp(max=MISFIT_EVENTS)
     row, places = spans(ends - counts, counts)
     errors = rating_of(users[row], items[events.items[places]]) - events.ratings[places]
     return users.new_ones(len(ends)).index_add(0, row, errors.square()) / (counts + 1)

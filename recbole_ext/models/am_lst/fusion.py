@@ -27,6 +27,10 @@ class FixedFusion(nn.Module):
     def penalty(self) -> Tensor:
         return self.bias.new_zeros(())
 
+    def as_lines(self) -> dict[str, Tensor]:
+        """What the runtime's `Fusion` reads."""
+        return {"scales": self.weight, "origins": pad(self.bias[None], (0, 1))}
+
 
 class AttentionFusion(nn.Module):
     """x_k = s_k v_k + c_k,  a = softmax_k(h . relu(W x_k + b)),  y = P . sum_k a_k x_k
@@ -65,18 +69,35 @@ class AttentionFusion(nn.Module):
         """|h|^2. Left free, h bends the weights to the noise of the few rows that fit a fusion."""
         return self.query.square().sum()
 
+    def as_lines(self) -> dict[str, Tensor]:
+        directions = self.directions.expand(2, -1)
+        units = zip(directions @ self.hidden.weight.T, self.hidden(self.origins), strict=True)
+        knots, pieces = zip(*(_linear_pieces(*own, self.query) for own in units), strict=True)
+        return {
+            "scales": directions @ self.output,
+            "origins": self.origins @ self.output,
+            "knots": torch.stack(knots),
+            "pieces": torch.stack(pieces),
+            "of_context": self.context_weights,
+        }
+
 
 def _relu_sum(values: Tensor, slopes: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
     """sum_j weights_j relu(slopes_j value + offsets_j), by looking up the linear piece that a value is on."""
+    knots, pieces = _linear_pieces(slopes, offsets, weights)
+    piece = _pieces_of(values.detach().contiguous().flatten(), knots)
+    slope, offset = (row.index_select(0, piece).view_as(values) for row in pieces)
+    return torch.addcmul(offset, slope, values)
+
+
+def _linear_pieces(slopes: Tensor, offsets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The knots of that sum, and the slopes and the offsets of its pieces."""
     knots, order = (-offsets / slopes).detach().nan_to_num().sort()
     falling = slopes.signbit()
     units = torch.stack([slopes, offsets]) * weights
     # Left of all knots the falling units are on. At its knot, a unit switches.
     switches = torch.where(falling, -units, units)[:, order]
-    pieces = (units * falling).sum(dim=1, keepdim=True) + pad(switches.cumsum(dim=1), (1, 0))
-    piece = _pieces_of(values.detach().contiguous().flatten(), knots)
-    slope, offset = (row.index_select(0, piece).view_as(values) for row in pieces)
-    return torch.addcmul(offset, slope, values)
+    return knots, (units * falling).sum(dim=1, keepdim=True) + pad(switches.cumsum(dim=1), (1, 0))
 
 
 def _pieces_of(values: Tensor, knots: Tensor) -> Tensor:

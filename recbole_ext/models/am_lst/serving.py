@@ -9,7 +9,10 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.history import EVENT
-from recbole_ext.models.serving import Additions, Scorer, Weights, new_user_row
+from recbole_ext.models.am_lst.compiling import with_fusion
+from recbole_ext.models.serving import Additions, Earlier, Scorer, Weights, new_user_row
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.fused import FusedLists, FusedRatings
 
 from recbole.data.interaction import Interaction
 
@@ -32,6 +35,13 @@ class AM_LSTScorer(Scorer):
         super().absorb(added)
         if not self.model.has_ratings:
             self.model.branches.read_again(added.users)
+
+    def compiled_lists(self, earlier: Earlier | None) -> Part | None:
+        return with_fusion(self.model, FusedLists, self.model.fusions[-1]) if self._is_the_plugins else None
+
+    def compiled_ratings(self, earlier: Earlier | None) -> Part | None:
+        has_form = self.gives_ratings and self._is_the_plugins
+        return with_fusion(self.model, FusedRatings, self.model.fusions[0]) if has_form else None
 
     def weights(self, row: Interaction) -> Weights:
         model, item = self.model, row[self.model.ITEM_ID]

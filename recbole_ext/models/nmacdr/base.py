@@ -6,14 +6,18 @@ from typing import Annotated, ClassVar, Literal
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
+from torch.nn.functional import pad
 
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.als import Ratings
 from recbole_ext.layers.rating_graph import USER, Pair
+from recbole_ext.models.form_arrays import arrays_of
 from recbole_ext.models.nmacdr.serving import CrossDomainScorer
 from recbole_ext.models.nmacdr.solved_factors import SolvedFactors
 from recbole_ext.models.rating_model import LeanRatingModel
 from recbole_ext.models.serving import NEW_USER, History, RatedHistories, Scorer
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.factors import Products
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -21,6 +25,12 @@ from recbole.data.interaction import Interaction
 # A bridge has this size squared in weights, for each user of a batch.
 Size = Annotated[int, Field(ge=1, le=64)]
 FourLambdas = Annotated[list[PositiveFloat], Field(min_length=4, max_length=4)] | Literal["auto"]
+USERS_AT_ONCE = 1024
+
+
+def as_coefficients(rows: Tensor, biases: bool) -> Tensor:
+    """From users' rows [bias, vector], what multiplies an item's [1, bias, vector]."""
+    return torch.column_stack([rows[:, 0] * biases, torch.full_like(rows[:, 0], biases), rows[:, 1:]])
 
 
 class CrossDomainModel(LeanRatingModel):
@@ -51,6 +61,16 @@ class CrossDomainModel(LeanRatingModel):
 
     def solve_users(self, users: Tensor, histories: RatedHistories) -> None:
         """These events are of the target domain, and `fold_in` reads those of the source."""
+
+    def rating_coefficients(self) -> tuple[Tensor, Tensor]:
+        """Tables of users and of items. A standardised rating is  user . [1, item]."""
+        raise NotImplementedError
+
+    def form(self) -> Part:
+        users, items = self.rating_coefficients()
+        users = self.deviation * users
+        users[:, 0] += self.mean
+        return Part.of(Products, {}, arrays_of(users=users, items=pad(items, (1, 0), value=1.0)))
 
     def source_targets(self, history: History) -> Tensor:
         return (history.ratings - self.source_mean) / self.source_deviation
@@ -93,6 +113,17 @@ class TransferModel(CrossDomainModel):
     def transfer(self, ids: Pair) -> Tensor:
         """Standardised predictions from the users' source ratings alone."""
         raise NotImplementedError
+
+    def transferred(self, users: Tensor) -> Tensor:
+        """The coefficients that give `transfer`."""
+        raise NotImplementedError
+
+    def rating_coefficients(self) -> tuple[Tensor, Tensor]:
+        (users, items), is_cold = self.target.tables, self.target_rows.counts(USER) == 0
+        coefficients = as_coefficients(users, self.target_rows.biases)
+        for some in is_cold.nonzero().squeeze(1).split(USERS_AT_ONCE):
+            coefficients[some] = self.transferred(some)
+        return coefficients, items
 
     def predict(self, interaction: Interaction) -> Tensor:
         ids = self.ids(interaction)

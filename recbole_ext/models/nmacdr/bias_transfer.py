@@ -9,7 +9,7 @@ from torch import Tensor
 from recbole_ext.common.settings import Settings
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
-from recbole_ext.models.nmacdr.base import TransferModel
+from recbole_ext.models.nmacdr.base import TransferModel, as_coefficients
 from recbole_ext.models.rating_model import SolvedRatingModel
 
 from recbole.config import Config
@@ -35,6 +35,9 @@ class BiasTransfer(TransferModel, SolvedRatingModel):
 
     def transfer(self, ids: Pair) -> Tensor:
         return self.target.tables[ITEM][ids[ITEM], 0] + self.multiple * self.source.tables[USER][ids[USER], 0]
+
+    def transferred(self, users: Tensor) -> Tensor:
+        return as_coefficients(self.multiple * self.source.tables[USER][users], True)
 
     def solve(self, validation: Interaction | None) -> float:
         self.factorise_domains()

@@ -7,7 +7,7 @@ from recbole_ext.common.settings import Settings
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.als import Ratings
 from recbole_ext.layers.rating_graph import ITEM, USER
-from recbole_ext.models.nmacdr.base import CrossDomainModel, FourLambdas, Size
+from recbole_ext.models.nmacdr.base import CrossDomainModel, FourLambdas, Size, as_coefficients
 from recbole_ext.models.nmacdr.solved_factors import SolvedFactors
 from recbole_ext.models.rating_model import SolvedRatingModel
 from recbole_ext.models.serving import NEW_USER, History
@@ -40,6 +40,10 @@ class OneFactorisation(CrossDomainModel, SolvedRatingModel):
 
     def predict(self, interaction: Interaction) -> Tensor:
         return self.mean + self.deviation * self.factors(self.ids(interaction))
+
+    def rating_coefficients(self) -> tuple[Tensor, Tensor]:
+        users, items = self.factors.tables
+        return as_coefficients(users, self.settings.biases), items[: self.n_items]
 
     def solve(self, validation: Interaction | None) -> float:
         self.factorise(self.factors, "lambdas")

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.layers.als import rating_of
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
+from recbole_ext.models.nmacdr.base import as_coefficients
 from recbole_ext.models.nmacdr.bridge import two_layers
 from recbole_ext.models.nmacdr.mapping import MappingModel
 
@@ -33,6 +34,9 @@ class EMCDR(MappingModel):
 
     def transfer(self, ids: Pair) -> Tensor:
         return rating_of(self(ids[USER]), self.target.tables[ITEM][ids[ITEM]], self.settings.biases)
+
+    def transferred(self, users: Tensor) -> Tensor:
+        return as_coefficients(self(users), self.settings.biases)
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         users = interaction[self.USER_ID]

@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn.functional import dropout
+from torch.nn.functional import dropout, pad
 
 from recbole_ext.layers.picks import Pasts, Picks, damped_softmax, weighted_sums
+from recbole_ext.models.form_arrays import arrays_of
 from recbole_ext.models.ranking_head import INIT_STD, SCALAR_SPEED, Lookup, RankingHead
 from recbole_ext.ranking.solved import Solved
 from recbole_ext.ranking.user_search import HEADS, Search, Spaces, is_by_lsh
+from recbole_ext.runtime.forms.base import Part
+from recbole_ext.runtime.forms.bridged import BridgedSums
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
@@ -69,16 +72,23 @@ class BridgeHead(RankingHead):
 
     @cached_property
     def _search(self) -> Search:
-        arrays, settings = self.index.arrays, self.settings
-        by_lsh = is_by_lsh(settings.neighbour_search, len(arrays["shared"]))
-        spaces = Spaces(arrays["related"], arrays["axes"])
-        return Search(arrays["sets"], spaces, settings.list_neighbours, by_lsh, self._seed)
+        arrays = self.index.arrays
+        return Search(arrays["sets"], Spaces(arrays["related"], arrays["axes"]), **self._search_settings())
+
+    def _search_settings(self) -> dict[str, Any]:
+        by_lsh = is_by_lsh(self.settings.neighbour_search, len(self.index.arrays["shared"]))
+        return {"count": self.settings.list_neighbours, "by_lsh": by_lsh, "seed": self._seed}
+
+    def _cold_and_warm_gains(self) -> Tensor:
+        return (SCALAR_SPEED * self.gains).exp().view(2, -1) * self.gains.new_tensor(_FIRST_GAINS)
+
+    def _powers(self) -> Tensor:
+        return self._attends * (SCALAR_SPEED * self.sharpness).exp()
 
     def _gains(self, pasts: Pasts) -> Tensor:
         """[user, the bridge and then each head]"""
         is_warm = pasts.owners.bincount(minlength=len(pasts.users)) > 0
-        gains = (SCALAR_SPEED * self.gains).exp().view(2, -1) * self.gains.new_tensor(_FIRST_GAINS)
-        return gains.index_select(0, is_warm.long())
+        return self._cold_and_warm_gains().index_select(0, is_warm.long())
 
     def source_attention(self, pasts: Pasts) -> tuple[Pasts, Tensor]:
         """The users' source events, and their weights with the gain."""
@@ -95,7 +105,7 @@ class BridgeHead(RankingHead):
         places = shared.searchsorted(users).clip(max=len(shared) - 1)
         # A user is no neighbour of their own.
         found = self._search.nearest(self._sets(pasts.users), np.where(shared[places] == users, places, -1))
-        powers = self._attends * (SCALAR_SPEED * self.sharpness).exp()
+        powers = self._powers()
         for head, cosines in enumerate(found):
             owners = torch.repeat_interleave(torch.from_numpy(np.diff(cosines.indptr)).to(pasts.users))
             logits = powers[head] * torch.from_numpy(cosines.data).to(powers).log()
@@ -125,6 +135,23 @@ class BridgeHead(RankingHead):
                 places = torch.searchsorted(distinct, neighbours)
                 states = states + weighted_sums(tastes, owners, places, weights, count)
         return states
+
+    def form(self) -> Part:
+        (_, facts, arrays), source = super().form(), self.source_picks
+        arrays |= arrays_of(
+            source_items=source.items.int(),
+            source_starts=pad(source.counts.cumsum(0), (1, 0)),
+            source_vectors=self.source_vectors,
+            source_query=self._attends * self.source_query,
+            bridge=self.bridge.weight.T,
+            gains=self._cold_and_warm_gains(),
+        )
+        if self.index.is_solved and len(shared := torch.from_numpy(self.index.arrays["shared"])):
+            places = torch.full_like(source.counts, -1).index_copy(0, shared, torch.arange(len(shared)))
+            tastes = self.tastes(shared, self.lookup())
+            arrays |= arrays_of(shared_places=places, tastes=tastes, powers=self._powers())
+            facts |= {"index": "head.index.", "search": self._search_settings()}
+        return Part.of(BridgedSums, facts, arrays)
 
     def queries(self) -> Interaction:
         """Each shared user once with every target item hidden, beside users who keep most of theirs."""

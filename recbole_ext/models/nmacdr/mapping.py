@@ -14,14 +14,12 @@ from recbole_ext.data.loaders.rating import AUTO_STEPS
 from recbole_ext.layers.averaging import averaged
 from recbole_ext.layers.rating_graph import USER
 from recbole_ext.models.base import Stage
-from recbole_ext.models.nmacdr.base import FourLambdas, Size, TransferModel
+from recbole_ext.models.nmacdr.base import USERS_AT_ONCE, FourLambdas, Size, TransferModel
 from recbole_ext.models.nmacdr.habits import HABITS, habits_in, rating_habits
 from recbole_ext.models.serving import NEW_USER, History
 
 from recbole.config import Config
 from recbole.data.interaction import Interaction
-
-USERS_AT_ONCE = 1024
 
 
 class MappingSettings(Settings):

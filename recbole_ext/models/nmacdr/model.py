@@ -11,12 +11,13 @@ from recbole_ext.data.datasets.cross_domain import CrossDomainDataset
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.models.headed import HeadedModel
+from recbole_ext.models.nmacdr.base import USERS_AT_ONCE
 from recbole_ext.models.nmacdr.bridge import SecondLayer, main_axes, shared_bridge, two_layers
 from recbole_ext.models.nmacdr.enhancement import enhance, latest
 from recbole_ext.models.nmacdr.habits import HABITS
 from recbole_ext.models.nmacdr.head import BridgeHead
 from recbole_ext.models.nmacdr.list_encoders import AttentionEncoder, MeanEncoder, MultiHeadEncoder
-from recbole_ext.models.nmacdr.mapping import USERS_AT_ONCE, MappingModel, MappingSettings
+from recbole_ext.models.nmacdr.mapping import MappingModel, MappingSettings
 from recbole_ext.models.nmacdr.neighbours import exact_neighbours, lsh_neighbours
 from recbole_ext.models.nmacdr.serving import BridgeHeadScorer, NMACDRScorer
 from recbole_ext.models.ranking_head import HeadSettings
@@ -133,6 +134,11 @@ class NMACDR(MappingModel, HeadedModel):
         users, places = ids[USER].unique(return_inverse=True)
         bridged = torch.cat([self(some) for some in users.split(USERS_AT_ONCE)])
         return self.score(bridged[places], self.target.tables[ITEM][ids[ITEM]])
+
+    def transferred(self, users: Tensor) -> Tensor:
+        coefficients = nn.functional.pad(self(users), (0 if self.settings.biases else 2, 0))
+        coefficients[:, 1] += self.settings.biases
+        return coefficients
 
     def calculate_loss(self, interaction: Interaction) -> Tensor:
         """The loss on all the target ratings of the users that the batch names."""

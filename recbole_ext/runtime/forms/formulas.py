@@ -33,3 +33,8 @@ def of_fields(arrays: dict[str, Any], user: int) -> np.ndarray | float:
 def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Of each pair of rows."""
     return np.einsum("...d,...d->...", first, second)
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """In a form that cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
