@@ -44,15 +44,15 @@ CASES = {
     "TAMMF with no times": ("TAMMF", FEW | {"list_readout": False, "load_col": {"inter": COLUMNS[:3]}}),
     "TAMMF as published": ("TAMMF", FEW | {"preset": "paper", "tasks": "attention"}),
     "TAMMF with no attention": ("TAMMF", FEW | HEAD | {"tasks": "factorisation"}),
+    "TAMMF with no ratings": ("TAMMF", FEW | {"list_size": 7, "dataset": "clicks", "protocol": "by-date"}),
     "Bias": ("Bias", {}),
-    "PMF": ("PMF", {}),
     "LFM": ("LFM", {"preset": "paper"}),
     "HARMF": ("HARMF", HEAD | {"embedding_size": 2, "word_size": 2, "text_size": 2}),
-    "AM_LST": ("AM_LST", GRU | {"blend": True}),
+    "AM_LST": ("AM_LST", GRU),
     "AM_LST with one GRU": ("AM_LST", GRU | {"rating_state_size": 0, "longest_history": 8}),
     "AM_LST with no ratings": (
         "AM_LST",
-        GRU | {"protocol": "next-item", "load_col": {"inter": [*COLUMNS[:2], "timestamp"]}},
+        GRU | {"dataset": "clicks", "protocol": "next-item"},
     ),
     "RA_LST as published": ("RA_LST", GRU | {"preset": "paper"}),
     "NMACDR": ("NMACDR", SOURCE | HEAD | {"list_neighbours": 5}),
@@ -69,6 +69,7 @@ def write_data():
     rows["timestamp"] = START + 86_400 * random.integers(12, size=len(rows)) * (rows.user_id != "u3")
     rows["event"], rows["price"] = random.choice(["view", "buy"], len(rows)), random.integers(1, 9, len(rows))
     write_dataset(rows)
+    write_dataset(rows.drop(columns="rating"), "clicks")
     write_dataset(made_up_items(), suffix="item")
     write_dataset(pd.DataFrame({"user_id": rows.user_id.unique(), "job": list("abc") * 8}), suffix="user")
     write_dataset(planted_ratings(users=28, seed=1, each=6), "other")
@@ -218,7 +219,7 @@ def test_a_bridge_scores_a_newcomer_from_the_source_and_a_cold_users_first_event
 
 
 def test_a_list_in_the_order_of_ratings_has_no_arrays_of_its_own():
-    lists, ratings = Compiled(contents_of("BiasedMF", {})).parts
+    lists, ratings = Compiled(contents_of("PMF", {})).parts
     assert lists.arrays is ratings.arrays
 
 
