@@ -1,6 +1,6 @@
 """All that `update` was given, by the user's own ids, so that another model can take it too."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from io import BytesIO
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +13,7 @@ from recbole_ext.common.time_units import tick_of
 from recbole_ext.data.converted import EVENT, WEIGHT
 from recbole_ext.data.datasets.stored import TRAIN
 from recbole_ext.data.sources.returns import COLUMNS, are_returns, keys_of, settled_keys
+from recbole_ext.runtime.rows import Row
 from recbole_ext.training.model_folder import JOURNAL, Contents
 
 # Before the name of each further field of the events.
@@ -82,6 +83,14 @@ class Journal(NamedTuple):
             for name in ("events", "cells")
         )
         return cls(manifest["updates"], events_table(**events), cells_table(**cells))
+
+    @classmethod
+    def of_rows(cls, name: str, rows: Sequence[Row], arrivals: Sequence[float]) -> Self:
+        """The rows of an event store, as one update."""
+        table = pd.DataFrame(rows, columns=Row._fields, dtype=object)
+        fields = pd.DataFrame(table.pop("fields").tolist(), dtype=object).add_prefix(FIELD)
+        events = events_table(**table, **fields, update=name, at=list(arrivals), corrects=False)
+        return cls([name], events, cells_table())
 
     def stored_in(self, contents: Contents) -> Contents:
         tables = {JOURNAL + "events": self.events, JOURNAL + "cells": self.cells} if self.updates else {}
