@@ -1,6 +1,7 @@
 """All that `update` was given, by the user's own ids, so that another model can take it too."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from io import BytesIO
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +29,8 @@ _EVENTS |= dict.fromkeys(("is_timed", "is_positive", "corrects"), bool)
 # `kind` is item or user. `before` and `in_file` are the model's and the data file's cell at that time.
 _CELLS = _OF_AN_UPDATE | dict.fromkeys(("kind", "id", "field", "type", "cell", "before", "in_file"), object)
 _PLACE_OF_CELL = ["kind", "id", "field"]
+# The name of a batch of an event store has the store's name, and the number of its last row.
+_BATCH = re.compile(r"live:(.+):(\d+)")
 
 
 def events_table(**columns: Any) -> pd.DataFrame:
@@ -49,6 +52,11 @@ def purchases_in(events: pd.DataFrame) -> pd.DataFrame:
 
 def are_open_returns(events: pd.DataFrame) -> np.ndarray:
     return ~events.is_positive.to_numpy(bool) & are_returns(purchases_in(events))
+
+
+def stores_of(updates: Iterable[str]) -> dict[str, int]:
+    """For each event store that these updates have read, the number of the last row that they read."""
+    return dict(sorted((found[1], int(found[2])) for found in map(_BATCH.fullmatch, updates) if found))
 
 
 def cells_table(**columns: Any) -> pd.DataFrame:
@@ -126,13 +134,24 @@ class Journal(NamedTuple):
     def joined(self, other: "Journal") -> "Journal":
         """With the updates that only `other` has. What a later row says again or overrules is left out."""
         other = other.only(set(other.updates) - set(self.updates))
-        events, cells = _in_order(self.events, other.events), _in_order(self.cells, other.cells)
+        events = _in_order(self.events, self._unread(other))
+        cells = _in_order(self.cells, other.cells)
         timed = events[["time", "rating"]].where(events.is_timed)
         same = events.filter([*PAIR, "is_positive", FIELD + EVENT, FIELD + WEIGHT])
         events = events[~timed.join(same).duplicated(keep="last")]
         firsts = cells.drop_duplicates(_PLACE_OF_CELL)[[*_PLACE_OF_CELL, "before"]]
         cells = cells.drop_duplicates(_PLACE_OF_CELL, keep="last").drop(columns="before").merge(firsts)
         return Journal([*self.updates, *other.updates], events.reset_index(drop=True), cells)
+
+    def _unread(self, other: "Journal") -> pd.DataFrame:
+        """Its events, less those that this journal has from another batch of the same store."""
+        read, events = stores_of(self.updates), other.events
+        if not read.keys() & stores_of(other.updates):
+            return events
+        covered = [name for name in other.updates if stores_of([*self.updates, name]) == read]
+        is_covered = events["update"].isin([name for name in covered if _BATCH.fullmatch(name)])
+        own, theirs = (pd.MultiIndex.from_frame(rows[["at", *PAIR]]) for rows in (self.events, events))
+        return events[~(is_covered | theirs.isin(own))]
 
 
 def _in_order(*tables: pd.DataFrame) -> pd.DataFrame:
