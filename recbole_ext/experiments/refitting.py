@@ -23,7 +23,9 @@ from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.ranking.mix import SIGNALS
 from recbole_ext.training import model_folder, results, saved_model
 from recbole_ext.training.journal import Journal
+from recbole_ext.training.kept import keeping
 from recbole_ext.training.later_rows import write_with_updates
+from recbole_ext.training.live_rows import left_to_the_store, live_rows
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.overlap import what_is_lacking
 from recbole_ext.training.run import Run, replacing_results, watching
@@ -50,7 +52,8 @@ def refit(
     """Train a run's model again, on every row of the data files as they are now.
 
     The refit uses the run's settings. No row is held out, so the new model has no test score of its own.
-    It also trains on what `update` gave to the model in `run`, and to the model that it replaces in `out`.
+    It also trains on what `update` gave to the model in `run`, and to the model that it replaces in `out`,
+    and on the events that their servers were sent.
 
     Args:
         run: A run's `results_dir`, a folder in a comparison's `runs/`, an earlier refit, or a saved model.
@@ -96,6 +99,11 @@ def refit(
     is_of_other_data = live and live.manifest["config"]["dataset"] != config["dataset"]
     holders = [source] if force and is_of_other_data else [source, folder]
     journal = _journal_in(holders)
+    for holder in (source, folder):
+        rows = live_rows(model_folder.find(holder), journal.updates)
+        journal = journal.joined(
+            rows if holder in holders else Journal.empty()._replace(updates=rows.updates)
+        )
 
     def check(dataset: Any) -> None:
         if lacking := what_is_lacking(live or (saved and saved[0]), dataset):
@@ -131,11 +139,14 @@ def refit(
     facts["refit"] = {"of": str(source), "warm_start": warm_start, "test_of_the_run": earlier}
     with model_folder.changing(folder / "model"):
         # Updates may have come during the training.
-        if (whole := journal.joined(_journal_in(holders))).updates:
+        meanwhile = _journal_in(holders)
+        for holder in holders:
+            meanwhile = left_to_the_store(meanwhile, model_folder.find(holder), journal.updates)
+        if (whole := journal.joined(meanwhile)).updates:
             scorer = scorer_for(*saved_model.build(contents))
             contents = with_updates(scorer, contents, whole, journal.updates)[0]
             contents.manifest["origin"] = about["origin"]
-        with replacing_results(folder) as draft:
+        with keeping(folder / "model"), replacing_results(folder) as draft:
             results.write_summary(draft, config, **facts)
             model_folder.write(draft / "model", saved_model.clone_contiguous(contents))
     return load(folder)

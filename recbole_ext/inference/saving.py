@@ -11,6 +11,8 @@ from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Scorer
 from recbole_ext.training import model_folder, saved_model
 from recbole_ext.training.journal import Journal
+from recbole_ext.training.kept import keeping
+from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
 
 
@@ -28,7 +30,7 @@ def save(folder: Path, scorer: Scorer, contents: Contents, origin: Origin, force
         for each in (folder.absolute().parent, folder):
             settle(each)
         merged = contents if force else _merged(folder, scorer, contents, origin)
-        with filling(folder, model_folder.FILES) as draft:
+        with keeping(folder), filling(folder, model_folder.FILES) as draft:
             model_folder.write(draft, saved_model.clone_contiguous(merged))
 
 
@@ -55,4 +57,5 @@ def _merged(folder: Path, scorer: Scorer, contents: Contents, origin: Origin) ->
             f"{folder} goes back to an earlier model, without its last {len(missing):,} updates."
         )
         return contents
-    return with_updates(scorer, contents, Journal.of(model_folder.read(folder)))[0]
+    journal = left_to_the_store(Journal.of(model_folder.read(folder)), folder, ours["updates"])
+    return with_updates(scorer, contents, journal)[0]

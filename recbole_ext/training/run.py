@@ -17,6 +17,8 @@ from recbole_ext.models.base import SCORING, Scoring
 from recbole_ext.models.blend.choice import label_of
 from recbole_ext.training import model_folder, saved_model
 from recbole_ext.training.journal import Journal
+from recbole_ext.training.kept import keeping
+from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY, TABLES, ScoredRows, write_summary
 
@@ -146,10 +148,10 @@ class Run:
             facts["unranked_users"] = len(test.users_with_no_history())
         contents = saved_model.contents_of(self.model, self.config, self.parts, best_epoch=self.best_epoch())
         has_model = (folder / "model" / model_folder.MANIFEST).is_file()
-        with model_folder.changing(folder / "model") if has_model else nullcontext():
+        with model_folder.changing(folder / "model") if has_model or contents else nullcontext():
             if self._replaces_updates(folder):
                 contents = self._with_updates(folder / "model", contents)
-            with replacing_results(folder) as draft:
+            with keeping(folder / "model"), replacing_results(folder) as draft:
                 write_summary(draft, self.config, **facts)
                 self.scored.write(draft)
                 if contents:
@@ -172,7 +174,9 @@ class Run:
             f"The new model in {folder} does not know the updates of the one before it. They are kept for "
             "the next refit."
         )
-        return Journal.of(model_folder.read(folder)).stored_in(contents)
+        journal = left_to_the_store(Journal.of(model_folder.read(folder)), folder, ())
+        manifest, tensors = journal.stored_in(contents)
+        return Contents(manifest | {"unapplied": journal.updates}, tensors)
 
     def best_epoch(self) -> int:
         """How many epochs the weights that validation chose were trained for."""
@@ -189,9 +193,9 @@ class Run:
         return int(max(losses, default=self.trainer.start_epoch - 1) + 1)
 
 
-def replacing_results(folder: Path) -> AbstractContextManager[Path]:
+def replacing_results(folder: Path, *outdated: str) -> AbstractContextManager[Path]:
     """An earlier run's files would pass for a part of the new one, so they go."""
-    return filling(folder, [*TABLES, *(f"model/{name}" for name in model_folder.FILES)], SUMMARY)
+    return filling(folder, [*TABLES, *(f"model/{name}" for name in model_folder.FILES), *outdated], SUMMARY)
 
 
 def _build(config: Config, dataset: Any) -> Any:

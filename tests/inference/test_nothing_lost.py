@@ -55,7 +55,7 @@ def test_updates_at_once_all_stay(live):
     model = load("final")
     assert [seen_by(model, f"new{number}") for number in range(4)] == [{"i0"}, {"i1"}, {"i2"}, {"i3"}]
     assert len(in_stock(model)) == 56
-    assert len(list(Path("final/model").iterdir())) == 2
+    assert len(list(Path("final/model").glob("*.*"))) == 2
 
 
 def test_an_update_during_a_refit_stays_whichever_ends_first(live, monkeypatch):

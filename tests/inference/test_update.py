@@ -182,7 +182,7 @@ def test_the_command_reads_tables_as_people_save_them(capsys):
     assert main(["update", "out/model", "--events=today.csv", "--items=new.xlsx", "--out=out/model"]) == 0
     assert "New users: 1. New items: 1." in capsys.readouterr().out
     assert genres_in(load("out").recommend("new", 3)) == [1] * 3
-    assert len(list(Path("out/model").iterdir())) == 2
+    assert len(list(Path("out/model").glob("*.*"))) == 2
 
 
 def test_the_command_takes_the_flags_of_a_conversion_and_counts_the_events(capsys):

@@ -89,7 +89,7 @@ def test_a_folder_holds_one_run(toy):
     assert sorted(path.name for path in Path("out").iterdir()) == ["model", "predictions.tsv", "results.json"]
     run_with_results("BPR", epochs=1)
     assert sorted(path.name for path in Path("out").iterdir()) == ["model", "ranks.tsv", "results.json"]
-    assert len(list(Path("out/model").iterdir())) == 2
+    assert len(list(Path("out/model").glob("*.*"))) == 2
     assert json.loads(Path("out/model/model.json").read_text())["config"]["model"] == "BPR"
 
 

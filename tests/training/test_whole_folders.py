@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("toy")
 
 
 def content_of(folder):
-    """Hidden files are left out. The names of the tensors' files are drawn at random."""
+    """Hidden files and kept models are left out. The names of the tensors' files are drawn at random."""
     paths = [path for path in Path(folder).rglob("*") if path.is_file() and "/." not in str(path)]
     return sorted(
         (
@@ -31,6 +31,7 @@ def content_of(folder):
             path.read_bytes() * (path.name != "model.json"),
         )
         for path in paths
+        if "kept" not in path.parts
     )
 
 
@@ -130,7 +131,7 @@ def test_two_runs_into_one_folder_leave_one_of_them_whole():
                 f"<{json.loads(Path('out/results.json').read_text())['model']} "
             )
             assert sorted(os.listdir("out")) == ["model", "predictions.tsv", "results.json"]
-            assert len(os.listdir("out/model")) == 2
+            assert len(list(Path("out/model").glob("*.*"))) == 2
 
 
 def test_an_edited_manifest_is_refused_and_a_reformatted_one_is_not():
