@@ -70,6 +70,7 @@ nav:
       - Reproducing the papers: reproduce.md
       - Saved models: saved-models.md
       - In production: production.md
+      - Rolling back and removing: safe-changes.md
       - Scaling: scaling.md
   - Models:
       - Blend: models/blend.md

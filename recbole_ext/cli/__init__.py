@@ -25,6 +25,7 @@ _COMMANDS = {
     "similar": "list the items that are most like an item",
     "update": "add events and items to a saved model, with no training",
     "refit": "train a run's model again, on every row",
+    "remove": "take users and items out of a saved model",
     "rollback": "put back the model that a folder held before",
     "export": "write a saved model's vectors for a search index",
     "serve": "answer HTTP requests with a saved model",

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import reduce
 from logging import getLogger
 from math import ceil
 from pathlib import Path
@@ -17,6 +18,7 @@ from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.data.files.atomic import folder_of
 from recbole_ext.experiments.workspace import undisturbed, workspace
 from recbole_ext.inference.recommender import Recommender, load
+from recbole_ext.inference.removing import with_tombstones
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models import registry
 from recbole_ext.models.recbole_serving import scorer_for
@@ -28,7 +30,9 @@ from recbole_ext.training.later_rows import write_with_updates
 from recbole_ext.training.live_rows import left_to_the_store, live_rows
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.overlap import what_is_lacking
+from recbole_ext.training.remaining_rows import leave_out
 from recbole_ext.training.run import Run, replacing_results, watching
+from recbole_ext.training.tombstones import Tombstones
 from recbole_ext.training.warm_start import can_start_warm, start_from
 
 from recbole.config import Config
@@ -53,7 +57,7 @@ def refit(
 
     The refit uses the run's settings. No row is held out, so the new model has no test score of its own.
     It also trains on what `update` gave to the model in `run`, and to the model that it replaces in `out`,
-    and on the events that their servers were sent.
+    and on the events that their servers were sent. It leaves out what was removed from either model.
 
     Args:
         run: A run's `results_dir`, a folder in a comparison's `runs/`, an earlier refit, or a saved model.
@@ -104,9 +108,11 @@ def refit(
         journal = journal.joined(
             rows if holder in holders else Journal.empty()._replace(updates=rows.updates)
         )
+    removed = _tombstones_in(holders, config)
+    journal = removed.without_their_rows(journal)
 
     def check(dataset: Any) -> None:
-        if lacking := what_is_lacking(live or (saved and saved[0]), dataset):
+        if lacking := what_is_lacking(live or (saved and saved[0]), dataset, removed):
             if live and not force:
                 raise DataError(
                     f"The data in {kept['data_path']} {lacking} of the model in {folder}. Check that they "
@@ -115,8 +121,10 @@ def refit(
             getLogger().warning(f"The data in {kept['data_path']} {lacking} of the earlier model.")
 
     with undisturbed(), workspace() as (scratch, log):
-        kept = {key: config[key] for key in ("checkpoint_dir", "data_path")}
+        kept = {key: config[key] for key in ("checkpoint_dir", "data_path", "source_domain") if key in config}
         config["checkpoint_dir"] = str(scratch)
+        if removed:
+            leave_out(removed, config, scratch)
         if journal.has_rows:
             journal = write_with_updates(config, journal, copy := scratch / "data" / config["dataset"])
             config["data_path"] = str(copy)
@@ -139,14 +147,18 @@ def refit(
     facts["refit"] = {"of": str(source), "warm_start": warm_start, "test_of_the_run": earlier}
     with model_folder.changing(folder / "model"):
         # Updates may have come during the training.
-        meanwhile = _journal_in(holders)
+        all_removed = removed.joined(_tombstones_in(holders, config))
+        meanwhile = all_removed.without_their_rows(_journal_in(holders))
         for holder in holders:
             meanwhile = left_to_the_store(meanwhile, model_folder.find(holder), journal.updates)
         if (whole := journal.joined(meanwhile)).updates:
             scorer = scorer_for(*saved_model.build(contents))
             contents = with_updates(scorer, contents, whole, journal.updates)[0]
-            contents.manifest["origin"] = about["origin"]
-        with keeping(folder / "model"), replacing_results(folder) as draft:
+        # So may removals. And a file of padded histories still has the removed items in its lists.
+        contents = Contents(removed._replace(items=[]).added_to(contents.manifest), contents.tensors)
+        contents = with_tombstones(contents, all_removed)
+        contents.manifest["origin"] = about["origin"]
+        with keeping(folder / "model", all_removed), replacing_results(folder) as draft:
             results.write_summary(draft, config, **facts)
             model_folder.write(draft / "model", saved_model.clone_contiguous(contents))
     return load(folder)
@@ -170,6 +182,11 @@ def _journal_in(folders: list[Path]) -> Journal:
         if set((model_folder.manifest_of(folder) or {}).get("updates", ())) - set(journal.updates):
             journal = journal.joined(Journal.of(model_folder.read(folder)))
     return journal
+
+
+def _tombstones_in(folders: list[Path], config: Config) -> Tombstones:
+    found = (Tombstones.in_folder(model_folder.find(folder), config["dataset"]) for folder in folders)
+    return reduce(Tombstones.joined, found)
 
 
 def _read_run(folder: Path) -> tuple[dict[str, Any], Any]:

@@ -26,13 +26,13 @@ def export(scorer: Scorer, catalogue: Tensor, folder: Path) -> None:
             "search index would give other lists. Write them with `recommend --all_users --out`, use serve, "
             "or export a model such as BPR, LightGCN, SASRec or BiasedMF."
         )
-    users = torch.arange(1, data.user_num)
+    users = 1 + torch.tensor([not user.startswith("\0") for user in scorer.users.raw[1:]]).nonzero()[:, 0]
     of_users = [
         scorer.user_vectors(scorer.rows(some, data.starts[some + 1], False))
         for some in users.split(_USERS_AT_ONCE)
     ]
     with filling(folder, last="items.parquet") as draft:
-        _write(draft / "users.parquet", scorer.users.raw[1:], torch.cat(of_users))
+        _write(draft / "users.parquet", scorer.users.raw[users.numpy()], torch.cat(of_users))
         _write(draft / "items.parquet", scorer.items.raw[catalogue.numpy()], vectors[catalogue])
 
 

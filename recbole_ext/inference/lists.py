@@ -60,18 +60,20 @@ class TopKRanker:
         self._test_counts = self._items[self._is_tested].bincount(minlength=data.item_num)
         self._with_events = self._counts > 0
         self._with_events[data.added_items] = True
+        self._with_events &= torch.tensor([not item.startswith("\0") for item in scorer.items.raw])
         self._unscored_users, self._unscored_items = scorer.unscored_users, scorer.unscored_items
         self.catalogue = self._with_events & ~self._unscored_items
 
     def candidates(self, as_tested: bool) -> Tensor:
         if not as_tested:
             return self.catalogue
-        return self._test_counts > 0 if self._data.tests_new_items else self._with_events
+        return self._with_events & ((self._test_counts > 0) | (not self._data.tests_new_items))
 
     def for_users(self, users: Any, options: RecommendOptions) -> pd.DataFrame:
         ids = self.scorer.users
         if users is None:
-            names, numbers = ids.raw[1:], torch.arange(1, self._data.user_num)
+            numbers = 1 + torch.tensor([not user.startswith("\0") for user in ids.raw[1:]]).nonzero()[:, 0]
+            names = ids.raw[numbers.numpy()]
         else:
             texts, numbers = ids.look_up(users := listed_ids(users))
             if options.unknown == "error" and not numbers.all():

@@ -18,7 +18,7 @@ from recbole_ext.data.datasets.passed_over import PassedOver
 from recbole_ext.data.ids import listed_ids
 from recbole_ext.data.sources.options import OF_A_CONVERSION_ALONE, ValueOptions
 from recbole_ext.data.sources.values import as_text
-from recbole_ext.inference import export, saving
+from recbole_ext.inference import export, removing, saving
 from recbole_ext.inference.explanation import Explanation
 from recbole_ext.inference.filters import Filters
 from recbole_ext.inference.lists import RecommendOptions, TopKRanker
@@ -117,18 +117,18 @@ class Recommender:
     def __repr__(self) -> str:
         origin, data = _UNTESTED.get(self._contents.manifest["origin"]), self._data
         note = f", {origin}, with no test score of its own" if origin else ""
-        size = f"{data.user_num - 1:,} users and {data.item_num - 1:,} items"
+        size = f"{len(self.users):,} users and {len(self.items):,} items"
         return f"<{label_of(data.config)} of {size}{note}>"
 
     @property
     def users(self) -> list[str]:
         """The ids of the users that the model knows, as text."""
-        return self._scorer.users.raw[1:].tolist()
+        return [user for user in self._scorer.users.raw[1:] if not user.startswith("\0")]
 
     @property
     def items(self) -> list[str]:
         """The ids of the items that the model knows, as text."""
-        return self._scorer.items.raw[1:].tolist()
+        return [item for item in self._scorer.items.raw[1:] if not item.startswith("\0")]
 
     def predict(self, frame: pd.DataFrame) -> pd.Series:
         """Predict the rating of each pair of a user and an item.
@@ -312,6 +312,35 @@ class Recommender:
         reading = _options(options)
         contents, scorer, fresh._counts = updated(self._scorer, self._contents, events, items, users, reading)
         fresh._open(contents, scorer, self._origin._replace(is_updated=True))
+        return fresh
+
+    def remove(self, users: Any = None, items: Any = None) -> "Recommender":
+        """Make a new model without these users and items, and without training.
+
+        Saving it over a folder also removes them from that folder's kept versions and event store, and no
+        refit of that folder brings them back. The shared weights keep what they learnt until a refit.
+
+        Args:
+            users: One user id, or several. Their ids, events, fields, reviews and own vectors are erased.
+            items: One item id, or several. They are never listed again.
+
+        Returns:
+            The new model. The model that you called is unchanged.
+
+        Raises:
+            DataError: Neither the model nor its folder knows one of the ids.
+            SettingError: You gave neither `users` nor `items`.
+
+        Example:
+            ```python
+            model.remove(users=[196], items=[50]).save("smaller")
+            ```
+        """
+        contents = removing.without(self._scorer, self._contents, users, items, self._origin.folder)
+        fresh = object.__new__(Recommender)
+        fresh._open(
+            contents, scorer_for(*saved_model.build(contents)), self._origin._replace(is_updated=True)
+        )
         return fresh
 
     def save(self, path: str | Path, *, force: bool = False) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.files import filling
+from recbole_ext.inference.removing import with_tombstones
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.training import kept, model_folder, saved_model
@@ -15,6 +16,7 @@ from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY
 from recbole_ext.training.run import replacing_results
+from recbole_ext.training.tombstones import Tombstones
 
 
 class RolledBack(NamedTuple):
@@ -52,6 +54,7 @@ def rollback(path: Path) -> RolledBack:
         if later.updates:
             later = later._replace(cells=later.cells[~is_undone])
             contents = with_updates(scorer_for(model, data), contents, later)[0]
+        contents = with_tombstones(contents, Tombstones.in_folder(folder, data.config["dataset"]))
         _put_back(folder, versions[-1], saved_model.clone_contiguous(contents))
     return RolledBack(folder, is_same, len(later.events), undone, len(versions) - 1)
 

@@ -1,11 +1,13 @@
 """Replacing the model in a folder, so that no update of either model is lost."""
 
+from contextlib import suppress
 from logging import getLogger
 from pathlib import Path
 from typing import NamedTuple
 
-from recbole_ext.common.errors import SettingError
+from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.common.files import filling, settle
+from recbole_ext.inference.removing import with_tombstones
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Scorer
@@ -14,6 +16,7 @@ from recbole_ext.training.journal import Journal
 from recbole_ext.training.kept import keeping
 from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
+from recbole_ext.training.tombstones import Tombstones
 
 
 class Origin(NamedTuple):
@@ -29,12 +32,19 @@ def save(folder: Path, scorer: Scorer, contents: Contents, origin: Origin, force
     with model_folder.changing(folder):
         for each in (folder.absolute().parent, folder):
             settle(each)
-        merged = contents if force else _merged(folder, scorer, contents, origin)
-        with keeping(folder), filling(folder, model_folder.FILES) as draft:
+        removed = Tombstones.of(contents.manifest)
+        # Not even force brings back a user who was removed. It also replaces a manifest that is damaged.
+        with suppress(DataError):
+            removed = removed.joined(Tombstones.in_folder(folder, contents.manifest["config"]["dataset"]))
+        merged = contents if force else _merged(folder, scorer, contents, origin, removed)
+        merged = with_tombstones(merged, removed)
+        with keeping(folder, removed), filling(folder, model_folder.FILES) as draft:
             model_folder.write(draft, saved_model.clone_contiguous(merged))
 
 
-def _merged(folder: Path, scorer: Scorer, contents: Contents, origin: Origin) -> Contents:
+def _merged(
+    folder: Path, scorer: Scorer, contents: Contents, origin: Origin, removed: Tombstones
+) -> Contents:
     if (theirs := model_folder.manifest_of(folder)) is None:
         return contents
     ours = contents.manifest
@@ -51,11 +61,12 @@ def _merged(folder: Path, scorer: Scorer, contents: Contents, origin: Origin) ->
         )
     if is_overtaken:
         current, model, data = saved_model.restore(folder)
-        return with_updates(scorer_for(model, data), current, Journal.of(contents).only(unsaved))[0]
+        journal = removed.without_their_rows(Journal.of(contents).only(unsaved))
+        return with_updates(scorer_for(model, data), current, journal)[0]
     if is_same_training and not origin.is_updated and set(ours["updates"]) <= set(theirs["updates"]):
         getLogger().warning(
             f"{folder} goes back to an earlier model, without its last {len(missing):,} updates."
         )
         return contents
     journal = left_to_the_store(Journal.of(model_folder.read(folder)), folder, ours["updates"])
-    return with_updates(scorer, contents, journal)[0]
+    return with_updates(scorer, contents, removed.without_their_rows(journal))[0]

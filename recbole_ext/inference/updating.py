@@ -32,6 +32,7 @@ from recbole_ext.training.answers import answers_of
 from recbole_ext.training.journal import Journal, cells_table, events_table
 from recbole_ext.training.model_folder import FORMAT_VERSION, Contents
 from recbole_ext.training.saved_model import WEIGHTS
+from recbole_ext.training.tombstones import Tombstones
 
 
 class Counts(NamedTuple):
@@ -55,6 +56,7 @@ def updated(
             getLogger().warning(f"This {data.config['model']} model reads no column of users. Leave it out.")
     given = Journal([name], rows.assign(**about), pd.concat(cells or [cells_table()]).assign(**about))
 
+    given = Tombstones.of(contents.manifest).without_their_rows(given)
     journal = Journal.of(contents)
     keys = journal.settled
     given = given.without_settled(np.append(keys, contents.tensors.get(SETTLED, keys)))

@@ -4,14 +4,19 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from logging import getLogger
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.common.errors import DataError
-from recbole_ext.common.files import replacing, settle
+from recbole_ext.common.errors import DataError, RecboleExtError
+from recbole_ext.common.files import filling, replacing, settle
+from recbole_ext.runtime.store import EventStore
+from recbole_ext.training import model_folder, saved_model
+from recbole_ext.training.erasing import erased
 from recbole_ext.training.model_folder import MANIFEST, manifest_of
 from recbole_ext.training.results import SUMMARY
+from recbole_ext.training.tombstones import Tombstones, hash_of
 
 KEPT, _MOST_KEPT = "kept", 3
 # A version has this name while it is made or removed, so a kill leaves no half of one.
@@ -19,12 +24,43 @@ _UNFINISHED = ".unfinished"
 
 
 @contextmanager
-def keeping(folder: Path) -> Iterator[None]:
-    """The block replaces the model in `folder`. No version goes before that has succeeded."""
+def keeping(folder: Path, removed: Tombstones) -> Iterator[None]:
+    """The block replaces the model in `folder` by one that has these tombstones.
+
+    Their users leave the versions and the event store first, so that the next try completes one that failed.
+    """
     earlier = versions(folder)
     _keep(folder, 1 + int(earlier[-1].name) if earlier else 1)
+    if removed:
+        _erase_in(folder, removed)
     yield
     versions(folder)
+
+
+def _erase_in(folder: Path, removed: Tombstones) -> None:
+    for version in numbered(folder):
+        if removed.lacked_by(_manifest_in(version)):
+            try:
+                contents = saved_model.clone_contiguous(erased(saved_model.restore(version)[0], removed))
+            except RecboleExtError as error:
+                getLogger().warning(f"{version} is deleted, since nobody can be removed from it. {error}")
+                discard(version)
+                continue
+            with filling(version, model_folder.FILES) as draft:
+                model_folder.write(draft, contents)
+    # Once the folder's model has a tombstone, the store's rows of that id are a new person's.
+    if new := removed.lacked_by(_manifest_in(folder)):
+        with closing(EventStore(folder)) as store:
+            store.erase([user for user in store.users(()) if hash_of(user) in new.users], new.items)
+        # A save that was killed has left these.
+        for draft in [*folder.glob(".draft.*"), *folder.glob(f"{KEPT}/*/.draft.*")]:
+            shutil.rmtree(draft)
+
+
+def numbered(folder: Path) -> list[Path]:
+    """The newest comes first. This one needs no lock."""
+    paths = [path for path in folder.glob(f"{KEPT}/*") if path.name.isdecimal() and path.is_dir()]
+    return sorted(paths, key=lambda path: -int(path.name))
 
 
 def versions(folder: Path) -> list[Path]:
@@ -32,12 +68,12 @@ def versions(folder: Path) -> list[Path]:
     for each in (folder.absolute().parent, folder):
         settle(each)
     shutil.rmtree(folder / KEPT / _UNFINISHED, ignore_errors=True)
-    numbered = [path for path in folder.glob(f"{KEPT}/*") if path.name.isdecimal() and path.is_dir()]
     needed: list[Path] = []
     later = None
-    for version in sorted(numbered, key=lambda path: -int(path.name)):
+    for version in numbered(folder):
         settle(version)
-        training = None if _is_current(version, folder) else _training_in(version)
+        manifest = None if _is_current(version, folder) else _manifest_in(version)
+        training = manifest and training_of(manifest)
         if training and training != later and len(needed) < _MOST_KEPT:
             needed, later = [version, *needed], training
         else:
@@ -60,9 +96,9 @@ def summary_beside(folder: Path) -> Path | None:
     return path if own.name == "model" and path.is_file() else None
 
 
-def _training_in(version: Path) -> Any:
+def _manifest_in(folder: Path) -> dict[str, Any] | None:
     with suppress(DataError):
-        return (manifest := manifest_of(version)) and training_of(manifest)
+        return manifest_of(folder)
     return None
 
 

@@ -1,6 +1,5 @@
 """A copy of a data set's files with the rows that only `update` was given, for a refit."""
 
-import shutil
 from logging import getLogger
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.common.time_units import DAY, EARLIEST, tick_of
-from recbole_ext.data.converted import BASKET, DECLINED, EVENT, FILE_NAME, WEIGHT
+from recbole_ext.data.converted import BASKET, DECLINED, EVENT, WEIGHT
 from recbole_ext.data.datasets.meaning import EventMeaning, plain_kind
 from recbole_ext.data.datasets.passed_over import as_purchases
 from recbole_ext.data.datasets.run_filters import RunFilters
@@ -19,17 +18,14 @@ from recbole_ext.data.sources.returns import amounts_left, are_returns
 from recbole_ext.models import registry
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.training.journal import FIELD, PAIR, Journal, are_open_returns, purchases_in
+from recbole_ext.training.remaining_rows import copy_data
 
 from recbole.config import Config
 
 
 def write_with_updates(config: Config, journal: Journal, folder: Path) -> Journal:
     """Fill `folder`, and return the journal without what the data files have or overrule."""
-    source, name = Path(config["data_path"]), config["dataset"]
-    folder.mkdir(parents=True)
-    for path in source.iterdir():
-        if path.is_file() and (path.name == FILE_NAME or path.name.startswith(f"{name}.")):
-            shutil.copy2(path, folder)
+    copy_data(config, folder)
     events = _add_events(config, journal.events, folder)
     cells = [_merge_cells(config, kind, journal.cells, events, folder) for kind in ("item", "user")]
     return journal._replace(events=events, cells=pd.concat(cells, ignore_index=True))

@@ -16,11 +16,13 @@ from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.models.base import SCORING, Scoring
 from recbole_ext.models.blend.choice import label_of
 from recbole_ext.training import model_folder, saved_model
+from recbole_ext.training.erasing import erased
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.kept import keeping
 from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY, TABLES, ScoredRows, write_summary
+from recbole_ext.training.tombstones import Tombstones
 
 from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
@@ -151,7 +153,9 @@ class Run:
         with model_folder.changing(folder / "model") if has_model or contents else nullcontext():
             if self._replaces_updates(folder):
                 contents = self._with_updates(folder / "model", contents)
-            with keeping(folder / "model"), replacing_results(folder) as draft:
+            if removed := Tombstones.in_folder(folder / "model", self.config["dataset"]):
+                contents = self._without(removed, folder / "model", contents)
+            with keeping(folder / "model", removed), replacing_results(folder) as draft:
                 write_summary(draft, self.config, **facts)
                 self.scored.write(draft)
                 if contents:
@@ -177,6 +181,16 @@ class Run:
         journal = left_to_the_store(Journal.of(model_folder.read(folder)), folder, ())
         manifest, tensors = journal.stored_in(contents)
         return Contents(manifest | {"unapplied": journal.updates}, tensors)
+
+    def _without(self, removed: Tombstones, folder: Path, contents: Contents | None) -> Contents:
+        """The run read the data files as they are, since the same config must give the same test."""
+        if contents is None:
+            raise SettingError(f"The removals in {folder} would be forgotten. Choose another results_dir.")
+        self.trainer.logger.warning(
+            f"The users and items that were removed from the model in {folder} are removed from the new one "
+            "too. The run trained and tested on any rows of theirs that the data files still have."
+        )
+        return saved_model.clone_contiguous(erased(contents, removed))
 
     def best_epoch(self) -> int:
         """How many epochs the weights that validation chose were trained for."""
