@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import reduce
 from logging import getLogger
 from math import ceil
 from pathlib import Path
@@ -17,16 +18,21 @@ from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.data.files.atomic import folder_of
 from recbole_ext.experiments.workspace import undisturbed, workspace
 from recbole_ext.inference.recommender import Recommender, load
+from recbole_ext.inference.removing import with_tombstones
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models import registry
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.ranking.mix import SIGNALS
 from recbole_ext.training import model_folder, results, saved_model
 from recbole_ext.training.journal import Journal
+from recbole_ext.training.kept import keeping
 from recbole_ext.training.later_rows import write_with_updates
+from recbole_ext.training.live_rows import left_to_the_store, live_rows
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.overlap import what_is_lacking
+from recbole_ext.training.remaining_rows import leave_out
 from recbole_ext.training.run import Run, replacing_results, watching
+from recbole_ext.training.tombstones import Tombstones
 from recbole_ext.training.warm_start import can_start_warm, start_from
 
 from recbole.config import Config
@@ -50,7 +56,8 @@ def refit(
     """Train a run's model again, on every row of the data files as they are now.
 
     The refit uses the run's settings. No row is held out, so the new model has no test score of its own.
-    It also trains on what `update` gave to the model in `run`, and to the model that it replaces in `out`.
+    It also trains on what `update` gave to the model in `run`, and to the model that it replaces in `out`,
+    and on the events that their servers were sent. It leaves out what was removed from either model.
 
     Args:
         run: A run's `results_dir`, a folder in a comparison's `runs/`, an earlier refit, or a saved model.
@@ -96,9 +103,16 @@ def refit(
     is_of_other_data = live and live.manifest["config"]["dataset"] != config["dataset"]
     holders = [source] if force and is_of_other_data else [source, folder]
     journal = _journal_in(holders)
+    for holder in (source, folder):
+        rows = live_rows(model_folder.find(holder), journal.updates)
+        journal = journal.joined(
+            rows if holder in holders else Journal.empty()._replace(updates=rows.updates)
+        )
+    removed = _tombstones_in(holders, config)
+    journal = removed.without_their_rows(journal)
 
     def check(dataset: Any) -> None:
-        if lacking := what_is_lacking(live or (saved and saved[0]), dataset):
+        if lacking := what_is_lacking(live or (saved and saved[0]), dataset, removed):
             if live and not force:
                 raise DataError(
                     f"The data in {kept['data_path']} {lacking} of the model in {folder}. Check that they "
@@ -107,8 +121,10 @@ def refit(
             getLogger().warning(f"The data in {kept['data_path']} {lacking} of the earlier model.")
 
     with undisturbed(), workspace() as (scratch, log):
-        kept = {key: config[key] for key in ("checkpoint_dir", "data_path")}
+        kept = {key: config[key] for key in ("checkpoint_dir", "data_path", "source_domain") if key in config}
         config["checkpoint_dir"] = str(scratch)
+        if removed:
+            leave_out(removed, config, scratch)
         if journal.has_rows:
             journal = write_with_updates(config, journal, copy := scratch / "data" / config["dataset"])
             config["data_path"] = str(copy)
@@ -131,11 +147,18 @@ def refit(
     facts["refit"] = {"of": str(source), "warm_start": warm_start, "test_of_the_run": earlier}
     with model_folder.changing(folder / "model"):
         # Updates may have come during the training.
-        if (whole := journal.joined(_journal_in(holders))).updates:
+        all_removed = removed.joined(_tombstones_in(holders, config))
+        meanwhile = all_removed.without_their_rows(_journal_in(holders))
+        for holder in holders:
+            meanwhile = left_to_the_store(meanwhile, model_folder.find(holder), journal.updates)
+        if (whole := journal.joined(meanwhile)).updates:
             scorer = scorer_for(*saved_model.build(contents))
             contents = with_updates(scorer, contents, whole, journal.updates)[0]
-            contents.manifest["origin"] = about["origin"]
-        with replacing_results(folder) as draft:
+        # So may removals. And a file of padded histories still has the removed items in its lists.
+        contents = Contents(removed._replace(items=[]).added_to(contents.manifest), contents.tensors)
+        contents = with_tombstones(contents, all_removed)
+        contents.manifest["origin"] = about["origin"]
+        with keeping(folder / "model", all_removed), replacing_results(folder) as draft:
             results.write_summary(draft, config, **facts)
             model_folder.write(draft / "model", saved_model.clone_contiguous(contents))
     return load(folder)
@@ -159,6 +182,11 @@ def _journal_in(folders: list[Path]) -> Journal:
         if set((model_folder.manifest_of(folder) or {}).get("updates", ())) - set(journal.updates):
             journal = journal.joined(Journal.of(model_folder.read(folder)))
     return journal
+
+
+def _tombstones_in(folders: list[Path], config: Config) -> Tombstones:
+    found = (Tombstones.in_folder(model_folder.find(folder), config["dataset"]) for folder in folders)
+    return reduce(Tombstones.joined, found)
 
 
 def _read_run(folder: Path) -> tuple[dict[str, Any], Any]:
