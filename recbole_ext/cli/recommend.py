@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from recbole_ext.cli import filters, tables
+from recbole_ext.cli import filters, rules, tables
 from recbole_ext.cli.convert import add_flags, options_in
 from recbole_ext.data.sources.options import LATER_OPTIONS
 
@@ -14,6 +14,12 @@ def configure(parser: ArgumentParser) -> None:
     whom.add_argument("--user", action="append", help="a user's id; may be given several times")
     whom.add_argument("--all_users", action="store_true")
     whom.add_argument("--history", type=Path, metavar="FILE", help="a table of a newcomer's events")
+    parser.add_argument(
+        "--recent",
+        type=Path,
+        metavar="FILE",
+        help="a table of events to add to the users' histories, for this list",
+    )
     parser.add_argument("--k", type=int, default=10, help="items for each user; default: 10")
     parser.add_argument(
         "--by", default="relevance", help="what orders the list: relevance, the default, or rating"
@@ -29,8 +35,9 @@ def configure(parser: ArgumentParser) -> None:
         help="whether a user's own items are left out; default: as in the run",
     )
     parser.add_argument("--unknown", default="error", help="for an unknown user: error, skip or popular")
+    rules.add_rules(parser)
     tables.add_out(parser)
-    reading = parser.add_argument_group("how --history is read, as in convert")
+    reading = parser.add_argument_group("how --history and --recent are read, as in convert")
     add_flags(
         reading,
         (key for key in LATER_OPTIONS if key != "encoding" and not key.startswith(("items", "users"))),
@@ -48,14 +55,15 @@ def handle(arguments: Namespace) -> None:
         "exclude": filters.ids_in(arguments.exclude, arguments.encoding),
         "where": filters.conditions_in(arguments.where),
         "exclude_seen": arguments.exclude_seen and arguments.exclude_seen == "true",
+        **rules.rules_in(arguments),
     }
     options = options_in(arguments)
     model = load(arguments.model)
-    if arguments.history:
-        keywords["history"] = open_events(
-            arguments.history, options, model._scorer.history_data.config, ["item_id"]
-        )
-        keywords["history_options"] = of_values(options)
+    data = model.engine.data
+    for name, intake in (("history", data.newcomers.intake), ("recent", data.intake)):
+        if path := getattr(arguments, name):
+            keywords[name] = open_events(path, options, intake.domain.config, ["item_id"])
+            keywords["history_options"] = of_values(options)
     lists = model.recommend(
         arguments.user, arguments.k, by=arguments.by, unknown=arguments.unknown, **keywords
     )

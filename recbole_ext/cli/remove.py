@@ -27,7 +27,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def handle(arguments: Namespace) -> None:
     from recbole_ext.inference.recommender import load
-    from recbole_ext.training.model_folder import find
+    from recbole_ext.runtime.folder import find
 
     smaller = load(arguments.model).remove(arguments.user, arguments.item)
     smaller.save(out := find(arguments.out.expanduser()))

@@ -31,7 +31,7 @@ def handle(arguments: Namespace) -> None:
     from recbole_ext.inference.recommender import load
 
     options, model = options_in(arguments), load(arguments.model)
-    config = model._data.config
+    config = model.engine.data.config
     tables: list[Any] = [
         arguments.events and open_events(arguments.events, options, config),
         arguments.items and open_attributes(arguments.items, "item", options, config),
@@ -39,7 +39,7 @@ def handle(arguments: Namespace) -> None:
     ]
     fresh = model.update(*tables, **of_values(options))
     fresh.save(arguments.out, force=arguments.force)
-    counts, users, items = fresh._counts, len(fresh.users), len(fresh.items)
+    counts, users, items = fresh._whole[1], len(fresh.users), len(fresh.items)
     print(f"Wrote {repr(fresh).strip('<>')}, to {arguments.out}")
     print(
         f"New events: {counts.new_events:,} of {counts.events:,}. New users: {users - len(model.users):,}. "

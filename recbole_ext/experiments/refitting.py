@@ -23,7 +23,8 @@ from recbole_ext.inference.updating import with_updates
 from recbole_ext.models import registry
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.ranking.mix import SIGNALS
-from recbole_ext.training import model_folder, results, saved_model
+from recbole_ext.runtime.folder import MANIFEST, failing_as, find
+from recbole_ext.training import compiling, model_folder, results, saved_model
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.kept import keeping
 from recbole_ext.training.later_rows import write_with_updates
@@ -104,7 +105,7 @@ def refit(
     holders = [source] if force and is_of_other_data else [source, folder]
     journal = _journal_in(holders)
     for holder in (source, folder):
-        rows = live_rows(model_folder.find(holder), journal.updates)
+        rows = live_rows(find(holder), journal.updates)
         journal = journal.joined(
             rows if holder in holders else Journal.empty()._replace(updates=rows.updates)
         )
@@ -150,7 +151,7 @@ def refit(
         all_removed = removed.joined(_tombstones_in(holders, config))
         meanwhile = all_removed.without_their_rows(_journal_in(holders))
         for holder in holders:
-            meanwhile = left_to_the_store(meanwhile, model_folder.find(holder), journal.updates)
+            meanwhile = left_to_the_store(meanwhile, find(holder), journal.updates)
         if (whole := journal.joined(meanwhile)).updates:
             scorer = scorer_for(*saved_model.build(contents))
             contents = with_updates(scorer, contents, whole, journal.updates)[0]
@@ -160,13 +161,13 @@ def refit(
         contents.manifest["origin"] = about["origin"]
         with keeping(folder / "model", all_removed), replacing_results(folder) as draft:
             results.write_summary(draft, config, **facts)
-            model_folder.write(draft / "model", saved_model.clone_contiguous(contents))
+            compiling.write(draft / "model", contents)
     return load(folder)
 
 
 def _model_in(folder: Path) -> Contents | None:
     """A damaged model can be replaced, unless it has updates."""
-    manifest = model_folder.manifest_of(own := model_folder.find(folder))
+    manifest = model_folder.manifest_of(own := find(folder))
     try:
         return model_folder.read(own) if manifest else None
     except DataError:
@@ -178,27 +179,27 @@ def _model_in(folder: Path) -> Contents | None:
 def _journal_in(folders: list[Path]) -> Journal:
     """The last folder is asked first, since an earlier refit has compared its updates with the files."""
     journal = Journal.empty()
-    for folder in map(model_folder.find, reversed(folders)):
+    for folder in map(find, reversed(folders)):
         if set((model_folder.manifest_of(folder) or {}).get("updates", ())) - set(journal.updates):
             journal = journal.joined(Journal.of(model_folder.read(folder)))
     return journal
 
 
 def _tombstones_in(folders: list[Path], config: Config) -> Tombstones:
-    found = (Tombstones.in_folder(model_folder.find(folder), config["dataset"]) for folder in folders)
+    found = (Tombstones.in_folder(find(folder), config["dataset"]) for folder in folders)
     return reduce(Tombstones.joined, found)
 
 
 def _read_run(folder: Path) -> tuple[dict[str, Any], Any]:
     """The run's summary, and its saved model if it has one. A model alone knows its settings too."""
     settle(folder)
-    has_model = (model_folder.find(folder) / model_folder.MANIFEST).is_file()
+    has_model = (find(folder) / MANIFEST).is_file()
     saved = saved_model.restore(folder) if has_model else None
     if saved and saved[0].manifest["best_epoch"] and not (folder / results.SUMMARY).is_file():
         return saved[0].manifest, saved
     for path in (folder / results.SUMMARY, *[folder.parent / results.SUMMARY] * (folder.name == "model")):
         if path.is_file():
-            with model_folder.failing_as(f"{path} is cut short or damaged", "Copy it again."):
+            with failing_as(f"{path} is cut short or damaged", "Copy it again."):
                 summary = json.loads(path.read_bytes())
                 if summary["format_version"] > results.FORMAT_VERSION:
                     raise DataError(f"{path} is from a newer recbole-ext. Upgrade to open it.")
@@ -214,7 +215,7 @@ def _read_run(folder: Path) -> tuple[dict[str, Any], Any]:
 def _check_destination(folder: Path) -> None:
     settle(folder)
     is_taken = results.is_tested(folder)
-    if is_taken or (folder / model_folder.MANIFEST).is_file():
+    if is_taken or (folder / MANIFEST).is_file():
         held = "a tested run, whose scores would be lost" if is_taken else "a saved model of another kind"
         raise SettingError(f"{folder} holds {held}. Choose another out.")
     make_writable(folder, "out")

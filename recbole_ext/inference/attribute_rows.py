@@ -9,31 +9,21 @@ from recbole_ext.common.errors import DataError
 from recbole_ext.data.ids import Ids
 from recbole_ext.data.item_columns import Column, ItemTable
 from recbole_ext.data.sources.attribute_file import field_for
-from recbole_ext.data.sources.columns import column_key, key_names, missing_column, pick
+from recbole_ext.data.sources.columns import column_key
 from recbole_ext.data.sources.id_column import IdColumn
 from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.data.sources.table import BadValue, Table
 from recbole_ext.inference.frames import opened
+from recbole_ext.inference.given_files import id_column
 from recbole_ext.inference.item_cells import column_like, speller
 from recbole_ext.runtime.filters import field_named
-from recbole_ext.runtime.run_options import fitting_options, stored_options, with_decimal
+from recbole_ext.runtime.run_options import stored_options, with_decimal
 from recbole_ext.runtime.tables import held, table_of
 from recbole_ext.training.journal import cells_table
 
-from recbole.config import Config
-
-
-def id_column(table: Table, kind: str, given: ValueOptions, config: Config) -> str:
-    option, stored = f"{kind}s_id_column", stored_options(config).get(f"{kind}_column", "")
-    options = fitting_options(table, given, config)
-    names = key_names(kind, options) + [column_key(stored)] * bool(stored and not getattr(options, option))
-    if (key := pick(table, names, option)) is None:
-        raise missing_column(table, option, getattr(options, option))
-    return key
-
 
 def read_cells(
-    given: Any, kind: str, ids: Ids, known: ItemTable, options: ValueOptions, config: Config
+    given: Any, kind: str, ids: Ids, known: ItemTable, options: ValueOptions, config: Any
 ) -> pd.DataFrame:
     """The journal's cells. A column that `known` has too gets its name and its type."""
     with table_of(opened(given, f"{kind}s"), options) as (table, bad):

@@ -26,7 +26,7 @@ def export(scorer: Scorer, catalogue: Tensor, folder: Path) -> None:
             "search index would give other lists. Write them with `recommend --all_users --out`, use serve, "
             "or export a model such as BPR, LightGCN, SASRec or BiasedMF."
         )
-    users = 1 + torch.tensor([not user.startswith("\0") for user in scorer.users.raw[1:]]).nonzero()[:, 0]
+    users = torch.from_numpy(scorer.users.present)
     of_users = [
         scorer.user_vectors(scorer.rows(some, data.starts[some + 1], False))
         for some in users.split(_USERS_AT_ONCE)

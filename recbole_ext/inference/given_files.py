@@ -6,13 +6,18 @@ from typing import Any
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.data.sources import user_tables
-from recbole_ext.data.sources.columns import IDS, OPTION_OF, choose_columns
+from recbole_ext.data.sources.columns import (
+    IDS,
+    OPTION_OF,
+    choose_columns,
+    column_key,
+    key_names,
+    missing_column,
+    pick,
+)
 from recbole_ext.data.sources.options import LATER_OPTIONS, FileOptions, ValueOptions
 from recbole_ext.data.sources.table import Table
-from recbole_ext.inference.attribute_rows import id_column
 from recbole_ext.runtime.run_options import FIELD_OF, fitting_options, stored_options
-
-from recbole.config import Config
 
 _OF_FILES = FileOptions.model_fields.keys() - ValueOptions.model_fields.keys()
 
@@ -22,7 +27,7 @@ def of_values(options: FileOptions) -> dict[str, Any]:
     return options.model_dump(exclude_defaults=True, include=set(LATER_OPTIONS) - _OF_FILES)
 
 
-def open_events(path: Path, given: FileOptions, config: Config, needed: Collection[str] = IDS) -> Table:
+def open_events(path: Path, given: FileOptions, config: Any, needed: Collection[str] = IDS) -> Table:
     def read(options: FileOptions) -> Table:
         table = user_tables.read_interactions(path.expanduser(), options, needed)
         others = {option: "none" for field, option in OPTION_OF.items() if field not in needed}
@@ -32,7 +37,16 @@ def open_events(path: Path, given: FileOptions, config: Config, needed: Collecti
     return _first_that_reads(read, given, config)
 
 
-def open_attributes(path: Path, kind: str, given: FileOptions, config: Config) -> Table:
+def id_column(table: Table, kind: str, given: ValueOptions, config: Any) -> str:
+    option, stored = f"{kind}s_id_column", stored_options(config).get(f"{kind}_column", "")
+    options = fitting_options(table, given, config)
+    names = key_names(kind, options) + [column_key(stored)] * bool(stored and not getattr(options, option))
+    if (key := pick(table, names, option)) is None:
+        raise missing_column(table, option, getattr(options, option))
+    return key
+
+
+def open_attributes(path: Path, kind: str, given: FileOptions, config: Any) -> Table:
     def read(options: FileOptions) -> Table:
         table = user_tables.read_attributes(path.expanduser(), options, kind)
         id_column(table, kind, given, config)
@@ -41,7 +55,7 @@ def open_attributes(path: Path, kind: str, given: FileOptions, config: Config) -
     return _first_that_reads(read, given, config)
 
 
-def _first_that_reads(read: Callable[[FileOptions], Table], given: FileOptions, config: Config) -> Table:
+def _first_that_reads(read: Callable[[FileOptions], Table], given: FileOptions, config: Any) -> Table:
     """Today's file may be saved otherwise than the first one was, so the fewest stored options count."""
     stored, options = stored_options(config), given.model_dump(exclude_defaults=True)
     names = {key: stored.get(key) or config[field] for key, field in FIELD_OF.items() if "_ID_" in field}

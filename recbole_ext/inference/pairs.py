@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from recbole_ext.data.datasets.stored import PART, TEST
+from recbole_ext.inference.row_fields import row_fields
 from recbole_ext.models.serving import Scorer
-from recbole_ext.runtime.intake import Intake
+from recbole_ext.runtime.rows import Row
 
 from recbole.data.interaction import Interaction
 
@@ -19,7 +20,7 @@ class Pairs:
     """A pair of the run's test part gets the history that it was tested with."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._intake = scorer, Intake(scorer)
+        self._scorer = scorer
         self._data = data = scorer.dataset
         places = (data.events[PART] == TEST).nonzero().squeeze(1)
         users, items = (data.events[field][places] for field in (data.uid_field, data.iid_field))
@@ -30,13 +31,13 @@ class Pairs:
     def _keys(self, users: Tensor, items: Tensor) -> Tensor:
         return users * self._data.item_num + items
 
-    def rows_for(self, frame: pd.DataFrame, served: Scorer) -> Iterable[tuple[Tensor, Interaction, Scorer]]:
-        """Places in the frame, their rows, and what scores them. `served` scores the untested pairs."""
-        data, columns = self._data, self._intake.pairs(frame)
-        users = self._scorer.users.numbers(columns["user_id"])
-        items = self._scorer.items.numbers(columns["item_id"])
-        times = torch.tensor(columns["time"].to_numpy()) if columns["time"].notna().any() else None
-        context = self._intake.row_fields(columns)
+    def rows_for(self, pairs: list[Row], served: Scorer) -> Iterable[tuple[Tensor, Interaction, Scorer]]:
+        """Places among the pairs, their rows, and what scores them. `served` scores the untested pairs."""
+        data, context = self._data, row_fields(self._data, pairs)
+        users = torch.from_numpy(self._scorer.users.numbers(pair.user_id for pair in pairs))
+        items = torch.from_numpy(self._scorer.items.numbers(pair.item_id for pair in pairs))
+        given = torch.tensor([pair.time for pair in pairs], dtype=torch.float64)
+        times = None if given.isnan().all() else given
         is_tested, events = self._find_in_test(self._keys(users, items), times)
         tested_ends = events if data.tests_next_item else self.untested_ends[users]
         for tested in (True, False):

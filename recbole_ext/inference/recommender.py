@@ -1,43 +1,33 @@
 """A saved model, ready to be asked."""
 
 import time
-from collections.abc import Mapping
-from functools import cached_property
-from logging import getLogger
-from numbers import Integral
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from functools import cache, cached_property, reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
 
 import pandas as pd
-import safetensors.torch
-import torch
+import safetensors.numpy
 
 from recbole_ext.common.errors import SettingError
-from recbole_ext.common.settings import excludes_seen
-from recbole_ext.data.datasets.passed_over import PassedOver
-from recbole_ext.data.ids import listed_ids
-from recbole_ext.data.sources.options import OF_A_CONVERSION_ALONE, ValueOptions
-from recbole_ext.data.sources.values import as_text
-from recbole_ext.inference import export, removing, saving
-from recbole_ext.inference.explanation import Explanation
-from recbole_ext.inference.lists import RecommendOptions, TopKRanker
-from recbole_ext.inference.pairs import Pairs
-from recbole_ext.inference.saving import Origin
-from recbole_ext.inference.settling import settled
-from recbole_ext.inference.similar import Likeness
-from recbole_ext.inference.updating import Counts, updated
-from recbole_ext.models.blend.choice import has_blend, label_of
-from recbole_ext.models.rating_model import RatingModel
-from recbole_ext.models.recbole_serving import scorer_for
-from recbole_ext.models.serving import Scorer
-from recbole_ext.runtime.filters import Filters
-from recbole_ext.runtime.run_options import stored_options
-from recbole_ext.training import model_folder, saved_model
-from recbole_ext.training.answers import check_answers
-from recbole_ext.training.model_folder import Contents
-from recbole_ext.training.results import SUMMARY, is_tested
+from recbole_ext.inference.frames import opened
+from recbole_ext.inference.origin import Origin
+from recbole_ext.runtime import folder as model_folder
+from recbole_ext.runtime.compiled import compiled_data
+from recbole_ext.runtime.engine import Engine
+from recbole_ext.runtime.folder import COMPILED
+from recbole_ext.runtime.intake import options_from
+from recbole_ext.runtime.live import HeldRows
+from recbole_ext.runtime.model import UNTESTED, ModelData
+from recbole_ext.runtime.refused import refused_among, warn_of_refused
+from recbole_ext.runtime.store import Batch, EventStore
 
-_UNTESTED = {"refit": "refitted on every row", "update": "updated"}
+if TYPE_CHECKING:
+    from recbole_ext.inference.explanation import Explanation
+    from recbole_ext.inference.network import Network
+    from recbole_ext.inference.updating import Counts
 
 
 def load(path: str | Path) -> "Recommender":
@@ -59,7 +49,29 @@ def load(path: str | Path) -> "Recommender":
         print(model.recommend(196, k=5))
         ```
     """
-    return Recommender(Path(path).expanduser())
+    folder = model_folder.find(Path(path).expanduser())
+    model = without_live_events(folder)
+    with closing(EventStore(folder)) as store:
+        batch = store.lacked_by(model.engine.data.updates)
+    return model._with(batch) if batch else model
+
+
+def without_live_events(folder: Path) -> "Recommender":
+    def read(manifest: dict[str, Any], tensors: Path) -> ModelData | None:
+        del manifest["tensors"]
+        return compiled_data(manifest, safetensors.numpy.load_file(tensors)) if COMPILED in manifest else None
+
+    data = model_folder.read(folder := model_folder.find(folder), read)
+    model = Recommender._compiled(data) if data else Recommender._of(_network_class().in_folder(folder))
+    model._origin = Origin(folder.resolve(), frozenset(model.engine.data.manifest["updates"]))
+    return model
+
+
+def _network_class() -> type["Network"]:
+    """PyTorch is imported only for what a compiled model cannot do."""
+    from recbole_ext.inference.network import Network
+
+    return Network
 
 
 class Recommender:
@@ -69,66 +81,75 @@ class Recommender:
     once. It can be pickled.
     """
 
-    # Of the `update` that made it.
-    _counts = Counts()
+    def __init__(self, engine: Engine, network: Callable[[], "Network"]) -> None:
+        self.engine, self._stored, self._origin = engine, network, Origin(None, frozenset())
+        # Events that its lists read beside the stored ones. They go into the model when that is needed.
+        self._batches: Sequence[Batch] = ()
 
-    def __init__(self, folder: Path) -> None:
-        contents, model, data = saved_model.restore(folder)
-        origin = Origin(model_folder.find(folder).resolve(), frozenset(contents.manifest["updates"]))
-        self._open(contents, scorer_for(model, data), origin)
-        check_answers(self._scorer, contents, f"The saved model in {folder}")
+    @classmethod
+    def _compiled(cls, data: ModelData) -> Self:
+        network = cache(lambda: _network_class().of_compiled(data))
+        return cls(Engine(data, network), network)
 
-    def _open(self, contents: Contents, scorer: Scorer, origin: Origin) -> None:
-        self._origin = origin
-        self._scorer, self._model, self._data = scorer, scorer.model, scorer.dataset
-        # The model has the same weights, and they need not be in memory twice.
-        self._contents = Contents(contents.manifest, contents.tensors | saved_model.weights_of(scorer.model))
-        self._pairs = Pairs(scorer)
-        table = contents.manifest["data"]["item_table"]
-        config = self._data.config
-        self._filters = Filters(scorer.items, table, config["seq_separator"], stored_options(config))
-        has_lists = has_blend(config) or getattr(scorer.model, "has_trained_head", False)
-        self._warns = isinstance(scorer.model, RatingModel) and not has_lists and config["tested_as"] != "FM"
+    @classmethod
+    def _of(cls, network: "Network") -> Self:
+        return cls(Engine(network.data, lambda: network), lambda: network)
+
+    def _with(self, batch: Batch) -> "Recommender":
+        batches = [*self._batches, batch]
+        later = HeldRows([row for each in batches for row in each.rows])
+        fresh = Recommender(self.engine.with_later(later), self._stored)
+        fresh._origin, fresh._batches = self._origin, batches
+        return fresh
+
+    def _changed(self, network: "Network") -> "Recommender":
+        fresh = self._of(network)
+        fresh._origin = self._origin._replace(is_updated=True)
+        return fresh
 
     @cached_property
-    def _as_tested(self) -> TopKRanker:
-        return TopKRanker(self._scorer, self._pairs, PassedOver(self._contents.tensors))
+    def _whole(self) -> tuple["Network", "Counts"]:
+        """With the events of the batches, and what the last of them added."""
+        from recbole_ext.inference.updating import Counts, with_batches
 
-    @cached_property
-    def _served(self) -> TopKRanker:
-        if (scorer := settled(self._scorer, self._contents)) is self._scorer:
-            return self._as_tested
-        return TopKRanker(scorer, self._pairs, PassedOver(self._contents.tensors))
+        return with_batches(self._stored(), self._batches) if self._batches else (self._stored(), Counts())
+
+    @property
+    def _network(self) -> "Network":
+        return self._whole[0]
 
     def __getstate__(self) -> dict[str, Any]:
-        manifest, tensors = saved_model.clone_contiguous(self._contents)
-        packed = safetensors.torch.save(tensors)
-        return {"manifest": manifest, "tensors": packed, "origin": tuple(self._origin)}
+        data = self.engine.data
+        tensors = (
+            safetensors.numpy.save(dict(data.arrays)) if self.engine.compiled else self._stored().pickled()
+        )
+        state = {"manifest": data.manifest, "tensors": tensors, "origin": tuple(self._origin)}
+        return state | {"batches": self._batches, "untested": self.engine.untested}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        model_folder.check_version(state["manifest"], "The pickled model")
-        tensors = safetensors.torch.load(state["tensors"])
-        contents = model_folder.current(state["manifest"], tensors, time.time())
-        saved_model.check_registered(contents, "The pickled model")
-        origin = Origin(*state.get("origin", (None, frozenset())))
-        self._open(contents, scorer_for(*saved_model.build(contents)), origin)
-        check_answers(self._scorer, contents, "The pickled model")
+        model_folder.check_version(manifest := state["manifest"], "The pickled model")
+        if COMPILED in manifest:
+            model = self._compiled(compiled_data(manifest, safetensors.numpy.load(state["tensors"])))
+        else:
+            model = self._of(_network_class().unpickled(manifest, state["tensors"]))
+        model._origin = Origin(*state.get("origin", model._origin))
+        model.engine.untested = state.get("untested", model.engine.untested)
+        vars(self).update(vars(reduce(Recommender._with, state.get("batches", ()), model)))
 
     def __repr__(self) -> str:
-        origin, data = _UNTESTED.get(self._contents.manifest["origin"]), self._data
-        note = f", {origin}, with no test score of its own" if origin else ""
-        size = f"{len(self.users):,} users and {len(self.items):,} items"
-        return f"<{label_of(data.config)} of {size}{note}>"
+        return f"<{self.engine.description}>"
 
     @property
     def users(self) -> list[str]:
         """The ids of the users that the model knows, as text."""
-        return [user for user in self._scorer.users.raw[1:] if not user.startswith("\0")]
+        ids = self.engine.data.users
+        return ids.raw[ids.present].tolist() + self.engine.new_users()
 
     @property
     def items(self) -> list[str]:
         """The ids of the items that the model knows, as text."""
-        return [item for item in self._scorer.items.raw[1:] if not item.startswith("\0")]
+        ids = self.engine.data.items
+        return ids.raw[ids.present].tolist()
 
     def predict(self, frame: pd.DataFrame) -> pd.Series:
         """Predict the rating of each pair of a user and an item.
@@ -151,10 +172,10 @@ class Recommender:
             model.predict(pd.DataFrame({"user_id": [196, 22], "item_id": [50, 1]}))
             ```
         """
-        predictions = torch.empty(len(frame) if isinstance(frame, pd.DataFrame) else 0)
-        for places, rows, scorer in self._pairs.rows_for(frame, self._served.scorer):
-            predictions[places] = scorer.predict(rows).float()
-        return pd.Series(predictions.double().numpy(), frame.index, name="prediction")
+        predictions = self._network.predict(self.engine.data.intake.pairs(opened(frame, "frame")))
+        return pd.Series(
+            predictions, frame.index if isinstance(frame, pd.DataFrame) else None, name="prediction"
+        )
 
     def recommend(
         self,
@@ -162,6 +183,7 @@ class Recommender:
         k: int = 10,
         *,
         history: pd.DataFrame | None = None,
+        recent: pd.DataFrame | None = None,
         history_options: Mapping[str, Any] | None = None,
         exclude_seen: bool | None = None,
         as_tested: bool = False,
@@ -170,6 +192,10 @@ class Recommender:
         exclude: Any = None,
         where: dict[str, Any] | None = None,
         unknown: str = "error",
+        boost: dict[str, dict[Any, float]] | None = None,
+        cap: dict[str, int] | None = None,
+        diversity: float | None = None,
+        max_repeats: int | None = None,
     ) -> pd.DataFrame:
         """List the best `k` items for known users, or for new users whose history you give.
 
@@ -178,7 +204,10 @@ class Recommender:
             k: The number of items for each user. A list is shorter if fewer items pass the filters.
             history: The events of someone new, in place of `users`. It needs `item_id`, and `rating` if
                 the model predicts ratings. `timestamp`, `review` and `user_id` are optional.
-            history_options: Options of `convert` for reading `history`, such as `{"date_order": "dmy"}`.
+            recent: Events to add to the histories of `users`, for this call alone. It has the columns of
+                `history`, and needs `user_id` if you name several users.
+            history_options: Options of `convert` for reading `history` or `recent`, such as
+                `{"date_order": "dmy"}`.
             exclude_seen: Whether to leave out each user's own items. The default is the run's setting.
             as_tested: Whether to ignore the events of the run's test part, as the test did.
             by: `"relevance"` orders by the column `relevance`, and `"rating"` by the column `score`.
@@ -188,6 +217,11 @@ class Recommender:
                 `{"genre": ["Drama"], "hidden": {"!=": True}, "price": {">=": 10, "<": 20}}`.
             unknown: What an unknown user gets. `"error"` raises an error, `"skip"` gives no rows, and
                 `"popular"` gives the items with the most events.
+            boost: Factors for values of the item table, as in `{"brand": {"Acme": 1.5}}`. An item's place in
+                the list is divided by its factor.
+            cap: The most items that a list may have with one value of a column, as in `{"family": 2}`.
+            diversity: How much to prefer items that are unlike those above them, from 0 to 1.
+            max_repeats: The most items in a list that the user has had.
 
         Returns:
             A table with `user_id`, `rank`, `item_id`, `score` and `relevance`. It also has `title` if the
@@ -204,33 +238,25 @@ class Recommender:
             model.recommend([196, 22], k=5, where={"class": "Drama"}, unknown="popular")
             ```
         """
-        _check_k(k)
-        _check_choice("by", by, ("relevance", "rating"))
-        _check_choice("unknown", unknown, ("error", "skip", "popular"))
-        if history is not None and (users is not None or as_tested):
-            raise SettingError("A history stands for someone new. Leave out users and as_tested.")
-        if by == "rating" and not self._data.has_ratings:
-            raise SettingError(
-                "The model was trained without ratings, so it cannot order by them. Leave out by."
-            )
-        if as_tested and (origin := _UNTESTED.get(self._contents.manifest["origin"])):
-            raise SettingError(f"This model was {origin}, so it has no test part. Leave out as_tested.")
-        hides = excludes_seen(self._data.config) if exclude_seen is None else exclude_seen
-        ranker = self._as_tested if as_tested else self._served
-        allowed = self._filters.allowed(items, exclude, where) & ranker.candidates(as_tested)
-        options = RecommendOptions(int(k), allowed, hides, as_tested, by == "rating", unknown)
-        if history is None:
-            lists = ranker.for_users(users, options)
-        else:
-            lists = ranker.for_newcomers(history, _options(history_options or {}), options)
-        if self._warns and by != "rating":
-            self._warns = False
-            getLogger().warning(
-                f"This {self._data.config['model']} model orders its lists by the predicted rating. "
-                "Such lists are weak, since a rating says little about what a user will pick. "
-                "For better ones, train the model Blend, or set blend=True."
-            )
-        return lists
+        lists = self.engine.recommend(
+            users,
+            k,
+            history=None if history is None else opened(history, "history"),
+            recent=None if recent is None else opened(recent, "recent"),
+            history_options=history_options,
+            exclude_seen=exclude_seen,
+            as_tested=as_tested,
+            by=by,
+            items=items,
+            exclude=exclude,
+            where=where,
+            unknown=unknown,
+            boost=boost,
+            cap=cap,
+            diversity=diversity,
+            max_repeats=max_repeats,
+        )
+        return pd.DataFrame(lists, copy=False)
 
     def similar_items(
         self,
@@ -263,16 +289,9 @@ class Recommender:
             model.similar_items(50, k=3, where={"class": "Comedy"})
             ```
         """
-        _check_k(k)
-        _check_choice("unknown", unknown, ("error", "skip"))
-        ids, wanted = self._scorer.items, listed_ids(items)
-        numbers = ids.numbers(wanted) if unknown == "error" else ids.look_up(wanted)[1]
-        allowed = self._filters.allowed(None, exclude, where) & self._as_tested.catalogue
-        return self._likeness.nearest(numbers[numbers > 0], int(k), allowed)
-
-    @cached_property
-    def _likeness(self) -> Likeness:
-        return Likeness(self._scorer)
+        return pd.DataFrame(
+            self.engine.similar_items(items, k, exclude=exclude, where=where, unknown=unknown)
+        )
 
     def update(
         self,
@@ -308,10 +327,21 @@ class Recommender:
         """
         if events is None and items is None:
             raise SettingError("update was given nothing to add. Give events, items or both.")
-        fresh = object.__new__(Recommender)
-        reading = _options(options)
-        contents, scorer, fresh._counts = updated(self._scorer, self._contents, events, items, users, reading)
-        fresh._open(contents, scorer, self._origin._replace(is_updated=True))
+        data, reading = self.engine.data, options_from(options)
+        rows = [] if events is None else data.intake.events(opened(events, "events"), reading, data.users)
+        batch = Batch(uuid4().hex[:16], rows, [time.time()] * len(rows))
+        if items is None and users is None:
+            warn_of_refused(data.traits, data.items, refused_among(data, rows))
+            if self.engine.reads_later_rows_whole:
+                fresh = self._with(batch)
+                fresh._origin = self._origin._replace(is_updated=True)
+                if fresh.engine.is_changed_by(rows):
+                    fresh.engine.untested = UNTESTED["update"]
+                return fresh
+        from recbole_ext.inference.updating import updated
+
+        whole = updated(self._network, batch, items, users, reading)
+        (fresh := self._changed(whole[0]))._whole = whole
         return fresh
 
     def remove(self, users: Any = None, items: Any = None) -> "Recommender":
@@ -336,12 +366,9 @@ class Recommender:
             model.remove(users=[196], items=[50]).save("smaller")
             ```
         """
-        contents = removing.without(self._scorer, self._contents, users, items, self._origin.folder)
-        fresh = object.__new__(Recommender)
-        fresh._open(
-            contents, scorer_for(*saved_model.build(contents)), self._origin._replace(is_updated=True)
-        )
-        return fresh
+        from recbole_ext.inference.removing import without
+
+        return self._changed(without(self._network, users, items, self._origin.folder))
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
         """Write the model to a folder that `load` can open.
@@ -362,16 +389,9 @@ class Recommender:
             model.update(events=events).save("tomorrow")
             ```
         """
-        folder = Path(path).expanduser()
-        if (folder / SUMMARY).is_file():
-            raise SettingError(
-                f"{folder} holds a run's results, which are not this model's. Choose another folder."
-            )
-        if self._contents.manifest["origin"] != "run" and is_tested(folder.parent) and folder.name == "model":
-            getLogger().warning(
-                f"The test scores in {folder.parent} are not those of the model now in {folder}."
-            )
-        saving.save(folder, self._scorer, self._contents, self._origin, force)
+        from recbole_ext.inference.saving import save
+
+        save(Path(path).expanduser(), self._network.scorer, self._network.contents, self._origin, force)
 
     def export(self, out: str | Path) -> None:
         """Write the users' and the items' vectors, for a search index.
@@ -389,9 +409,9 @@ class Recommender:
             recbole_ext.load("bpr/model").export("vectors")
             ```
         """
-        export.export(self._served.scorer, self._served.catalogue, Path(out).expanduser())
+        self._network.export(Path(out).expanduser())
 
-    def explain(self, user: Any, item: Any) -> Explanation:
+    def explain(self, user: Any, item: Any) -> "Explanation":
         """Show the attention weights behind a prediction, and what puts the item in the user's list.
 
         Args:
@@ -410,30 +430,4 @@ class Recommender:
             model.explain(196, 50).save("why.html")
             ```
         """
-        data = self._data
-        frame = pd.DataFrame({"user_id": [user], "item_id": [item]})
-        ((_, row, asked),) = self._pairs.rows_for(frame, self._served.scorer)
-        with (self._as_tested if asked is self._scorer else self._served).twins.borrowed() as scorer:
-            tables, notes, draw = scorer.weights(row)
-            score = scorer.predict(row).item()
-        about = scorer.items.columns(row[data.iid_field])
-        title = about["title"][0] if "title" in about else None
-        return Explanation(
-            label_of(data.config), as_text(user), about["item_id"][0], title, score, tables, notes, draw
-        )
-
-
-def _options(given: Mapping[str, Any]) -> ValueOptions:
-    for key in given.keys() & OF_A_CONVERSION_ALONE:
-        raise SettingError(f"The option {key} is for a conversion alone. Leave it out.")
-    return ValueOptions.given(dict(given))
-
-
-def _check_k(k: Any) -> None:
-    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
-        raise SettingError(f"k is {k!r}, but must be a whole number from 1 up.")
-
-
-def _check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise SettingError(f"{name} is {value!r}, but must be {' or '.join(map(repr, choices))}.")
+        return self._network.explain(user, item)

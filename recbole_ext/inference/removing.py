@@ -7,26 +7,30 @@ from typing import Any
 import numpy as np
 
 from recbole_ext.common.errors import DataError, SettingError
-from recbole_ext.data.datasets.passed_over import PassedOver
-from recbole_ext.data.ids import Ids, listed_ids, some_of
+from recbole_ext.data.ids import REMOVED, Ids, listed_ids, some_of
+from recbole_ext.data.passed_pairs import PassedOver
+from recbole_ext.inference.network import Network
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models.recbole_serving import scorer_for
-from recbole_ext.models.serving import Scorer
 from recbole_ext.training import kept, saved_model
+from recbole_ext.training.compiling import compiled_if_possible
 from recbole_ext.training.erasing import erased
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.live_rows import live_rows
 from recbole_ext.training.model_folder import Contents, manifest_of
-from recbole_ext.training.tombstones import PLACEHOLDER, Tombstones, hash_of
+from recbole_ext.training.tombstones import Tombstones, hash_of
 
 
-def without(scorer: Scorer, contents: Contents, users: Any, items: Any, folder: Path | None) -> Contents:
+def without(network: Network, users: Any, items: Any, folder: Path | None) -> Network:
     """`folder` is where the model was loaded from. Its store and its kept versions may know further ids."""
+    scorer, contents = network.scorer, network.contents
     user_ids, item_ids = _spelt(scorer.users, users), _spelt(scorer.items, items)
     if not (user_ids or item_ids):
         raise SettingError("remove was given nothing to remove. Give users, items or both.")
     _check_known(contents, user_ids, item_ids, folder)
-    return erased(contents, Tombstones(dict.fromkeys(map(hash_of, user_ids), time.time()), item_ids), scorer)
+    removed = Tombstones(dict.fromkeys(map(hash_of, user_ids), time.time()), item_ids)
+    smaller = Network(erased(contents, removed, scorer))
+    return Network(compiled_if_possible(smaller.contents, smaller.scorer), smaller.scorer)
 
 
 def with_tombstones(contents: Contents, removed: Tombstones) -> Contents:
@@ -57,7 +61,13 @@ def _check_known(contents: Contents, users: list[str], items: list[str], folder:
         Journal.of(contents),
         Tombstones.of(contents.manifest),
     )
-    passed = PassedOver(contents.tensors).of(users)[0].tolist()
+    passed = (
+        PassedOver(
+            {name: each.numpy() for name, each in contents.tensors.items() if name.startswith("passed.")}
+        )
+        .of(users)[0]
+        .tolist()
+    )
     others = {
         "user": [users[place] for place in passed]
         + [user for user in users if hash_of(user) in earlier.users],
@@ -70,7 +80,7 @@ def _check_known(contents: Contents, users: list[str], items: list[str], folder:
             known |= set(live_rows(folder, ()).events[f"{kind}_id"])
             for manifest in filter(None, map(manifest_of, kept.numbered(folder))):
                 known |= set(manifest["data"][f"{kind}s"][1:])
-        if unknown := [each for each in ids if each not in known or each.startswith(PLACEHOLDER)]:
+        if unknown := [each for each in ids if each not in known or each.startswith(REMOVED)]:
             raise DataError(
                 f"Unknown {kind}: {some_of(unknown)}. Neither the model nor its folder has that id, so "
                 "nothing was removed. Check its spelling, or leave it out."

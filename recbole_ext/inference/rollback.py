@@ -10,7 +10,8 @@ from recbole_ext.common.files import filling
 from recbole_ext.inference.removing import with_tombstones
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models.recbole_serving import scorer_for
-from recbole_ext.training import kept, model_folder, saved_model
+from recbole_ext.runtime.folder import FILES, find
+from recbole_ext.training import compiling, kept, model_folder, saved_model
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
@@ -31,7 +32,7 @@ class RolledBack(NamedTuple):
 
 def rollback(path: Path) -> RolledBack:
     """`path` is the model's folder, or the run's."""
-    folder = model_folder.find(path)
+    folder = find(path)
     nothing_kept = DataError(
         f"{folder} keeps no earlier model, so there is nothing to roll back to. A model is kept in "
         f"{folder / kept.KEPT} when save, update, refit or run replaces it."
@@ -72,10 +73,10 @@ def _put_back(folder: Path, version: Path, contents: Contents) -> None:
     """One replacement takes the version off the stack too, and restores the results that were beside it."""
     spent, summary, then = f"{kept.KEPT}/{version.name}/*", kept.summary_beside(folder), version / SUMMARY
     if not summary or (then.is_file() and then.read_bytes() == summary.read_bytes()):
-        with filling(folder, [*model_folder.FILES, spent]) as draft:
-            model_folder.write(draft, contents)
+        with filling(folder, [*FILES, spent]) as draft:
+            compiling.write(draft, contents)
         return
     with replacing_results(summary.parent, SUMMARY, f"model/{spent}") as draft:
-        model_folder.write(draft / "model", contents)
+        compiling.write(draft / "model", contents)
         if then.is_file():
             shutil.copyfile(then, draft / SUMMARY)

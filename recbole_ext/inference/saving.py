@@ -3,32 +3,31 @@
 from contextlib import suppress
 from logging import getLogger
 from pathlib import Path
-from typing import NamedTuple
 
 from recbole_ext.common.errors import DataError, SettingError
 from recbole_ext.common.files import filling, settle
+from recbole_ext.inference.origin import Origin
 from recbole_ext.inference.removing import with_tombstones
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Scorer
-from recbole_ext.training import model_folder, saved_model
+from recbole_ext.runtime.folder import FILES
+from recbole_ext.training import compiling, model_folder, saved_model
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.kept import keeping
 from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
+from recbole_ext.training.results import SUMMARY, is_tested
 from recbole_ext.training.tombstones import Tombstones
 
 
-class Origin(NamedTuple):
-    """The folder that a model was loaded from, and the updates that it had then."""
-
-    folder: Path | None
-    updates: frozenset[str]
-    # Also if that added nothing, as when a command is run again.
-    is_updated: bool = False
-
-
 def save(folder: Path, scorer: Scorer, contents: Contents, origin: Origin, force: bool) -> None:
+    if (folder / SUMMARY).is_file():
+        raise SettingError(
+            f"{folder} holds a run's results, which are not this model's. Choose another folder."
+        )
+    if contents.manifest["origin"] != "run" and is_tested(folder.parent) and folder.name == "model":
+        getLogger().warning(f"The test scores in {folder.parent} are not those of the model now in {folder}.")
     with model_folder.changing(folder):
         for each in (folder.absolute().parent, folder):
             settle(each)
@@ -38,8 +37,8 @@ def save(folder: Path, scorer: Scorer, contents: Contents, origin: Origin, force
             removed = removed.joined(Tombstones.in_folder(folder, contents.manifest["config"]["dataset"]))
         merged = contents if force else _merged(folder, scorer, contents, origin, removed)
         merged = with_tombstones(merged, removed)
-        with keeping(folder, removed), filling(folder, model_folder.FILES) as draft:
-            model_folder.write(draft, saved_model.clone_contiguous(merged))
+        with keeping(folder, removed), filling(folder, FILES) as draft:
+            compiling.write(draft, merged)
 
 
 def _merged(

@@ -2,12 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import reduce
 from logging import getLogger
 from pathlib import Path
 from typing import Any, NamedTuple
-from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -15,24 +15,29 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.errors import DataError
-from recbole_ext.data.datasets.passed_over import SETTLED, PassedOver
+from recbole_ext.data.datasets.passed_over import with_passed_over
 from recbole_ext.data.datasets.stored import StoredDataset, stored_names
 from recbole_ext.data.files.item_table import items_in
-from recbole_ext.data.ids import Ids, some_of
+from recbole_ext.data.ids import Ids
 from recbole_ext.data.item_columns import Column, ItemTable
 from recbole_ext.data.sources.options import ValueOptions
-from recbole_ext.inference.attribute_rows import as_columns, own_ids, read_cells
+from recbole_ext.inference.attribute_rows import as_columns, read_cells
+from recbole_ext.inference.network import Network
 from recbole_ext.inference.new_events import NewEvents, joined_events, new_events
 from recbole_ext.inference.new_items import item_changes, item_table_in
 from recbole_ext.models.base import freeze
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Additions, Scorer
-from recbole_ext.runtime.intake import Intake
+from recbole_ext.runtime.folder import COMPILED, FORMAT_VERSION, WEIGHTS
+from recbole_ext.runtime.model import ModelData
+from recbole_ext.runtime.refused import warn_of_refused
+from recbole_ext.runtime.store import Batch
 from recbole_ext.training import saved_model
 from recbole_ext.training.answers import answers_of
-from recbole_ext.training.journal import Journal, cells_table, events_table
-from recbole_ext.training.model_folder import FORMAT_VERSION, Contents
-from recbole_ext.training.saved_model import WEIGHTS
+from recbole_ext.training.compiling import Before, compiled_if_possible
+from recbole_ext.training.describing import described
+from recbole_ext.training.journal import Journal, rows_in, stores_of
+from recbole_ext.training.model_folder import Contents, uncompiled
 from recbole_ext.training.tombstones import Tombstones
 
 
@@ -42,30 +47,56 @@ class Counts(NamedTuple):
     cells: int = 0
 
 
+def with_batches(network: Network, batches: Sequence[Batch]) -> tuple[Network, Counts]:
+    """The counts are those of the last batch."""
+    *earlier, last = (Journal.of_rows(*batch) for batch in batches)
+    if earlier:
+        network = _updated(network, reduce(Journal.joined, earlier), [])[0]
+    return _updated(network, last, [])
+
+
 def updated(
-    scorer: Scorer, contents: Contents, events: Any, items: Any, users: Any, options: ValueOptions
-) -> tuple[Contents, Scorer, Counts]:
-    """The three tables are DataFrames, or tables that a command has opened."""
-    data, name = scorer.dataset, uuid4().hex[:16]
-    intake, about = Intake(scorer), {"update": name, "at": time.time()}
-    rows = events_table() if events is None else _events(scorer, intake, events, options)
+    network: Network, batch: Batch, items: Any, users: Any, options: ValueOptions
+) -> tuple[Network, Counts]:
+    """The two tables are DataFrames, or tables that a command has opened."""
+    scorer, contents, data = network.scorer, network.contents, network.scorer.dataset
     cells = [] if items is None else [_item_cells(scorer, contents, items, options)]
     if users is not None:
         known = _user_labels(data)
         cells.append(read_cells(users, "user", scorer.users, known, options, data.config))
         if not cells[-1].field.isin(known).any():
             getLogger().warning(f"This {data.config['model']} model reads no column of users. Leave it out.")
-    given = Journal([name], rows.assign(**about), pd.concat(cells or [cells_table()]).assign(**about))
+    return _updated(network, Journal.of_rows(*batch), cells)
 
+
+def _updated(network: Network, given: Journal, cells: list[pd.DataFrame]) -> tuple[Network, Counts]:
+    scorer, contents, data, count = (
+        network.scorer,
+        network.contents,
+        network.scorer.dataset,
+        len(given.events),
+    )
+    if cells:
+        given = given._replace(cells=pd.concat(cells).assign(update=given.updates[-1], at=time.time()))
     given = Tombstones.of(contents.manifest).without_their_rows(given)
+    given = given.without_settled(network.data.marks.settled)
+    fresh, fresh_scorer, new = _applied(scorer, network.data, contents, given, bool(cells))
+    news = given._replace(events=new.given[~new.given.is_known][given.events.columns]) if new else given
     journal = Journal.of(contents)
-    keys = journal.settled
-    given = given.without_settled(np.append(keys, contents.tensors.get(SETTLED, keys)))
-    fresh, fresh_scorer, new = _applied(scorer, intake, contents, given, True)
-    news = given._replace(events=new.given[~new.given.is_known][rows.columns]) if new else given
-    fresh = (journal.joined(news) if news.has_rows else journal).stored_in(fresh)
-    changed = (given.cells.field != "") & (given.cells.cell != given.cells.before)
-    return fresh, fresh_scorer, Counts(len(rows), len(new.rows) if new else 0, int(changed.sum()))
+    # A store's batch that added nothing is named too, or it would be read again.
+    is_named = news.has_rows or stores_of(news.updates)
+    fresh = (journal.joined(news) if is_named else journal).stored_in(fresh)
+    before = None
+    if (
+        COMPILED in contents.manifest
+        and fresh_scorer.dataset.item_num == data.item_num
+        and "user" not in set(given.cells["kind"])
+    ):
+        changed = np.concatenate([new.rows[data.uid_field], new.returns["user"]]) if new else np.zeros(0)
+        before = Before(contents, torch.from_numpy(np.setdiff1d(changed, [0]).astype(np.int64)))
+    is_changed = (given.cells.field != "") & (given.cells.cell != given.cells.before)
+    counts = Counts(count, len(new.rows) if new else 0, int(is_changed.sum()))
+    return Network(compiled_if_possible(fresh, fresh_scorer, before), fresh_scorer), counts
 
 
 def with_updates(
@@ -77,17 +108,8 @@ def with_updates(
     missing = journal.only(set(others.updates) - set(own.updates))
     missing = missing.as_spent(trained_on)
     if missing.has_rows:
-        contents, scorer, _ = _applied(scorer, Intake(scorer), contents, missing, False)
+        contents, scorer, _ = _applied(scorer, described(scorer, contents), contents, missing, False)
     return journal.stored_in(contents), scorer
-
-
-def _events(scorer: Scorer, intake: Intake, given: Any, options: ValueOptions) -> pd.DataFrame:
-    rows = intake.events(given, options)
-    for column, ids in (("user_id", scorer.users), ("item_id", scorer.items)):
-        rows[column] = pd.Series(own_ids(ids, rows[column].tolist()), dtype=object)
-    return events_table(
-        **rows, corrects=False, tick=intake.clock.tick, is_timed=rows.time.notna() & scorer.dataset.has_times
-    )
 
 
 def _item_cells(scorer: Scorer, contents: Contents, given: Any, options: ValueOptions) -> pd.DataFrame:
@@ -105,29 +127,30 @@ def _item_cells(scorer: Scorer, contents: Contents, given: Any, options: ValueOp
 
 
 def _applied(
-    scorer: Scorer, intake: Intake, contents: Contents, journal: Journal, warns: bool
+    scorer: Scorer, before: ModelData, contents: Contents, journal: Journal, warns: bool
 ) -> tuple[Contents, Scorer, NewEvents | None]:
-    manifest, tensors = dict(contents.manifest), dict(contents.tensors)
+    manifest, tensors = uncompiled(contents)
     manifest["format_version"] = FORMAT_VERSION
     facts, weights, refused = dict(manifest["data"]), dict[str, Tensor](), list[str]()
-    if (described := as_columns(journal.cells, "item"))[0]:
-        changes = item_changes(scorer, facts, *described)
+    if (cells := as_columns(journal.cells, "item"))[0]:
+        changes = item_changes(scorer, facts, *cells)
         facts, weights, refused = facts | changes.data, changes.weights, changes.refused
         manifest["model"] = changes.model or manifest["model"]
     all_items = Ids(np.array(facts["items"], dtype=object), "item", "")
-    new = new_events(scorer, intake, all_items, journal.events) if len(journal.events) else None
+    new = new_events(scorer, before, all_items, journal.events) if len(journal.events) else None
     if warns:
-        _warn_of_refused(scorer, refused, new)
+        unread = rows_in(new.given[new.given.is_positive & ~new.given.is_taken]) if new else []
+        warn_of_refused(before.traits, all_items, unread, refused)
     if new:
         met = new.given[~new.given.is_taken & (new.given["item"] > 0)]
-        tensors |= PassedOver(tensors).tensors_with(met.user_id, torch.tensor(met["item"].to_numpy()))
+        tensors |= with_passed_over(tensors, met.user_id, torch.tensor(met["item"].to_numpy()))
     if new and new.users:
         facts["users"] = [*facts["users"], *new.users]
         weights |= scorer.with_users(len(new.users))
     grown = new if new and (len(new.rows) or len(new.returns)) else None
     if grown or weights:
         names = {field: f"events.{name}" for name, field in stored_names(scorer.dataset.config).items()}
-        for field, column in joined_events(scorer, grown).interaction.items():
+        for field, column in joined_events(scorer, before.traits, grown).interaction.items():
             tensors[names.get(field, f"row_feat.{field}")] = column
         manifest["origin"] = "update"
     _grow_fields(scorer.dataset, facts, tensors, *as_columns(journal.cells, "user"))
@@ -164,7 +187,7 @@ def _grow_fields(
         for field in given.keys() & _user_labels(data).keys():
             cells = given[field]["cells"]
             table, known = tensors[f"user_feat.{field}"], data.field2token_id[field]
-            for row in (numbers >= data.user_num).nonzero().squeeze(1).tolist():
+            for row in np.flatnonzero(numbers >= data.user_num):
                 labels = cells[row].split(data.config["seq_separator"]) if table.dim() > 1 else [cells[row]]
                 own = table[numbers[row]].view(-1).zero_()
                 own[: len(labels)] = torch.tensor([known.get(label, 0) for label in labels[: len(own)]])
@@ -176,20 +199,3 @@ def _user_labels(data: StoredDataset) -> ItemTable:
         for field in (data.user_feat.columns if data.user_feat else ())
         if field != data.uid_field and field in data.field2id_token
     }
-
-
-def _warn_of_refused(scorer: Scorer, described: list[str], new: NewEvents | None) -> None:
-    name, sentences = scorer.dataset.config["model"], []
-    rows = new.given[new.given.is_positive & ~new.given.is_taken] if new else events_table(item=[])
-    if items := list(dict.fromkeys([*described, *rows.item_id[rows["item"] == 0]])):
-        sentences.append(
-            f"{name} cannot score new items that items does not describe, or that share no attribute or "
-            f"word with the trained ones: {some_of(items)}."
-            if scorer.scores_by_description
-            else f"This {name} model cannot score new items: {some_of(items)}."
-        )
-    if users := list(dict.fromkeys(rows.user_id[rows["item"] > 0])):
-        sentences.append(f"This {name} model cannot score new users: {some_of(users)}.")
-    if sentences:
-        events = f", with their events ({len(rows):,})" if len(rows) else ""
-        getLogger().warning(f"{' '.join(sentences)} They are kept for the next refit{events}.")

@@ -13,15 +13,17 @@ from torch import Tensor
 from recbole_ext.common.errors import SettingError
 from recbole_ext.common.ragged import spans
 from recbole_ext.data.datasets.history import HistoryDataset
+from recbole_ext.data.datasets.meaning import AMOUNT, KIND
 from recbole_ext.data.datasets.rating import AFTER_VALIDATION
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.data.ids import FOR_NEW_ITEMS, FOR_NEW_SOURCE_ITEMS, FOR_NEW_USERS, Ids
 from recbole_ext.layers.rating_graph import ITEM, USER, Pair
 from recbole_ext.models.exporting import Windows, attempt, exported, with_own_model
+from recbole_ext.runtime import histories
 from recbole_ext.runtime.forms.base import Part
-from recbole_ext.runtime.forms.networks import Encoder
 from recbole_ext.runtime.forms.factors import ByRating
+from recbole_ext.runtime.forms.networks import Encoder
 
 from recbole.data.interaction import Interaction
 
@@ -117,6 +119,20 @@ class Scorer:
         if as_tested:
             rows[AFTER_VALIDATION] = torch.ones(len(users), dtype=torch.bool)
         return rows
+
+    def events_of(self, history: histories.History) -> Interaction:
+        """As the rows of someone new."""
+        data = self.history_data
+        ratings = history.ratings if self.dataset.has_ratings else np.ones(len(history.items), np.float32)
+        columns = {data.uid_field: np.full(len(history.items), NEW_USER), data.iid_field: history.items}
+        others = {
+            data.rating_field: ratings,
+            data.time_field: history.times,
+            KIND: history.kinds,
+            AMOUNT: history.amounts,
+        }
+        columns |= {field: column for field, column in others.items() if column is not None}
+        return Interaction({field: torch.tensor(column) for field, column in columns.items()})
 
     @contextmanager
     def new_user(self, events: Interaction, reviews: list[str]) -> Iterator[Interaction]:

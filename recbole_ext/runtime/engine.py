@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property
 from logging import getLogger
 from pathlib import Path
@@ -19,6 +20,7 @@ from recbole_ext.runtime.intake import options_from
 from recbole_ext.runtime.lists import Columns, Later, RecommendOptions, TopKRanker
 from recbole_ext.runtime.live import HeldRows, LaterRows
 from recbole_ext.runtime.model import ModelData
+from recbole_ext.runtime.refused import refused_among, warn_of_refused
 from recbole_ext.runtime.rows import Row
 from recbole_ext.runtime.rules import Rules, whole_number
 from recbole_ext.runtime.scoring import Changed, Choose, Found, Scoring
@@ -65,18 +67,26 @@ def open_compiled(folder: Path) -> "Engine":
 class Engine:
     """Threads may share it. The methods take the arguments that `Recommender` documents.
 
-    `later` has the events that have come since the model was saved. Whoever opens it may set that.
+    `later` has the events that have come since the model was saved.
     """
 
     def __init__(self, data: ModelData, network: Callable[[], Network] | None = None) -> None:
         self.data, self._network, self._warns = data, network, data.traits.has_weak_lists
         self.later: LaterRows = HeldRows()
+        # Why it has no test part, if it has none.
+        self.untested = data.untested
         self.compiled = _CompiledFirst(data, network) if model_folder.COMPILED in data.manifest else None
+
+    def with_later(self, later: LaterRows) -> "Engine":
+        """It shares all else with this one."""
+        other = copy(self)
+        other.later = later
+        return other
 
     @property
     def description(self) -> str:
         data = self.data
-        note = f", {data.untested}, with no test score of its own" if data.untested else ""
+        note = f", {self.untested}, with no test score of its own" if self.untested else ""
         users = len(data.users.present) + len(self.new_users())
         return f"{data.traits.label} of {users:,} users and {len(data.items.present):,} items{note}"
 
@@ -94,6 +104,22 @@ class Engine:
     @cached_property
     def likeness(self) -> Likeness:
         return Likeness(self.data, self._scoring.item_space())
+
+    @property
+    def reads_later_rows_whole(self) -> bool:
+        """Whether a list after later rows is just as if they were stored. A rating also reads other users."""
+        return bool(self.compiled and self.compiled.reads_histories and not self.data.traits.gives_ratings)
+
+    def is_changed_by(self, rows: list[Row]) -> bool:
+        data = self.data
+        for user, own in HeldRows(rows).of((row.user_id for row in rows), ()).items():
+            own, old = self._unsettled(own), data.log.of(int(data.users.look_up([user])[1][0]))
+            if (
+                data.merger.merged(old, own, data.items.look_up(row.item_id for row in own)[1].tolist())[0]
+                is not old
+            ):
+                return True
+        return False
 
     def new_users(self) -> list[str]:
         """Those who have only later events, of which the model can take some."""
@@ -140,9 +166,9 @@ class Engine:
             raise SettingError(
                 "The model was trained without ratings, so it cannot order by them. Leave out by."
             )
-        if as_tested and data.untested:
+        if as_tested and self.untested:
             raise SettingError(
-                f"This model was {data.untested}, so it has no test part. Leave out as_tested."
+                f"This model was {self.untested}, so it has no test part. Leave out as_tested."
             )
         hides = excludes_seen(data.config) if exclude_seen is None else exclude_seen
         barred = np.flatnonzero(~(data.filters.allowed(items, exclude, where) & data.candidates(as_tested)))
@@ -243,11 +269,7 @@ class Engine:
         """Events that are happening now, for an `EventStore`. One with no time gets the present one."""
         data, clock = self.data, self.data.intake.clock
         rows = data.intake.events(events, options_from(options), data.users)
-        ids, numbers = data.items.look_up([row.item_id for row in rows])
-        if unknown := list(dict.fromkeys(ids[place] for place in np.flatnonzero(numbers == 0))):
-            getLogger().warning(
-                f"The model lacks the items {some_of(unknown)}. They are kept for the next refit."
-            )
+        warn_of_refused(data.traits, data.items, refused_among(data, rows))
         if not clock.is_dated:
             return rows
         now = round(time.time() / clock.tick, 0 if clock.tick < 1 else 9)

@@ -58,8 +58,8 @@ class Filters:
     def field(self, column: Any, argument: str) -> str:
         if self._table is None:
             raise SettingError(
-                f"This model was saved without its item table, so {argument} has no columns. Filter with items "
-                "or exclude, give the table to update, or refit the run."
+                f"This model was saved without its item table, so {argument} has no columns. Filter with "
+                "items or exclude, give the table to update, or refit the run."
             )
         if column not in self._table and argument == "where":
             refuse_sign_in(column)

@@ -18,7 +18,7 @@ from recbole_ext.runtime.merging import Merger
 from recbole_ext.runtime.run_options import stored_options
 from recbole_ext.runtime.traits import Marks, Traits
 
-_UNTESTED = {"refit": "refitted on every row", "update": "updated"}
+UNTESTED = {"refit": "refitted on every row", "update": "updated"}
 
 
 class ModelData:
@@ -31,7 +31,7 @@ class ModelData:
         self.users = Ids(np.array(facts["users"], object), "user", FOR_NEW_USERS)
         self.items = Ids(np.array(facts["items"], object), "item", FOR_NEW_ITEMS, facts["titles"])
         self.item_count, self.log = len(self.items.raw), Log.stored_in(arrays, len(self.users.raw))
-        self.passed, self.untested = PassedOver(arrays), _UNTESTED.get(manifest["origin"])
+        self.passed, self.untested = PassedOver(arrays), UNTESTED.get(manifest["origin"])
         self.scale = RatingScale(*facts["scale"]) if "scale" in facts else None
         separator, conversion = self.config["seq_separator"], stored_options(self.config)
         self.filters = Filters(self.items, facts["item_table"], separator, conversion)
@@ -90,4 +90,4 @@ class ModelData:
     def candidates(self, as_tested: bool) -> np.ndarray:
         if not as_tested:
             return self.catalogue
-        return self._counts[1] > 0 if self.facts["tests_new_items"] else self._with_events
+        return self._with_events & ((self._counts[1] > 0) | (not self.facts["tests_new_items"]))

@@ -120,7 +120,7 @@ class EventStore:
         return own.taken
 
     def _connection(self) -> sqlite3.Connection:
-        """A folder that was swapped by hand has another file, or none, and rows must not go to the old one."""
+        """A folder that was swapped by hand has another file or none. No row may go to the old one."""
         own, identity = self._own, self._identity()
         if getattr(own, "identity", 0) != identity:
             self.close()

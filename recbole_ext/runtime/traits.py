@@ -20,6 +20,7 @@ class Traits(NamedTuple):
     reads_baskets: bool
     reads_unwanted_events: bool
     takes_new_users: bool
+    scores_by_description: bool
     # How it keeps a user's events: with the training rows first, and by times of 32 bits.
     keeps_training_first: bool
     has_rounded_times: bool

@@ -10,22 +10,24 @@ from torch import Tensor
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.ragged import firsts_of
-from recbole_ext.data.datasets.passed_over import SETTLED
 from recbole_ext.data.datasets.stored import TRAIN, StoredDataset, tensors_under
+from recbole_ext.data.ids import REMOVED
+from recbole_ext.data.passed_pairs import SETTLED
 from recbole_ext.data.sources.returns import keys_of
 from recbole_ext.models.harmf.documents import rows_in_time_order
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Scorer
 from recbole_ext.ranking.solved import Solved
+from recbole_ext.runtime.folder import FORMAT_VERSION, WEIGHTS
 from recbole_ext.training import saved_model
 from recbole_ext.training.answers import answers_of
 from recbole_ext.training.journal import Journal, purchases_in
-from recbole_ext.training.model_folder import FORMAT_VERSION, WEIGHTS, Contents
-from recbole_ext.training.tombstones import PLACEHOLDER, Tombstones
+from recbole_ext.training.model_folder import Contents, uncompiled
+from recbole_ext.training.tombstones import Tombstones
 
 Tensors = dict[str, Tensor]
 
-_COMPILED, _TEXT = "compiled", f"{WEIGHTS}text."
+_TEXT = f"{WEIGHTS}text."
 
 
 def erased(contents: Contents, removed: Tombstones, scorer: Scorer | None = None) -> Contents:
@@ -39,9 +41,8 @@ def erased(contents: Contents, removed: Tombstones, scorer: Scorer | None = None
     # The first id is RecBole's padding, whose name a user may have too.
     users = 1 + np.flatnonzero(~np.isnan(removed.removed_at(facts["users"][1:])))
     items = 1 + np.flatnonzero(pd.Index(facts["items"][1:], dtype=object).isin(removed.items))
-    manifest, tensors = removed.without_their_rows(journal).stored_in(contents)
-    manifest = removed.added_to({key: value for key, value in manifest.items() if key != _COMPILED})
-    tensors = {name: each for name, each in tensors.items() if not name.startswith(f"{_COMPILED}.")}
+    manifest, tensors = uncompiled(removed.without_their_rows(journal).stored_in(contents))
+    manifest = removed.added_to(manifest)
     tensors |= _without_hashes(contents, removed, journal, users)
     manifest |= {"format_version": FORMAT_VERSION, "data": _without_items(facts, items)}
     if not len(users):
@@ -64,7 +65,7 @@ def erased(contents: Contents, removed: Tombstones, scorer: Scorer | None = None
 
 def _renamed(ids: list[str], numbers: Any) -> list[str]:
     gone = set(numbers.tolist())
-    return [f"{PLACEHOLDER}{number}" if number in gone else each for number, each in enumerate(ids)]
+    return [f"{REMOVED}{number}" if number in gone else each for number, each in enumerate(ids)]
 
 
 def _without_items(facts: dict[str, Any], items: np.ndarray) -> dict[str, Any]:
@@ -171,7 +172,7 @@ def _axes_of_users(scorer: Scorer, contents: Contents) -> Iterator[tuple[str, in
     """They are those that grow with one more user. A size alone would not tell users from items."""
     (manifest, tensors), field = contents, scorer.dataset.uid_field
     facts = manifest["data"]
-    facts = facts | {"users": [*facts["users"], PLACEHOLDER], "trained_users": facts["trained_users"] + 1}
+    facts = facts | {"users": [*facts["users"], REMOVED], "trained_users": facts["trained_users"] + 1}
     grown = tensors | {WEIGHTS + name: weight for name, weight in scorer.with_users(1).items()}
     if "fields" in facts:
         facts["fields"] = facts["fields"] | {field: facts["fields"][field] | {"size": len(facts["users"])}}

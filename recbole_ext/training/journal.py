@@ -37,6 +37,16 @@ def events_table(**columns: Any) -> pd.DataFrame:
     return _typed(columns, _EVENTS)
 
 
+def rows_in(events: pd.DataFrame) -> list[Row]:
+    cells = {name.removeprefix(FIELD): events[name].tolist() for name in events if name.startswith(FIELD)}
+    fields = (
+        {name: cell for name, column in cells.items() if isinstance(cell := column[place], str)}
+        for place in range(len(events))
+    )
+    events = events.assign(review=events.review.fillna(""))
+    return list(map(Row, *(events[name].tolist() for name in Row._fields[:-1]), fields))
+
+
 def field_of(events: pd.DataFrame, name: str) -> pd.Series:
     """The events' kinds, weights or baskets. Those that were not given are NaN."""
     cells = events.get(FIELD + name, pd.Series(np.nan, events.index, object))
@@ -94,7 +104,7 @@ class Journal(NamedTuple):
 
     @classmethod
     def of_rows(cls, name: str, rows: Sequence[Row], arrivals: Sequence[float]) -> Self:
-        """The rows of an event store, as one update."""
+        """As one update."""
         table = pd.DataFrame(rows, columns=Row._fields, dtype=object)
         fields = pd.DataFrame(table.pop("fields").tolist(), dtype=object).add_prefix(FIELD)
         events = events_table(**table, **fields, update=name, at=list(arrivals), corrects=False)

@@ -11,10 +11,11 @@ from typing import Any
 
 from recbole_ext.common.errors import DataError, RecboleExtError
 from recbole_ext.common.files import filling, replacing, settle
+from recbole_ext.runtime.folder import FILES, MANIFEST
 from recbole_ext.runtime.store import EventStore
-from recbole_ext.training import model_folder, saved_model
+from recbole_ext.training import compiling, saved_model
 from recbole_ext.training.erasing import erased
-from recbole_ext.training.model_folder import MANIFEST, manifest_of
+from recbole_ext.training.model_folder import manifest_of
 from recbole_ext.training.results import SUMMARY
 from recbole_ext.training.tombstones import Tombstones, hash_of
 
@@ -46,8 +47,8 @@ def _erase_in(folder: Path, removed: Tombstones) -> None:
                 getLogger().warning(f"{version} is deleted, since nobody can be removed from it. {error}")
                 discard(version)
                 continue
-            with filling(version, model_folder.FILES) as draft:
-                model_folder.write(draft, contents)
+            with filling(version, FILES) as draft:
+                compiling.write(draft, contents)
     # Once the folder's model has a tombstone, the store's rows of that id are a new person's.
     if new := removed.lacked_by(_manifest_in(folder)):
         with closing(EventStore(folder)) as store:

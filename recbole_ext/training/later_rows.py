@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from recbole_ext.common.time_units import DAY, EARLIEST, tick_of
-from recbole_ext.data.datasets.meaning import EventMeaning
 from recbole_ext.data.converted import BASKET, DECLINED, EVENT, WEIGHT
+from recbole_ext.data.datasets.meaning import EventMeaning
 from recbole_ext.data.datasets.passed_over import as_purchases
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import append, as_cell, read_whole, write_whole

@@ -15,7 +15,8 @@ from recbole_ext.config.source_code import settings_read_by
 from recbole_ext.data.datasets.fingerprint import split_fingerprint
 from recbole_ext.models.base import SCORING, Scoring
 from recbole_ext.models.blend.choice import label_of
-from recbole_ext.training import model_folder, saved_model
+from recbole_ext.runtime.folder import FILES, MANIFEST
+from recbole_ext.training import compiling, model_folder, saved_model
 from recbole_ext.training.erasing import erased
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.kept import keeping
@@ -149,7 +150,7 @@ class Run:
         if protocol and protocol.ranks_only_known_users and self.config["targets"] != EACH_EVENT:
             facts["unranked_users"] = len(test.users_with_no_history())
         contents = saved_model.contents_of(self.model, self.config, self.parts, best_epoch=self.best_epoch())
-        has_model = (folder / "model" / model_folder.MANIFEST).is_file()
+        has_model = (folder / "model" / MANIFEST).is_file()
         with model_folder.changing(folder / "model") if has_model or contents else nullcontext():
             if self._replaces_updates(folder):
                 contents = self._with_updates(folder / "model", contents)
@@ -159,7 +160,7 @@ class Run:
                 write_summary(draft, self.config, **facts)
                 self.scored.write(draft)
                 if contents:
-                    model_folder.write(draft / "model", contents)
+                    compiling.write(draft / "model", contents)
 
     def _replaces_updates(self, folder: Path) -> bool:
         earlier = model_folder.manifest_of(folder / "model")
@@ -209,7 +210,7 @@ class Run:
 
 def replacing_results(folder: Path, *outdated: str) -> AbstractContextManager[Path]:
     """An earlier run's files would pass for a part of the new one, so they go."""
-    return filling(folder, [*TABLES, *(f"model/{name}" for name in model_folder.FILES), *outdated], SUMMARY)
+    return filling(folder, [*TABLES, *(f"model/{name}" for name in FILES), *outdated], SUMMARY)
 
 
 def _build(config: Config, dataset: Any) -> Any:

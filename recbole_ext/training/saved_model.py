@@ -25,8 +25,9 @@ from recbole_ext.models.blend.stored import MIX
 from recbole_ext.models.recbole_serving import RecBoleScorer, scorer_for
 from recbole_ext.models.serving import Scorer
 from recbole_ext.ranking.mix import Mix
+from recbole_ext.runtime.folder import FORMAT_VERSION, WEIGHTS, damaged, failing_as, find
 from recbole_ext.training import answers, model_folder
-from recbole_ext.training.model_folder import FORMAT_VERSION, WEIGHTS, Contents, failing_as
+from recbole_ext.training.model_folder import Contents
 from recbole_ext.version import VERSION
 
 from recbole.config import Config
@@ -177,16 +178,16 @@ class _OnItsDevice:
 
 def restore(folder: Path) -> tuple[Contents, Any, StoredDataset]:
     """The model is on the CPU. `folder` may also be the run's."""
-    folder = model_folder.find(folder)
+    folder = find(folder)
     contents = model_folder.read(folder)
-    with failing_as(*model_folder.damaged(folder)):
+    with failing_as(*damaged(folder)):
         name, is_own = str(contents.manifest["config"]["model"]), contents.manifest["is_own_class"]
     check_registered(contents, f"The saved model in {folder}")
     changed = (
         f"{folder} does not fit the class {name}",
         "Register the class as it was trained, or train again.",
     )
-    with failing_as(*(changed if is_own else model_folder.damaged(folder))):
+    with failing_as(*(changed if is_own else damaged(folder))):
         return contents, *build(contents)
 
 

@@ -12,9 +12,6 @@ import pandas as pd
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.model_folder import manifest_of
 
-# A removed user or item keeps its number, and its id becomes this and that number.
-PLACEHOLDER = "\0"
-
 
 def hash_of(user: str) -> str:
     """The same hash as in `PassedOver`, so that a tombstone finds the user's pairs there."""

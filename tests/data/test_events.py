@@ -93,7 +93,7 @@ def test_a_return_reaches_a_saved_model_once_and_its_refit():
 
 
 def amounts_of(model, user):
-    events, data = model._data.events, model._data
+    events, data = model._network.scorer.dataset.events, model._network.scorer.dataset
     own = events[(events["user_id"] == data.token2id("user_id", user)) & (events[AMOUNT] > 0)]
     return sorted(
         zip(data.field2id_token["item_id"][own["item_id"].numpy()], own[AMOUNT].tolist(), strict=True)
@@ -143,8 +143,11 @@ def test_an_event_of_no_kind_is_a_target_before_a_refit_and_after(caplog):
     run_with_results("BuyAgain", **PURCHASES)
     load("out").update(pd.DataFrame({"user_id": ["new"], "item_id": "i1"})).save("live")
     for model in (load("live"), refit("live", "final")):
-        kinds = model._data.config["event_kinds"]
-        assert (len(kinds), kinds[int(model._data.events["event_kind"][-1]) - 1]) == (3, "purchase")
+        kinds = model._network.scorer.dataset.config["event_kinds"]
+        assert (len(kinds), kinds[int(model._network.scorer.dataset.events["event_kind"][-1]) - 1]) == (
+            3,
+            "purchase",
+        )
     model.recommend(history=pd.DataFrame({"item_id": ["i1"], "event": "purchse"}))
     assert "knows no kind of event named 'purchse'" in caplog.text
 
@@ -157,7 +160,10 @@ def test_a_purchase_is_no_copy_of_a_view_at_the_same_time():
         {"user_id": "u1", "item_id": "i5", "timestamp": START + 101 * DAY, "event": ["view", "cart"]}
     )
     viewed = load("out").update(events[:1])
-    assert len(viewed.update(events)._data.events) == len(viewed._data.events) + 1
+    assert (
+        len(viewed.update(events)._network.scorer.dataset.events)
+        == len(viewed._network.scorer.dataset.events) + 1
+    )
 
 
 @pytest.mark.parametrize("protocol", ["by-date", "next-item", "top-n"])

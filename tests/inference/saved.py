@@ -104,7 +104,7 @@ def seen_by(model, user):
 
 def events_in(model, user, trained_only=False):
     """The user's events in their order, with the item's id and any rating and time."""
-    data = model._data
+    data = model._network.scorer.dataset
     rows = data.inter_feat if trained_only else data.events
     table = pd.DataFrame({name: rows[name].numpy() for name in ("rating", "timestamp") if name in rows})
     table["item_id"] = np.array(model.items)[rows["item_id"].numpy() - 1]

@@ -79,7 +79,11 @@ def test_where_reads_values_as_the_users_table_has_them(shop, caplog):
 
 def test_a_column_can_filter_without_being_a_feature(shop):
     model = trained("ITFR")
-    assert [attribute.name for attribute in model._model.attributes] == ["genre", "brand", "price"]
+    assert [attribute.name for attribute in model._network.scorer.model.attributes] == [
+        "genre",
+        "brand",
+        "price",
+    ]
     assert max(numbers_in(model.recommend(where={"in_stock": True}))) == 11
     with pytest.raises(DataError, match="filter_columns names 'stok'"):
         from_dataframe(planted_ratings(), "other", items=CATALOGUE, filter_columns="stok")

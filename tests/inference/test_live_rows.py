@@ -55,12 +55,12 @@ def test_a_refit_trains_on_both_stores_once_over_several_nights_and_a_rollback(s
     for night, source in enumerate(["out", "final", "out"]):
         model = refit(source, "final")
         assert events_in(model, "early", trained_only=True).item_id.tolist() == ["i2"]
-        assert amounts_of(model._contents, "anna") == [4 - night]
+        assert amounts_of(model._network.contents, "anna") == [4 - night]
         assert waiting("final/model") == []
         post("final/model", "anna", "i1", -1, 120 + night)
     assert main(["rollback", "final"]) == 0
     assert waiting("final/model") == ["anna"] * 2
-    assert amounts_of(refit("out", "final")._contents, "anna") == [1]
+    assert amounts_of(refit("out", "final")._network.contents, "anna") == [1]
 
 
 def test_rows_that_come_during_the_training_stay_in_the_store(shop, monkeypatch):
@@ -84,7 +84,7 @@ def test_two_batches_that_overlap_apply_a_return_once(shop):
     post(folder, "anna", "i2", 7, 120)
     long = live_rows(folder, ())
     for first, second in ((short, long), (long, short)):
-        contents, scorer = with_updates(model._scorer, model._contents, first)
+        contents, scorer = with_updates(model._scorer, model._network.contents, first)
         assert amounts_of(with_updates(scorer, contents, second)[0], "anna") == [4, 7]
 
 
@@ -92,7 +92,7 @@ def test_a_model_that_lacks_rows_reads_them_though_the_files_took_them_over(shop
     post("final/model", "anna", "i1")
     exported = events_of("anna", [1]).drop(columns="rating").assign(quantity=1)
     from_dataframe(pd.concat([shop, exported]), "toy", overwrite=True, weight_column="quantity")
-    assert not Journal.of(refit("out", "final")._contents).has_rows
+    assert not Journal.of(refit("out", "final")._network.contents).has_rows
     assert main(["rollback", "final"]) == 0
     assert waiting("final/model") == ["anna"]
 
@@ -101,9 +101,9 @@ def test_a_new_run_names_the_updates_that_it_has_not_applied(shop):
     post("out/model", "anna", "i1")
     refit("out", "final").update(events_of("ben", [1]).drop(columns="rating")).save("out/model")
     assert waiting("out/model") == []
-    manifest = trained("Pop")._contents.manifest
+    manifest = trained("Pop")._network.contents.manifest
     assert manifest["unapplied"] == manifest["updates"] != []
     assert waiting("out/model") == ["anna"]
     model = refit("out", "again")
     assert model.users[30:] == ["anna", "ben"]
-    assert "unapplied" not in model._contents.manifest
+    assert "unapplied" not in model._network.contents.manifest

@@ -83,7 +83,7 @@ def test_a_refit_keeps_and_learns_what_update_gave(live, updated, source):
     for run in (source, "final", "out"):
         model = refit(run, "final")
         assert sorted(events_in(model, "new", trained_only=True).item_id) == ["i1", "i60"]
-        assert len(model._data.events) == len(live) + 2
+        assert len(model._network.scorer.dataset.events) == len(live) + 2
         assert "i4" in seen_by(model, "u0")
         assert in_stock(model) == set(model.items) - {"i1"}
         assert set(model.recommend("u0", where={"region": "EU"}).item_id) == {"i1", "i60"}
@@ -97,7 +97,7 @@ def test_every_kind_of_model_learns_what_it_could_not_score(name):
     trained(name).update(events[:2].drop(columns="timestamp")).update(events[2:]).save("live")
     model = refit("live", "final")
     assert sorted(events_in(model, "new", trained_only=True).item_id) == ["i1", "i2", "i99"]
-    assert len(model._data.events) == len(rows) + 4
+    assert len(model._network.scorer.dataset.events) == len(rows) + 4
 
 
 def test_events_that_reach_the_files_count_once_and_leave_the_journal(live):
@@ -105,8 +105,8 @@ def test_events_that_reach_the_files_count_once_and_leave_the_journal(live):
     load("final").update(events[:1]).update(events[1:].drop(columns="timestamp")).save("final/model")
     write_dataset(pd.concat([live, events]))
     model = refit("out", "final")
-    assert len(model._data.events) == len(live) + 2
-    assert not Journal.of(model._contents).has_rows
+    assert len(model._network.scorer.dataset.events) == len(live) + 2
+    assert not Journal.of(model._network.contents).has_rows
 
 
 def test_a_cell_stays_until_the_file_says_something_newer(live):
@@ -141,7 +141,7 @@ def test_split_files_and_loaded_user_files_take_the_updates(toy):
     model = trained("TAMMF", load_col={"user": ["user_id", "mood"]}, **PRESPLIT)
     users = pd.DataFrame({"user_id": ["a"], "mood": "strict"})
     model.update(pd.concat([events_of("a", [1], 3), events_of("b", [1], 3)]), users=users).save("live")
-    data = refit("live", "final")._data
+    data = refit("live", "final")._network.scorer.dataset
     assert len(data.inter_feat) == 602
     assert "strict" in data.field2id_token["mood"]
 
@@ -195,7 +195,7 @@ def test_a_stored_models_updates_reach_a_refit(version):
         each.save("live", force=True)
         fresh = refit("live", f"final-{len(each.users)}", data_path="stored/dataset")
         assert sorted(events_in(fresh, "new", trained_only=True).item_id) == ["i1", "i2"]
-        assert len(fresh._data.events) == len(each._data.events)
+        assert len(fresh._network.scorer.dataset.events) == len(each._network.scorer.dataset.events)
         assert fresh.recommend("new", where={"region": "EU"}).item_id.tolist() == ["i5"]
 
 
@@ -211,7 +211,7 @@ def test_a_later_export_overrules_an_event_but_not_a_correction():
     model = refit("live", "final")
     assert events_in(model, "new").sort_values("item_id").rating.tolist() == [2, 5, 5]
     assert events_in(model, "u0").set_index("item_id").rating[rows.item_id.iloc[0]] == 1
-    assert len(model._data.events) == len(rows) + 3
+    assert len(model._network.scorer.dataset.events) == len(rows) + 3
 
 
 def test_a_refit_makes_up_no_rating(live, caplog):
@@ -219,7 +219,7 @@ def test_a_refit_makes_up_no_rating(live, caplog):
     trained("Bias", "rated")
     model = refit("rated", "final")
     assert "only count as seen: 1" in caplog.text
-    assert (len(model._data.events), "i1" in seen_by(model, "u0")) == (len(live), True)
+    assert (len(model._network.scorer.dataset.events), "i1" in seen_by(model, "u0")) == (len(live), True)
 
 
 def test_a_damaged_model_with_updates_is_not_replaced(live):

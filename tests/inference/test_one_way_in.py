@@ -103,7 +103,7 @@ def test_times_are_read_in_the_unit_of_the_data(ticks):
     write_dataset(rows := rows.assign(timestamp=(rows.timestamp + 0.123) * ticks))
     model = trained("EASE", protocol="next-item", **({"time_unit": "d"} if ticks < 1 else {}))
     rows = pd.read_csv("dataset/toy/toy.inter", sep="\t", dtype=str)
-    assert len(model.update(rows)._data.events) == len(rows)
+    assert len(model.update(rows)._network.scorer.dataset.events) == len(rows)
     dated = events_of("new", [1]).assign(timestamp="2024-03-14")
     assert events_in(model.update(dated), "new").timestamp.tolist() == pytest.approx([1_710_374_400 * ticks])
 
@@ -216,7 +216,7 @@ def test_a_list_of_labels_and_a_date_are_read_as_such_in_any_column():
 def test_a_table_past_a_limit_is_refused(limit, value, monkeypatch):
     write_fans()
     model, events = trained("Pop"), events_of("new", [1, 2, 3])
-    monkeypatch.setattr(f"recbole_ext.runtime.intake.MOST_{limit}_HELD", value)
+    monkeypatch.setattr(f"recbole_ext.runtime.tables.MOST_{limit}_HELD", value)
     for tables in ({"events": events}, {"items": films([1, 2, 3])}):
         with pytest.raises(DataError, match="past the limit of"):
             model.update(**tables)

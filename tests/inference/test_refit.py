@@ -37,7 +37,7 @@ def test_a_refit_trains_on_every_row_as_the_data_are_now(name, settings):
     write_dataset(rows := pd.concat([events_of("new", [1, 2, 30]), rows]))
     for out, warm_start in (("final", False), ("warm", True)):
         model = refit("out", out=out, warm_start=warm_start)
-        assert (model._data.events[PART] == TRAIN).sum() == len(rows)
+        assert (model._network.scorer.dataset.events[PART] == TRAIN).sum() == len(rows)
         assert len(model.recommend("new", 99)) == 28
         assert np.isfinite(model.predict(rows[:5])).all()
         assert "no test score of its own" in repr(model)
@@ -58,8 +58,8 @@ def test_it_takes_the_epochs_that_validation_chose_and_what_else_that_chose():
     shutil.rmtree("out/model")
     assert refit("out", "again").recommend().equals(load("final").recommend())
 
-    chosen = trained("Bias")._model.shrinkage.tolist()
-    assert refit("out", "final")._model.shrinkage.tolist() == chosen != [4, 4]
+    chosen = trained("Bias")._network.scorer.model.shrinkage.tolist()
+    assert refit("out", "final")._network.scorer.model.shrinkage.tolist() == chosen != [4, 4]
 
 
 @pytest.mark.parametrize(
@@ -98,14 +98,14 @@ def test_a_warm_start_begins_with_the_earlier_scores(name, monkeypatch):
         old, new = (model.recommend(k=99, exclude="i60") for model in (before, after))
         assert old.merge(new, on=["user_id", "item_id"]).corr(numeric_only=True).score_x.score_y > 0.99
     else:
-        for key, old in before._model.named_parameters():
-            assert after._model.get_parameter(key)[tuple(map(slice, old.shape))].equal(old)
+        for key, old in before._network.scorer.model.named_parameters():
+            assert after._network.scorer.model.get_parameter(key)[tuple(map(slice, old.shape))].equal(old)
 
 
 def test_files_that_were_split_are_joined(toy):
     write_parts(toy[:480], toy[480:540], toy[540:])
     trained("BiasedMF", **PRESPLIT)
-    assert (refit("out", "final")._data.events[PART] == TRAIN).sum() == 600
+    assert (refit("out", "final")._network.scorer.dataset.events[PART] == TRAIN).sum() == 600
 
 
 def test_the_command_says_what_it_made_and_loses_nothing(capsys):

@@ -128,7 +128,7 @@ def test_the_hashes_of_a_users_returns_go_too():
     unwanted = events_of(ANNA, [0]).drop(columns="rating").assign(quantity=-1)
     from_dataframe(pd.concat([rows, returned, unwanted]), "toy", overwrite=True, weight_column="quantity")
     model = trained("EASE", WEIGHT_FIELD="weight")
-    before, after = model._contents.tensors, model.remove(ANNA)._contents.tensors
+    before, after = model._network.contents.tensors, model.remove(ANNA)._network.contents.tensors
     assert len(before["passed.user"]) > len(after["passed.user"]) == 0
     assert len(before["passed.returns"]) > len(after["passed.returns"])
 
@@ -144,7 +144,7 @@ def test_the_other_users_lists_barely_change(stored):
     after = load("live")
     assert after.users == [each for each in model.users if each != user]
     assert overlap(before, after.recommend(k=5)) > 0.9
-    for name, tensor in after._contents.tensors.items():
+    for name, tensor in after._network.contents.tensors.items():
         if name.endswith((".user", ".shared")) and name != "passed.user" and not tensor.is_floating_point():
             assert 3 not in tensor
 
@@ -160,7 +160,7 @@ def test_the_other_users_lists_barely_change(stored):
 )
 def test_only_a_users_own_vector_is_zeroed(stored, of_users, of_items):
     model = load(REPOSITORY / "tests/stored" / stored)
-    after, before = model.remove(model.users[2])._contents.tensors, model._contents.tensors
+    after, before = model.remove(model.users[2])._network.contents.tensors, model._network.contents.tensors
     assert before[of_users][3].any()
     assert torch.equal(after[of_users], before[of_users].index_fill(0, torch.tensor([3]), 0))
     assert torch.equal(after[of_items], before[of_items])

@@ -43,7 +43,7 @@ def test_a_rollback_undoes_an_item_table_and_then_a_refit_but_no_event(rows, cap
     assert main(["rollback", "final/model"]) == 0
     assert "same training as those that it replaces.\nA further rollback" in capsys.readouterr().out
     assert seen_by(model := load("final"), "ben") == {"i2"}
-    assert "junk" not in model._contents.manifest["data"]["item_table"]["class"]["cells"]
+    assert "junk" not in model._network.contents.manifest["data"]["item_table"]["class"]["cells"]
     assert Path("final/results.json").read_bytes() != results
 
     load("final").update(items=bad.assign(stock="no")).save("final/model")

@@ -194,7 +194,7 @@ def test_itfrs_parts_add_up_to_its_score():
 
 def test_harmfs_weights_rebuild_its_encoding():
     model = load(STORED / "HARMF")
-    tables, network = model.explain("u1", "i3").tables, model._model
+    tables, network = model.explain("u1", "i3").tables, model._network.scorer.model
     encoder, words = network.encoders["user"], tables["words"].query('table == "the user\'s reviews"')
     vectors = network.text.vectors[[network.vocabulary.index(word) for word in words.word]]
     states = encoder.word_reader.gru.states(vectors, torch.tensor(words.groupby("number").size().tolist()))

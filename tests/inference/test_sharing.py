@@ -81,7 +81,7 @@ def test_dense_links_give_the_lists_of_the_sparse_ones(name, monkeypatch):
     monkeypatch.setattr(ranker, "_MANY_EVENTS", 0)
     monkeypatch.setattr(ranker, "_BLOCK", 7)
     pd.testing.assert_frame_equal(model.recommend(), lists, atol=1e-5)
-    assert any(each._dense for each in model._model.added_blend.rankers.values())
+    assert any(each._dense for each in model._network.scorer.model.added_blend.rankers.values())
 
 
 @pytest.mark.parametrize(
@@ -117,6 +117,6 @@ def test_an_order_that_is_no_dot_product_is_not_exported(name):
 def test_am_lsts_kept_states_give_what_reading_the_histories_gives():
     write_all()
     model = trained("AM_LST").update(pd.concat([events_of("new", [1, 2]), events_of("u1", [3])]))
-    lists, latest = model.recommend(), model._model.branches.latest
+    lists, latest = model.recommend(), model._network.scorer.model.branches.latest
     assert latest.arrays.pop("states").any()
     pd.testing.assert_frame_equal(model.recommend(), lists, atol=1e-5)

@@ -144,7 +144,7 @@ def test_events_with_no_times_come_last_and_count_once():
     model, events = trained("ITFR"), events_of("u0", [4, 1]).drop(columns="timestamp")
     fresh = model.update(events).update(events_of("u5", [1], day=3000)).update(events)
     assert fresh.explain("u0", "i7").tables["past items"].item_id.tolist()[:2] == ["i1", "i4"]
-    assert len(fresh._data.events) == len(model._data.events) + 3
+    assert len(fresh._network.scorer.dataset.events) == len(model._network.scorer.dataset.events) + 3
 
 
 def test_bad_events_are_refused_with_their_cause():

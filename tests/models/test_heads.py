@@ -186,11 +186,11 @@ def test_harmf_lists_an_added_item_for_its_words():
 
 def test_validation_picks_the_heads_epoch_and_a_refit_keeps_it():
     saved("TAMMF", list_epochs="auto", epochs=40, stopping_step=1)
-    chosen = int(load("out")._model.head.chosen_epochs)
+    chosen = int(load("out")._network.scorer.model.head.chosen_epochs)
     assert 1 < chosen < 30
     for warm_start in (False, True):
         model = refit("out", f"final{warm_start}", warm_start=warm_start)
-        assert model._model.chosen_settings() == {"list_epochs": chosen}
+        assert model._network.scorer.model.chosen_settings() == {"list_epochs": chosen}
         assert genres_of(model.recommend("u3", k=3)) == {3}
 
 

@@ -80,8 +80,7 @@ def test_a_new_signal_is_one_class_and_adds_no_matrix(monkeypatch):
     monkeypatch.setattr(fitting, "SIGNALS", [*SIGNALS, NextNumber])
     ranker, unseen = fitting.fit_ranker(goal), np.setdiff1d(np.arange(ITEMS - 1), NOISE[:30, -1])
     hits = [
-        (each.scores(asked(*unseen[:, None])).argmax(1) == unseen + 1).mean()
-        for each in (ranker, without)
+        (each.scores(asked(*unseen[:, None])).argmax(1) == unseen + 1).mean() for each in (ranker, without)
     ]
     assert hits[0] > 0.8 > 0.2 > hits[1]
     assert ranker.arrays.keys() == without.arrays.keys()

@@ -13,17 +13,17 @@ from support import START, made_up_items, planted_ratings, prepare, with_reviews
 from recbole_ext.common.arrays import assembled, flattened
 from recbole_ext.data.datasets.rows import take
 from recbole_ext.data.sources.options import ValueOptions
-from recbole_ext.inference.settling import settled
-from recbole_ext.inference.twins import Twins
 from recbole_ext.inference.updating import updated
 from recbole_ext.models.base import OF_SIGNALS
 from recbole_ext.models.baselines.factorisation import BiasedMF
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.registry import adopt
 from recbole_ext.models.serving import Earlier
+from recbole_ext.models.twins import Twins
 from recbole_ext.runtime.forms.base import Part, Shared
 from recbole_ext.runtime.histories import History, Log
 from recbole_ext.training import saved_model
+from recbole_ext.training.settling import settled
 
 from recbole.data.interaction import Interaction
 

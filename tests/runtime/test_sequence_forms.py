@@ -11,7 +11,6 @@ from support import START
 
 import recbole_ext
 from recbole_ext.data.datasets.stored import PART
-from recbole_ext.inference.settling import settled
 from recbole_ext.models.exporting import exported
 from recbole_ext.models.itfr.intervals import log_intervals, personal_intervals
 from recbole_ext.models.recbole_serving import scorer_for
@@ -20,6 +19,7 @@ from recbole_ext.runtime.forms.base import Shared
 from recbole_ext.runtime.forms.graph import Graph
 from recbole_ext.runtime.histories import History, Log
 from recbole_ext.training import saved_model
+from recbole_ext.training.settling import settled
 
 NEXT_ITEM = {"protocol": "next-item", "MAX_ITEM_LIST_LENGTH": 8}
 
@@ -33,7 +33,7 @@ class Served:
     """A saved model's settled scorer, and the forms that are opened beside its stored weights."""
 
     def __init__(self, model):
-        self.model, contents = model, model._contents
+        self.model, contents = model, model._network.contents
         self.scorer = settled(scorer_for(*saved_model.build(contents), with_blend=False), contents)
         data = self.scorer.dataset
         fields = "item_id", PART, "rating", "timestamp"
@@ -166,7 +166,7 @@ def test_what_cannot_be_exported_is_left_in_silence(name, settings, capfd, recwa
 
 def test_threads_compile_a_blended_model_without_its_blend_and_leave_it_alone():
     model = trained("IAFR", blend=True, n_layers=1, text_features=[])
-    scorer = scorer_for(*saved_model.build(model._contents))
+    scorer = scorer_for(*saved_model.build(model._network.contents))
     with ThreadPoolExecutor(2) as pool:
         parts = list(pool.map(scorer.compiled_lists, [None, None]))
     assert scorer.model.memo == {}

@@ -87,7 +87,9 @@ def test_a_request_past_a_limit_is_refused_before_the_model_sees_it(client, shop
         monkeypatch.setattr(type(shop), method, lambda *_, **given: pytest.fail("The model was asked."))
     own_keys = [PAIR | {f"key{n}": 1} for n in range(2000)]
     visitors = [{"who": n, "item_id": "i1"} for n in range(1001)]
-    monkeypatch.setitem(shop._data.config.final_config_dict, "conversion", {"user_column": "Buyer"})
+    monkeypatch.setitem(
+        shop._network.scorer.dataset.config.final_config_dict, "conversion", {"user_column": "Buyer"}
+    )
     for path, body, status, message in [
         ("/recommend", {"where": {"colour": [f"c{n}" for n in range(55_000)]}}, 422, "at most 10,000"),
         ("/similar", {"items": 1, "where": {c: {"!=": [0] * 6000} for c in "ab"}}, 422, "12,000 values"),

@@ -39,7 +39,7 @@ def later_settings(monkeypatch):
 
 
 def test_a_saved_model_takes_the_value_that_gives_its_old_behaviour(later_settings):
-    settings = load(STORED / "models-v1/TAMMF")._model.settings
+    settings = load(STORED / "models-v1/TAMMF")._network.scorer.model.settings
     assert (settings.louder, settings.harmless) == (False, 7)
 
 

@@ -55,6 +55,11 @@ class HistoryReader:
     def has_times(self) -> bool:
         return self._time is not None
 
+    @property
+    def units(self) -> dict[str, Any]:
+        """The seconds of a tick, and the ratings' mean and deviation. None for what it does not read."""
+        return {"tick": self._time and self._tick, "scale": self._rating and self._scale}
+
     def rating_z(self, ratings: Any) -> Any:
         return (ratings - self._scale[0]) / self._scale[1]
 

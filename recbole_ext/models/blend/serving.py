@@ -84,6 +84,12 @@ class BlendScorer(Scorer):
         own = super().relevance
         return blended_scores(mix, rows, of_signals, lambda asked: self.as_trained(own(asked)))
 
+    @property
+    def way_of_reading(self) -> dict[str, Any]:
+        """How the runtime is to read events for the blend, and whether the model's ratings go from 0 to 1."""
+        is_unit = type(self).as_trained is not Scorer.as_trained and self.gives_ratings
+        return self._histories.units | {"to_unit": bool(is_unit)}
+
     @cached_property
     def guest_relevance(self) -> Tensor | None:
         if not self.mix.mixture.answers_guests:

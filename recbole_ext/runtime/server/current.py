@@ -6,7 +6,7 @@ from pathlib import Path
 from threading import Event
 
 from recbole_ext.inference.recommender import load
-from recbole_ext.training import model_folder
+from recbole_ext.runtime.folder import FILES
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -22,7 +22,7 @@ class CurrentModel:
     def _stamp_of(folder: Path) -> list[tuple[str, int, int, int]]:
         """Of all the files, since a copy by hand may bring the tensors last."""
         stamps = []
-        for pattern in (*model_folder.FILES, *(f"model/{name}" for name in model_folder.FILES)):
+        for pattern in (*FILES, *(f"model/{name}" for name in FILES)):
             for path in sorted(folder.glob(pattern)):
                 about = path.stat()
                 stamps.append((path.name, about.st_ino, about.st_size, about.st_mtime_ns))

@@ -138,7 +138,9 @@ def test_under_cold_user_neighbours_in_the_source_make_the_list(search):
     )
     assert (summary["protocol"], summary["test"]["ndcg@10"] > 0.7) == ("cold-user", True)
     saved = load("out")
-    assert saved._model.added_blend.rankers["signals"].neighbours._search._by_lsh == (search == "lsh")
+    assert saved._network.scorer.model.added_blend.rankers["signals"].neighbours._search._by_lsh == (
+        search == "lsh"
+    )
     best = saved.recommend(history=pd.DataFrame({"item_id": ["i24", "i25"]}), k=5)
     assert genres_in(best) == {2}
     assert "neighbours who put it in the list" in saved.explain("u2", best.item_id[0]).tables
@@ -310,7 +312,7 @@ def test_the_blend_beats_both_halves_and_drops_a_model_that_knows_nothing():
     both, _ = run_with_results("Parity", blend=True)
     assert both["test"]["ndcg@10"] > 1.3 * max(signals, both["test_alone"]["ndcg@10"])
 
-    assert refit("out", "final")._model.added_blend.weights == both["blend_weights"]
+    assert refit("out", "final")._network.scorer.model.added_blend.weights == both["blend_weights"]
     (checkpoint,) = sorted(Path("saved").glob("Parity*"), key=lambda path: path.stat().st_mtime)[-1:]
     assert load_data_and_model(checkpoint)[1].added_blend.weights == both["blend_weights"]
 

@@ -1,9 +1,9 @@
 """A saved model as it serves. Its test also scored users and items that have no training row."""
 
-from recbole_ext.inference.twins import Twins
 from recbole_ext.models.base import freeze
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Scorer
+from recbole_ext.models.twins import Twins
 from recbole_ext.training import saved_model
 from recbole_ext.training.model_folder import Contents
 
