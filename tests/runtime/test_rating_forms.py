@@ -52,7 +52,7 @@ CASES = {
     "AM_LST with one GRU": ("AM_LST", GRU | {"rating_state_size": 0, "longest_history": 8}),
     "AM_LST with no ratings": (
         "AM_LST",
-        GRU | {"dataset": "clicks", "protocol": "next-item"},
+        GRU | {"dataset": "clicks", "metrics": ["NDCG"], "valid_metric": "NDCG@10"},
     ),
     "RA_LST as published": ("RA_LST", GRU | {"preset": "paper"}),
     "NMACDR": ("NMACDR", SOURCE | HEAD | {"list_neighbours": 5}),

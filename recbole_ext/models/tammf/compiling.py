@@ -8,7 +8,6 @@ from torch.nn.functional import pad
 from recbole_ext.common.arrays import flattened
 from recbole_ext.layers.rating_graph import ITEM, USER
 from recbole_ext.models.form_arrays import arrays_of
-from recbole_ext.models.tammf.time_attention import TimeAttention
 from recbole_ext.runtime.forms.attended import AttendedFactors
 from recbole_ext.runtime.forms.base import Part
 from recbole_ext.runtime.forms.timelines import Timelines
@@ -64,7 +63,7 @@ def _of_users(model: "TAMMF") -> dict[str, Any]:
     )
 
 
-def _weights_of(attention: TimeAttention) -> dict[str, Any]:
+def _weights_of(attention: Any) -> dict[str, Any]:
     return arrays_of(
         neighbour_half=pad(attention.neighbour_half.weight, (1, 0)).T,
         owner_half=attention.owner_half.weight.T,
