@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_TYPES = {"tensor(int64)": np.int64, "tensor(float)": np.float32, "tensor(double)": np.float64}
+_TYPES = {"tensor(int64)": "int64", "tensor(float)": "float32", "tensor(double)": "float64"}
 
 
 class Graph:
@@ -31,8 +31,8 @@ class Graph:
         return onnxruntime.InferenceSession(self._content.tobytes(), options, ["CPUExecutionProvider"])
 
     @cached_property
-    def _types(self) -> dict[str, type]:
-        return {each.name: _TYPES[each.type] for each in self._session.get_inputs()}
+    def _types(self) -> dict[str, np.dtype]:
+        return {each.name: np.dtype(_TYPES[each.type]) for each in self._session.get_inputs()}
 
     def __call__(self, inputs: Mapping[str, Any]) -> np.ndarray:
         """Inputs that it does not read are passed over."""
