@@ -26,7 +26,7 @@ from recbole_ext.ranking.mix import SIGNALS
 from recbole_ext.runtime.folder import MANIFEST, failing_as, find
 from recbole_ext.training import compiling, model_folder, results, saved_model
 from recbole_ext.training.journal import Journal
-from recbole_ext.training.kept import keeping
+from recbole_ext.training.kept import keeping, tombstones_in
 from recbole_ext.training.later_rows import write_with_updates
 from recbole_ext.training.live_rows import left_to_the_store, live_rows
 from recbole_ext.training.model_folder import Contents
@@ -186,7 +186,7 @@ def _journal_in(folders: list[Path]) -> Journal:
 
 
 def _tombstones_in(folders: list[Path], config: Config) -> Tombstones:
-    found = (Tombstones.in_folder(find(folder), config["dataset"]) for folder in folders)
+    found = (tombstones_in(find(folder), config["dataset"]) for folder in folders)
     return reduce(Tombstones.joined, found)
 
 

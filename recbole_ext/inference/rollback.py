@@ -17,7 +17,6 @@ from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY
 from recbole_ext.training.run import replacing_results
-from recbole_ext.training.tombstones import Tombstones
 
 
 class RolledBack(NamedTuple):
@@ -55,7 +54,7 @@ def rollback(path: Path) -> RolledBack:
         if later.updates:
             later = later._replace(cells=later.cells[~is_undone])
             contents = with_updates(scorer_for(model, data), contents, later)[0]
-        contents = with_tombstones(contents, Tombstones.in_folder(folder, data.config["dataset"]))
+        contents = with_tombstones(contents, kept.tombstones_in(folder, data.config["dataset"]))
         _put_back(folder, versions[-1], saved_model.clone_contiguous(contents))
     return RolledBack(folder, is_same, len(later.events), undone, len(versions) - 1)
 

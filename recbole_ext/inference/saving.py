@@ -1,10 +1,9 @@
 """Replacing the model in a folder, so that no update of either model is lost."""
 
-from contextlib import suppress
 from logging import getLogger
 from pathlib import Path
 
-from recbole_ext.common.errors import DataError, SettingError
+from recbole_ext.common.errors import SettingError
 from recbole_ext.common.files import filling, settle
 from recbole_ext.inference.origin import Origin
 from recbole_ext.inference.removing import with_tombstones
@@ -14,7 +13,7 @@ from recbole_ext.models.serving import Scorer
 from recbole_ext.runtime.folder import FILES
 from recbole_ext.training import compiling, model_folder, saved_model
 from recbole_ext.training.journal import Journal
-from recbole_ext.training.kept import keeping
+from recbole_ext.training.kept import keeping, tombstones_in
 from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY, is_tested
@@ -31,10 +30,9 @@ def save(folder: Path, scorer: Scorer, contents: Contents, origin: Origin, force
     with model_folder.changing(folder):
         for each in (folder.absolute().parent, folder):
             settle(each)
-        removed = Tombstones.of(contents.manifest)
-        # Not even force brings back a user who was removed. It also replaces a manifest that is damaged.
-        with suppress(DataError):
-            removed = removed.joined(Tombstones.in_folder(folder, contents.manifest["config"]["dataset"]))
+        # Not even force brings back a user who was removed.
+        theirs = tombstones_in(folder, contents.manifest["config"]["dataset"])
+        removed = theirs.joined(Tombstones.of(contents.manifest))
         merged = contents if force else _merged(folder, scorer, contents, origin, removed)
         merged = with_tombstones(merged, removed)
         with keeping(folder, removed), filling(folder, FILES) as draft:

@@ -45,7 +45,7 @@ def _erase_in(folder: Path, removed: Tombstones) -> None:
                 contents = saved_model.clone_contiguous(erased(saved_model.restore(version)[0], removed))
             except RecboleExtError as error:
                 getLogger().warning(f"{version} is deleted, since nobody can be removed from it. {error}")
-                discard(version)
+                _discard(version)
                 continue
             with filling(version, FILES) as draft:
                 compiling.write(draft, contents)
@@ -78,11 +78,17 @@ def versions(folder: Path) -> list[Path]:
         if training and training != later and len(needed) < _MOST_KEPT:
             needed, later = [version, *needed], training
         else:
-            discard(version)
+            _discard(version)
     return needed
 
 
-def discard(version: Path) -> None:
+def tombstones_in(folder: Path, dataset: str) -> Tombstones:
+    """If its model is damaged, its versions have them. Another data set's ids are other people's."""
+    manifests = [own] if (own := _manifest_in(folder)) else map(_manifest_in, numbered(folder))
+    return Tombstones.of(*(each for each in manifests if each and each["config"]["dataset"] == dataset))
+
+
+def _discard(version: Path) -> None:
     shutil.rmtree(version.rename(version.with_name(_UNFINISHED)))
 
 

@@ -19,7 +19,7 @@ from recbole_ext.runtime.folder import FILES, MANIFEST
 from recbole_ext.training import compiling, model_folder, saved_model
 from recbole_ext.training.erasing import erased
 from recbole_ext.training.journal import Journal
-from recbole_ext.training.kept import keeping
+from recbole_ext.training.kept import keeping, tombstones_in
 from recbole_ext.training.live_rows import left_to_the_store
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.results import SUMMARY, TABLES, ScoredRows, write_summary
@@ -154,7 +154,7 @@ class Run:
         with model_folder.changing(folder / "model") if has_model or contents else nullcontext():
             if self._replaces_updates(folder):
                 contents = self._with_updates(folder / "model", contents)
-            if removed := Tombstones.in_folder(folder / "model", self.config["dataset"]):
+            if removed := tombstones_in(folder / "model", self.config["dataset"]):
                 contents = self._without(removed, folder / "model", contents)
             with keeping(folder / "model", removed), replacing_results(folder) as draft:
                 write_summary(draft, self.config, **facts)

@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 from math import inf
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from recbole_ext.training.journal import Journal
-from recbole_ext.training.model_folder import manifest_of
 
 
 def hash_of(user: str) -> str:
@@ -30,12 +28,6 @@ class Tombstones(NamedTuple):
         own = [each["removed"] for each in manifests if each and "removed" in each]
         users = dict(sorted(pair for each in own for pair in each["users"].items()))
         return cls(users, sorted({item for each in own for item in each["items"]}))
-
-    @classmethod
-    def in_folder(cls, folder: Path, dataset: str) -> Self:
-        """Those of the folder's model. In another data set, the same ids are other people's."""
-        manifest = manifest_of(folder)
-        return cls.of(manifest if manifest and manifest["config"]["dataset"] == dataset else None)
 
     def __bool__(self) -> bool:
         return bool(self.users or self.items)

@@ -20,6 +20,7 @@ from recbole_ext.runtime.store import EventStore
 from recbole_ext.training import model_folder
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.live_rows import live_rows
+from recbole_ext.training.own_code import register_from
 
 ANNA = "annakarenina"
 
@@ -102,6 +103,12 @@ def test_a_removal_during_a_refit_stays(rows, monkeypatch):
     assert naming("final") == []
 
 
+def test_a_damaged_model_does_not_take_the_removals_with_it(rows):
+    load("final").remove(ANNA).save("final/model")
+    Path("final/model/model.json").write_text("{")
+    assert ANNA not in refit("out", "final").users
+
+
 def test_an_id_must_be_known_to_the_model_or_its_folder(rows):
     load("final").update(events_of("waiting", [99])).save("final/model")
     post("final/model", "visitor", "i1")
@@ -131,6 +138,13 @@ def test_the_hashes_of_a_users_returns_go_too():
     before, after = model._network.contents.tensors, model.remove(ANNA)._network.contents.tensors
     assert len(before["passed.user"]) > len(after["passed.user"]) == 0
     assert len(before["passed.returns"]) > len(after["passed.returns"])
+
+
+def test_a_class_of_your_own_gets_new_stored_answers():
+    register_from([REPOSITORY / "examples/recbole_model.py"])
+    model = load(REPOSITORY / "tests/stored/models-v4/CosineBPR")
+    model.remove(model.users[0]).save("live")
+    assert load("live").users == model.users[1:]
 
 
 STORED = ["heads-v5/TAMMF", "heads-v5/HARMF", "heads-v5/NMACDR", "logs-v5/Blend", "models-v4/BPR"]
