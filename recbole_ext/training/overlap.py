@@ -10,9 +10,10 @@ import pandas as pd
 from recbole_ext.common.errors import DataError
 from recbole_ext.data.files.item_table import items_in
 from recbole_ext.data.item_columns import ItemTable
+from recbole_ext.data.ids import REMOVED
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.model_folder import Contents
-from recbole_ext.training.tombstones import PLACEHOLDER, Tombstones
+from recbole_ext.training.tombstones import Tombstones
 
 from recbole.config import Config
 
@@ -26,7 +27,7 @@ def what_is_lacking(earlier: Contents | None, dataset: Any, removed: Tombstones)
     facts, numbers = earlier.manifest["data"], []
     has_left = ~np.isnan(removed.removed_at(facts["users"]))
     is_withdrawn = pd.Index(facts["items"], dtype=object).isin(removed.items)
-    is_withdrawn |= [item.startswith(PLACEHOLDER) for item in facts["items"]]
+    is_withdrawn |= [item.startswith(REMOVED) for item in facts["items"]]
     events = {side: earlier.tensors[f"events.{side}"].numpy() for side in ("user", "item")}
     is_expected = ~(has_left[events["user"]] | is_withdrawn[events["item"]])
     for side, field in (("user", dataset.uid_field), ("item", dataset.iid_field)):
