@@ -43,19 +43,25 @@ class Events(NamedTuple):
 
     def later_events(self, by_baskets: bool = False) -> np.ndarray:
         """For each event, how many of its user's come after it, or after its basket."""
-        ends = self.basket_bounds()[1] if by_baskets else 1 + np.arange(len(self.users))
+        ends = self.basket_bounds()[1] if by_baskets else np.arange(1, len(self.users) + 1)
         return np.bincount(self.users).cumsum()[self.users] - ends
+
+    def latest(self) -> np.ndarray:
+        """For each event, the place of its user's last."""
+        return (np.bincount(self.users).cumsum() - 1)[self.users]
 
     def baskets(self) -> np.ndarray:
         """A rising number for each event's basket, which is all of its user's events at that time."""
-        is_first = (np.diff(self.users, prepend=-1) != 0) | (np.diff(self.seconds, prepend=0) != 0)
+        is_first = np.ones(len(self.users), bool)
+        is_first[1:] = (self.users[1:] != self.users[:-1]) | (self.seconds[1:] != self.seconds[:-1])
         return is_first.cumsum() - 1
 
     def basket_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The places at which each event's basket begins, and before which it ends."""
         baskets = self.baskets()
         sizes = np.bincount(baskets)
-        return (sizes.cumsum() - sizes)[baskets], sizes.cumsum()[baskets]
+        ends = sizes.cumsum()
+        return (ends - sizes)[baskets], ends[baskets]
 
     def strengths(self, kind_weights: np.ndarray | None) -> np.ndarray:
         """How much each event counts, by its kind and its amount."""
@@ -76,6 +82,18 @@ class Events(NamedTuple):
         return matrix.sign() if weights is None else matrix
 
 
+class Pairs(NamedTuple):
+    """The distinct pairs of a user and an item, in rising order, and the place of each event's pair."""
+
+    users: np.ndarray
+    items: np.ndarray
+    of_events: np.ndarray
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each pair's events."""
+        return np.bincount(self.of_events, values, len(self.users))
+
+
 class Histories(NamedTuple):
     """The `events` of some `users`, who are numbered there by their place in `users`.
 
@@ -94,6 +112,12 @@ class Histories(NamedTuple):
     @property
     def lengths(self) -> np.ndarray:
         return np.bincount(self.events.users, minlength=len(self.users))
+
+    def pairs(self) -> Pairs:
+        keys = self.events.users.astype(np.int64, copy=False) * self.item_count + self.events.items
+        keys, places = np.unique(keys, return_inverse=True)
+        users = keys // self.item_count
+        return Pairs(users, keys - users * self.item_count, places)
 
     def take(self, places: np.ndarray) -> "Histories":
         source = None if self.source is None else self.source[places]

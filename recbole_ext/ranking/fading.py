@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from recbole_ext.ranking.events import Events, Histories
-from recbole_ext.ranking.links import unit_rows
+from recbole_ext.ranking.events import Events, Histories, Pairs
+from recbole_ext.ranking.products import Rows
 
 # A faded history reaches back this many events.
 SPAN = 50
@@ -80,13 +80,20 @@ class Weighing:
         return matrix
 
     def rows(self, histories: Histories, is_faded: bool = False) -> sparse.csr_array:
+        return self.inputs(histories, histories.pairs(), is_faded).matrix()
+
+    def inputs(self, histories: Histories, pairs: Pairs, is_faded: bool) -> Rows:
         """The histories as rows of unit length."""
         events = histories.events
         weights = np.exp(self.rating_slope * events.rating_z.clip(-3, 3)) * events.strengths(
             self.kind_weights
         )
         if is_faded:
-            seconds = events.seconds[np.arange(len(weights)) + events.later_events()] - events.seconds
+            seconds = events.seconds[events.latest()] - events.seconds
             later = events.later_events(self.by_baskets)
             weights = weights * self.curve.retention(seconds, later) * (later < SPAN)
-        return unit_rows(events.matrix(histories.shape, weights))
+        weights = pairs.total(weights)
+        (kept,) = weights.nonzero()
+        users, weights = pairs.users[kept], weights[kept]
+        lengths = np.maximum(np.sqrt(np.bincount(users, weights * weights)), 1e-20)
+        return Rows(users, pairs.items[kept], (weights / lengths[users]).astype(np.float32), histories.shape)

@@ -13,16 +13,15 @@ class OwnFirst(Ranker):
     def _straight(self, histories: Histories) -> np.ndarray:
         events, scores = histories.events.in_order(), super()._straight(histories)
         events = events.take((strengths := events.votes(self.arrays.get("kind_weights"))) != 0)
-        keys, pair = np.unique(events.users * histories.item_count + events.items, return_inverse=True)
-        users, items = np.divmod(keys, histories.item_count)
-        halvings, latest = events.seconds / self.arrays["own_half_life"][0], np.full(len(keys), -np.inf)
+        users, items, pair = histories._replace(events=events).pairs()
+        halvings, latest = events.seconds / self.arrays["own_half_life"][0], np.full(len(users), -np.inf)
         np.maximum.at(latest, pair, halvings)
-        counts = np.bincount(pair, strengths[strengths != 0] * 2 ** (halvings - latest[pair]), len(keys))
+        counts = np.bincount(pair, strengths[strengths != 0] * 2 ** (halvings - latest[pair]), len(users))
         # As logarithms, since a short half-life would make old counts vanish.
         levels = latest + np.log2(counts.clip(min=1e-300))
         order = np.lexsort((self.arrays["prior"][items], levels, users))
-        places = np.empty(len(keys))
-        places[order] = np.arange(len(keys)) - users.searchsorted(users)
+        places = np.empty(len(users))
+        places[order] = np.arange(len(users)) - users.searchsorted(users)
         scores[users, items] = np.where(counts > 0, 2 + places, -1)
         return scores
 

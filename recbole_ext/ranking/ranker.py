@@ -8,10 +8,10 @@ from recbole_ext.ranking import links
 from recbole_ext.ranking.events import Histories
 from recbole_ext.ranking.fading import Weighing
 from recbole_ext.ranking.neighbours import CrossDomainNeighbours
+from recbole_ext.ranking.products import Multiplier, Rows
 
 _LINKS = ("links", "faded_links")
 _LINKS_A_NEW_ITEM = 400
-_MANY_EVENTS, _MOST_DENSE_ITEMS, _BLOCK = 10_000, 6000, 64
 _KNEE_ITEMS = 100
 
 
@@ -25,8 +25,8 @@ class Ranker:
     def __init__(self, arrays: Arrays) -> None:
         self.arrays = arrays
         self.neighbours = CrossDomainNeighbours(arrays) if "shared" in arrays else None
-        self._names = [name for name in _LINKS if name in arrays]
-        self._dense: dict[str, list[np.ndarray]] = {}
+        self._multipliers = {name: Multiplier(arrays[name]) for name in _LINKS if name in arrays}
+        self._weighing = Weighing.stored_in(arrays) if self._multipliers else None
 
     @property
     def answers_guests(self) -> bool:
@@ -38,20 +38,20 @@ class Ranker:
         scores = self._straight(histories)
         if "knee" not in self.arrays:
             return scores
-        return np.copysign(np.log1p(np.abs(scores) / float(self.arrays["knee"][0])), scores)
+        bent = np.abs(scores)
+        bent /= float(self.arrays["knee"][0])
+        return np.copysign(np.log1p(bent, out=bent), scores, out=bent)
 
     def _straight(self, histories: Histories) -> np.ndarray:
-        scores = np.tile(self.arrays["prior"], (len(histories.users), 1))
+        scores = np.empty(histories.shape, np.float32)
+        scores[:] = self.arrays["prior"]
         if "guest_prior" in self.arrays:
             scores[histories.lengths == 0] = self.arrays["guest_prior"]
         if self.neighbours:
             scores += self.neighbours.score(histories)
-        for name, inputs in self._inputs(histories).items():
-            if inputs.nnz > _MANY_EVENTS and histories.item_count <= _MOST_DENSE_ITEMS:
-                self._add_dense(scores, inputs, name)
-            else:
-                scores += (inputs @ self.arrays[name]).toarray()
-        return scores.astype(np.float32, copy=False)
+        for name, rows in self._inputs(histories).items():
+            self._multipliers[name].add_product(scores, rows)
+        return scores
 
     def with_knee(self, histories: Histories) -> "Ranker":
         """The knee is half the typical score of these users' best items."""
@@ -59,30 +59,21 @@ class Ranker:
         knee = float(np.quantile(best[best > 0], 0.5, method="lower")) / 2 if (best > 0).any() else 1.0
         return Ranker(self.arrays | {"knee": np.array([knee])})
 
-    def _inputs(self, histories: Histories) -> dict[str, sparse.csr_array]:
-        if not self._names:
+    def _inputs(self, histories: Histories) -> dict[str, Rows]:
+        if self._weighing is None:
             return {}
-        events, arrays = histories.events, self.arrays
-        read = (
-            events.take(events.later_events() < arrays["window"][0])
-            if "window" in arrays
-            else events.in_order()
-        )
-        weighing = Weighing.stored_in(arrays)
-        return {name: weighing.rows(histories._replace(events=read), name != "links") for name in self._names}
-
-    def _add_dense(self, scores: np.ndarray, inputs: sparse.csr_array, name: str) -> None:
-        """In blocks of columns that stay in the processor's cache."""
-        starts = range(0, scores.shape[1], _BLOCK)
-        if name not in self._dense:
-            table = self.arrays[name].toarray()
-            self._dense[name] = [table[:, start : start + _BLOCK].copy() for start in starts]
-        for start, block in zip(starts, self._dense[name], strict=True):
-            scores[:, start : start + _BLOCK] += inputs @ block
+        events = histories.events
+        if "window" in self.arrays:
+            events = events.take(events.later_events() < self.arrays["window"][0])
+        elif "faded_links" in self.arrays:
+            events = events.in_order()
+        read = histories._replace(events=events)
+        pairs = read.pairs()
+        return {name: self._weighing.inputs(read, pairs, name != "links") for name in self._multipliers}
 
     def item_space(self) -> sparse.csr_array | None:
         """Items are alike if they speak for each other, or if the same items speak for both."""
-        parts = [links.unit_rows(self.arrays[name].T.tocsr()) for name in self._names]
+        parts = [links.unit_rows(self.arrays[name].T.tocsr()) for name in self._multipliers]
         return links.as_space(links.blended(parts, [1.0] * len(parts))) if parts else None
 
     def with_items(self, shares: sparse.csr_array) -> "Ranker":
@@ -91,7 +82,7 @@ class Ranker:
         arrays = self.arrays | {"prior": prior}
         if "guest_prior" in arrays:
             arrays["guest_prior"] = np.append(arrays["guest_prior"], np.zeros(shares.shape[0], np.float32))
-        for name in self._names:
+        for name in self._multipliers:
             arrays[name] = with_links_of_neighbours(arrays[name], shares)
         if self.neighbours:
             users, items = arrays["values"].shape[0], len(prior)
@@ -112,7 +103,7 @@ class Ranker:
         past = np.unique(history.events.items)
         adds = self.neighbours.own_reasons(past, item) if self.neighbours else np.zeros(len(past), np.float32)
         for name, row in self._inputs(history).items():
-            adds += row[:, past].toarray()[0] * self.arrays[name][past][:, [item]].toarray()[:, 0]
+            adds += row.matrix()[:, past].toarray()[0] * self.arrays[name][past][:, [item]].toarray()[:, 0]
         prior, factor = float(self.arrays["prior"][item]), 1.0
         if straight := float(self._straight(history)[0, item]):
             factor = float(self.scores(history)[0, item]) / straight

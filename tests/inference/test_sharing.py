@@ -73,17 +73,6 @@ def test_a_load_that_a_save_overtakes_gets_the_new_model(step, monkeypatch):
     assert load("live").users == new.users
 
 
-@pytest.mark.parametrize("name", ["TAMMF", "ITFR"])
-def test_dense_links_give_the_lists_of_the_sparse_ones(name, monkeypatch):
-    write_all()
-    model = trained(name, blend=True)
-    lists = model.recommend()
-    monkeypatch.setattr(ranker, "_MANY_EVENTS", 0)
-    monkeypatch.setattr(ranker, "_BLOCK", 7)
-    pd.testing.assert_frame_equal(model.recommend(), lists, atol=1e-5)
-    assert any(each._dense for each in model._network.scorer.model.added_blend.rankers.values())
-
-
 @pytest.mark.parametrize(
     ("name", "settings"),
     [

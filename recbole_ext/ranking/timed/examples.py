@@ -9,7 +9,7 @@ from torch import Tensor
 from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking.holdout import Holdout
 from recbole_ext.ranking.timed.items import IS_NEW
-from recbole_ext.ranking.timed.table import Table
+from recbole_ext.ranking.timed.table import Signals, Table
 
 _CANDIDATES, _BY_FIRST_WEIGHTS, _BY_EACH_SIGNAL, _FURTHER_TARGETS = 224, 80, 10, 16
 _DEPTH = 20
@@ -53,11 +53,11 @@ def examples_of(
     arrays: Arrays, holdout: Holdout, first_weights: dict[str, np.ndarray], random: np.random.Generator
 ) -> Examples:
     """The signals are those of `first_weights`, in their order."""
-    parts = []
+    signals, parts = Signals(arrays), []
     for histories, excluded, is_target in holdout.blocks():
-        table, is_likely = Table(arrays, histories), np.zeros(excluded.shape, bool)
+        table, is_likely = Table(signals, histories), np.zeros(excluded.shape, bool)
         first = table.scores(first_weights)
-        sources = [*table.of_links.values(), np.where(table.of_items[IS_NEW] > 0, first, -np.inf)]
+        sources = [*table.products, np.where(table.of_items[IS_NEW] > 0, first, -np.inf)]
         for scores, count in [(first, _BY_FIRST_WEIGHTS), *((each, _BY_EACH_SIGNAL) for each in sources)]:
             np.put_along_axis(
                 is_likely, _best_places(np.where(excluded, -np.inf, scores), count), True, axis=1

@@ -25,6 +25,7 @@ from recbole_ext.ranking.timed.table import (
     NEW_CONTENT,
     RECORD,
     WEIGHT,
+    Signals,
     Table,
 )
 
@@ -47,7 +48,7 @@ _FIRST_WEIGHTS |= {
 _USERS_FOR_A_SCALE, _ITEMS_FOR_A_SCALE = 200, 50
 
 
-class _Signals:
+class _Fitter:
     def __init__(self, goal: Goal, weighing: Weighing) -> None:
         self._goal, self._weighing = goal, weighing
         kinds = (kind for kind in SIGNALS if issubclass(kind, LinkSignal) and kind.applies(goal))
@@ -99,7 +100,7 @@ def _to_scale(matrix: sparse.csr_array, rows: sparse.csr_array) -> sparse.csr_ar
 
 
 def fit_at_cuts(goal: Goal, weighing: Weighing) -> Arrays:
-    signals, parts = _Signals(goal, weighing), []
+    signals, parts = _Fitter(goal, weighing), []
     fitted_to, first = signals.choose_settings(), dict[str, np.ndarray]()
     for start, end in periods(goal, _CUTS):
         if split := after_cut(goal, start, end, as_served=True):
@@ -124,6 +125,7 @@ def fit_at_cuts(goal: Goal, weighing: Weighing) -> Arrays:
 def _first_weights(arrays: Arrays, goal: Goal) -> dict[str, np.ndarray]:
     """In the order of the names, which is also that of the trees' signals."""
     some = goal.events.take(np.argmax(goal.events.rating_z != 0, keepdims=True))
-    names = Table(arrays, Histories(some._replace(users=0 * some.users), some.users, goal.shape[1])).names
+    history = Histories(some._replace(users=0 * some.users), some.users, goal.shape[1])
+    names = Table(Signals(arrays), history).names
     for_everyone = np.eye(GATES, dtype=np.float32)[0]
     return {name: _FIRST_WEIGHTS.get(name, 0.0) * for_everyone for name in sorted(names)}

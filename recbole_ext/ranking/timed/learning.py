@@ -80,10 +80,10 @@ def fit_trees(latest: Examples, earlier: Examples, first: Tensor, weights: Tenso
     if (tried := _grown(earlier, of_earlier, _TREE_COUNTS[-1])) is None:
         return {}
     places, values, scores = _best_of_each(latest, of_earlier)
-    leaves = trees.leaf_values(tried, values.flatten(0, 1).numpy())
+    leaves = trees.Trees(tried).leaf_values(values.flatten(0, 1).numpy())
     plain, best, margin = latest.gains(latest.scores(of_earlier)), 0, 0.0
     for count in _TREE_COUNTS:
-        changed = scores + torch.from_numpy(leaves[:, :count].sum(axis=1)).view(scores.shape)
+        changed = scores + torch.from_numpy(leaves[:count].sum(axis=0)).view(scores.shape)
         leads = latest.gains(torch.full(latest.is_hit.shape, -1e30).scatter(1, places, changed)) - plain
         if (sure := float(leads.mean() - _CAUTION * leads.std() / len(leads) ** 0.5)) > margin:
             best, margin = count, sure

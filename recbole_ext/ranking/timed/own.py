@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recbole_ext.ranking.events import Histories
+from recbole_ext.ranking.events import Histories, Pairs
 from recbole_ext.ranking.timed.items import REPEAT_RATE, TREND, Columns
 
 # Half-lives, in periods.
@@ -25,42 +25,39 @@ class Own(NamedTuple):
     presence: np.ndarray
 
 
-def own_signals(histories: Histories, arrays: dict[str, Any], of_items: Columns) -> Own:
+def own_signals(histories: Histories, pairs: Pairs, arrays: dict[str, Any], of_items: Columns) -> Own:
     """Ages count from the moment of the fit, or from the user's latest event if that is later."""
     events, (fitted_at, period), lengths = histories.events, arrays["clock"], histories.lengths
-    keys, pair = np.unique(
-        events.users.astype(np.int64) * histories.item_count + events.items, return_inverse=True
-    )
-    users, items = np.divmod(keys, histories.item_count)
-    last = np.arange(len(pair)) + events.later_events()
+    (users, items, pair), total, last = pairs, pairs.total, events.latest()
     ages = (np.maximum(events.seconds[last], fitted_at) - events.seconds) / period
     baskets = events.baskets()
     later_baskets = baskets[last] - baskets
     # The weights of the links' inputs do not suit these signals, which have their own for each kind.
     strengths = events.strengths(arrays.get("given_kind_weights"))
-    votes = events.votes(arrays.get("given_kind_weights")).clip(min=0)
-
-    def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(pair, values, len(keys))
-
-    def of_user(values: np.ndarray, reduce: np.ufunc = np.maximum, start: float = 0.0) -> np.ndarray:
-        reduce.at(found := np.full(len(lengths), start), events.users, values)
-        return found * (lengths > 0)
-
-    basket_counts, distinct = of_user(later_baskets + 1), np.bincount(users, minlength=len(lengths))
-    away = of_user(ages, np.minimum, 1e6)
+    # A user's first event is the oldest. A guest has 0 in each of these.
+    (known,) = lengths.nonzero()
+    ends = lengths.cumsum()[known]
+    basket_counts, away, known_for = np.zeros((3, len(lengths)))
+    firsts = ends - lengths[known]
+    basket_counts[known], away[known], known_for[known] = (
+        later_baskets[firsts] + 1,
+        ages[ends - 1],
+        ages[firsts],
+    )
+    away = np.minimum(away, 1e6)
     of_users = {
         "events": np.log1p(lengths),
         "baskets": np.log1p(basket_counts),
-        "share of repeats": 1 - distinct / lengths.clip(min=1),
+        "share of repeats": 1 - np.bincount(users, minlength=len(lengths)) / np.maximum(lengths, 1),
         "time away": np.log1p(100 * away),
-        "time known": np.log1p(100 * of_user(ages)),
+        "time known": np.log1p(100 * known_for),
     }
     signals: Columns = {}
     if REPEAT_RATE in of_items:
+        votes = events.votes(arrays.get("given_kind_weights")).clip(min=0)
         counts = total(votes)
         has_had, is_latest = counts > 0, later_baskets == 0
-        latest = np.zeros(len(keys), int)
+        latest = np.zeros(len(users), int)
         np.maximum.at(latest, pair, np.arange(len(pair)))
         minutes = (events.seconds[last] - events.seconds)[latest] / 60
         signals = {

@@ -16,13 +16,14 @@ from recbole_ext.ranking.timed.table import (
     NEW_CONTENT,
     RECORD,
     WEIGHT,
+    Signals,
     Table,
     named,
 )
 
 # What an item loses if the user's events of it have a negative sum.
 _UNWANTED = 20.0
-_CELLS_AT_ONCE = 2**21
+_CELLS_AT_ONCE = 2**18
 
 
 class TimedRanker(Ranker):
@@ -32,18 +33,24 @@ class TimedRanker(Ranker):
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
-        self._weights = named(arrays, WEIGHT)
+        self._signals, self._weights = Signals(arrays), named(arrays, WEIGHT)
+        self._trees = trees.Trees(arrays) if "tree_leaves" in arrays else None
 
     def scores(self, histories: Histories) -> np.ndarray:
         users, items = histories.shape
-        blocks = np.array_split(np.arange(users), users * items // _CELLS_AT_ONCE + 1)
-        parts = [self._scores(Table(self.arrays, histories.take(some))) for some in blocks if len(some)]
-        return np.concatenate([np.zeros((0, items), np.float32), *parts])
+        if 0 < users <= (step := max(1, _CELLS_AT_ONCE // items)):
+            return self._scores(Table(self._signals, histories))
+        scores = np.empty((users, items), np.float32)
+        for start in range(0, users, step):
+            some = histories.take(np.arange(start, min(start + step, users)))
+            scores[start : start + step] = self.scores(some)
+        return scores
 
     def _scores(self, table: Table) -> np.ndarray:
         scores, own = table.scores(self._weights), table.own
-        scores[own.users, own.items] -= _UNWANTED * (own.strengths < 0)
-        if "tree_leaves" not in self.arrays:
+        if (is_unwanted := own.strengths < 0).any():
+            scores[own.users[is_unwanted], own.items[is_unwanted]] -= _UNWANTED
+        if self._trees is None:
             return scores
         listed = scores.copy()
         listed[:, 0] = -np.inf
@@ -51,9 +58,7 @@ class TimedRanker(Ranker):
             listed[own.users, own.items] = -np.inf
         best, rows = links.best_places(listed, trees.REORDERED), np.arange(len(scores))[:, None]
         values = trees.with_users(table.at(best, list(self._weights)), table.of_users, scores[rows, best])
-        changes = (
-            trees.leaf_values(self.arrays, values.reshape(best.size, -1)).sum(axis=1).reshape(best.shape)
-        )
+        changes = self._trees.leaf_values(values.reshape(best.size, -1)).sum(axis=0).reshape(best.shape)
         # The best items stay above the others.
         scores[rows, best] += changes - changes.min(axis=1, keepdims=True)
         return scores
@@ -93,7 +98,7 @@ class TimedRanker(Ranker):
 
     def parts(self, history: Histories, item: int) -> dict[str, float]:
         """What each signal adds to an item's score, for one history. The parts add up to the score."""
-        table = Table(self.arrays, history)
+        table = Table(self._signals, history)
         values = table.at(np.array([[item]]), list(self._weights))[0, 0]
         weights = (float(table.gates[0] @ each) for each in self._weights.values())
         parts = {
@@ -102,20 +107,20 @@ class TimedRanker(Ranker):
         }
         if item in table.own.items[table.own.strengths < 0]:
             parts["own events against it"] = -_UNWANTED
-        if "tree_leaves" in self.arrays:
+        if self._trees:
             parts["trees"] = float(self._scores(table)[0, item]) - sum(parts.values())
         return parts
 
     def reasons(self, history: Histories, item: int) -> tuple[float, np.ndarray, float]:
         """A signal's part is shared among the past items as its links are."""
         table, parts, past = (
-            Table(self.arrays, history),
+            Table(self._signals, history),
             self.parts(history, item),
             np.unique(history.events.items),
         )
         adds = (past == item) * float(sum(parts.get(name, 0.0) for name in table.own.signals))
         for key, matrix in self._links().items():
             kind, _, name = key.partition(":")
-            each = table.inputs[kind][:, past].toarray()[0] * matrix[past][:, [item]].toarray()[:, 0]
+            each = table.inputs[kind].matrix()[:, past].toarray()[0] * matrix[past][:, [item]].toarray()[:, 0]
             adds += parts[name] * each / (each.sum() or 1)
         return sum(parts[name] for name in table.of_items), adds, 1.0

@@ -1,13 +1,11 @@
 """All signals' values for some histories."""
 
-from functools import cached_property
-
 import numpy as np
-from scipy import sparse
 
 from recbole_ext.common.arrays import Arrays
 from recbole_ext.ranking.events import Histories
 from recbole_ext.ranking.fading import Weighing
+from recbole_ext.ranking.products import Multiplier
 from recbole_ext.ranking.timed.own import own_signals
 
 # An array goes by its kind, a colon and its signal's name.
@@ -15,82 +13,84 @@ LINKS, FADED_LINKS, ITEM, RECORD, WEIGHT = "links", "faded_links", "item", "reco
 NEW_CONTENT = "content of a new item"
 # A signal's weight has four parts: for everyone, by the history's length, for guests, and during a visit.
 GATES = 4
-_DENSE_FROM = 20_000
+_NO_WEIGHT = np.zeros(GATES, np.float32)
 
 
 def named(arrays: Arrays, kind: str) -> Arrays:
     return {key.partition(":")[2]: arrays[key] for key in sorted(arrays) if key.startswith(f"{kind}:")}
 
 
+class Signals:
+    """The stored signals, ready for any histories."""
+
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays, self.weighing, self.of_items = arrays, Weighing.stored_in(arrays), named(arrays, ITEM)
+        self.item_values = np.stack(list(self.of_items.values()))
+        self.links = {
+            name: (kind, Multiplier(matrix))
+            for kind in (LINKS, FADED_LINKS)
+            for name, matrix in named(arrays, kind).items()
+        }
+
+
 class Table:
     """A signal of links is asinh((the history) . links), so it is straight near 0 and a logarithm beyond."""
 
-    def __init__(self, arrays: Arrays, histories: Histories) -> None:
-        self._arrays, self.histories = arrays, histories._replace(events=histories.events.in_order())
-        self.of_items = named(arrays, ITEM)
-        self.own = own_signals(self.histories, arrays, self.of_items)
-
-    @cached_property
-    def inputs(self) -> dict[str, sparse.csr_array]:
-        weighing = Weighing.stored_in(self._arrays)
-        return {kind: weighing.rows(self.histories, kind == FADED_LINKS) for kind in (LINKS, FADED_LINKS)}
-
-    @cached_property
-    def of_links(self) -> dict[str, np.ndarray]:
-        return {
-            name: np.arcsinh(_product(rows, matrix))
-            for kind, rows in self.inputs.items()
-            for name, matrix in named(self._arrays, kind).items()
+    def __init__(self, signals: Signals, histories: Histories) -> None:
+        self._signals, self.of_items = signals, signals.of_items
+        histories = histories._replace(events=histories.events.in_order())
+        pairs, lengths = histories.pairs(), histories.lengths
+        self.own = own_signals(histories, pairs, signals.arrays, self.of_items)
+        self.names = [*self.of_items, *signals.links, *self.own.signals]
+        self.inputs = {
+            kind: signals.weighing.inputs(histories, pairs, kind == FADED_LINKS)
+            for kind in (LINKS, FADED_LINKS)
         }
-
-    @property
-    def names(self) -> list[str]:
-        return [*self.of_items, *self.of_links, *self.own.signals]
-
-    @cached_property
-    def gates(self) -> np.ndarray:
-        """[user, gate]"""
-        lengths = self.histories.lengths
+        # [signal of links, user, item], before asinh.
+        self.products = np.zeros((len(signals.links), *histories.shape), np.float32)
+        for product, (kind, multiplier) in zip(self.products, signals.links.values(), strict=True):
+            multiplier.add_product(product, self.inputs[kind])
         by_length = (np.log1p(lengths) - 3) / 2 * (lengths > 0)
-        return np.column_stack([np.ones(len(lengths)), by_length, lengths == 0, self.own.presence]).astype(
-            np.float32
-        )
+        # [user, gate]
+        self.gates = np.array(
+            [np.ones(len(lengths)), by_length, lengths == 0, self.own.presence], np.float32
+        ).T
 
     def scores(self, weights: dict[str, np.ndarray]) -> np.ndarray:
         """[user, item]: the weighted sum of the signals that have weights."""
-        own, of_users = self.own, {name: self.gates @ each for name, each in weights.items()}
-        shared = [name for name in self.of_items if name in weights]
-        scores = np.column_stack([of_users[name] for name in shared]) @ [
-            self.of_items[name] for name in shared
-        ]
-        for name in (name for name in self.of_links if name in weights):
-            scores += of_users[name][:, None] * self.of_links[name]
-        for name in (name for name in own.signals if name in weights):
-            scores[own.users, own.items] += of_users[name][own.users] * own.signals[name]
+        own, shared, linked = self.own, len(self.of_items), len(self.products)
+        factors = np.array([weights.get(name, _NO_WEIGHT) for name in self.names]) @ self.gates.T
+        scores = factors[:shared].T @ self._signals.item_values
+        scores += np.einsum("su,sui->ui", factors[shared : shared + linked], _asinh(self.products))
+        if own.signals:
+            parts = factors[shared + linked :, own.users] * list(own.signals.values())
+            scores[own.users, own.items] += parts.sum(axis=0)
         return scores
 
     def at(self, items: np.ndarray, names: list[str]) -> np.ndarray:
         """[user, place in `items`, signal]. A signal that these histories lack is 0."""
         own, rows = self.own, np.arange(len(items))[:, None]
-        pairs = np.full(self.histories.shape, -1, np.int32)
-        pairs[own.users, own.items] = np.arange(len(own.users))
-        pairs, values = pairs[rows, items], np.zeros((*items.shape, len(names)), np.float32)
-        for place, name in enumerate(names):
-            if name in self.of_items:
-                values[..., place] = self.of_items[name][items]
-            elif name in self.of_links:
-                values[..., place] = self.of_links[name][rows, items]
-            elif name in own.signals:
-                values[..., place] = np.append(own.signals[name], 0)[pairs]
-        return values
+        parts = [self._signals.item_values.take(items, axis=1), np.arcsinh(self.products[:, rows, items])]
+        if own.signals:
+            pairs = np.full(self.products.shape[1:], -1, np.int32)
+            pairs[own.users, own.items] = np.arange(len(own.users))
+            of_pairs = np.zeros((len(own.signals), len(own.users) + 1), np.float32)
+            of_pairs[:, :-1] = list(own.signals.values())
+            parts.append(of_pairs[:, pairs[rows, items]])
+        values = np.concatenate([*parts, np.zeros((1, *items.shape), np.float32)])
+        places = {name: place for place, name in enumerate(self.names)}
+        return values.transpose(1, 2, 0).take([places.get(name, -1) for name in names], axis=2)
 
     @property
     def of_users(self) -> np.ndarray:
         """[user, fact], for the trees."""
-        return np.column_stack(list(self.own.of_users.values())).astype(np.float32)
+        return np.array(list(self.own.of_users.values()), np.float32).T
 
 
-def _product(rows: sparse.csr_array, links: sparse.csr_array) -> np.ndarray:
-    """A dense table pays only for many events."""
-    is_dense = rows.nnz > _DENSE_FROM and links.nnz * 12 > links.shape[0] ** 2
-    return rows @ links.toarray() if is_dense else (rows @ links).toarray()
+def _asinh(values: np.ndarray) -> np.ndarray:
+    """Several times faster than NumPy's, and as exact as a sum of such terms can be."""
+    found = values * values
+    found += 1
+    np.sqrt(found, out=found)
+    found += np.abs(values)
+    return np.copysign(np.log(found, out=found), values, out=found)

@@ -22,7 +22,7 @@ from recbole_ext import DataError, SettingError, check_model, load
 from recbole_ext.cli import main
 from recbole_ext.data.text.tokens import tokenise
 from recbole_ext.ranking import holdout, linking
-from recbole_ext.ranking.fading import Forgetting
+from recbole_ext.ranking.signals import following
 
 from recbole.utils.case_study import full_sort_scores
 
@@ -85,7 +85,7 @@ def test_the_curve_learns_to_be_steeper_where_interests_are_brief(monkeypatch):
     # A curve that starts nearly flat.
     settings = {"protocol": "rating-temporal", "curve_k": 30}
     learnt = ndcg("TAMMF", **settings)
-    monkeypatch.setattr(Forgetting, "learn", lambda curve, gains: curve)
+    monkeypatch.setattr(following, "_learnt", lambda curve, gains: curve)
     assert learnt > 0.1 + ndcg("TAMMF", **settings)
 
 

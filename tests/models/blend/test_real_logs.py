@@ -142,7 +142,7 @@ def test_the_trees_are_read_as_lightgbm_reads_them():
     booster = lightgbm.train(settings, lightgbm.Dataset(values, values.prod(axis=1)), 5)
     arrays = growing._as_arrays([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]])
     np.testing.assert_allclose(
-        trees.leaf_values(arrays, values).sum(axis=1), booster.predict(values), atol=1e-5
+        trees.Trees(arrays).leaf_values(values).sum(axis=0), booster.predict(values), atol=1e-5
     )
 
 

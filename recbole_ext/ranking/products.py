@@ -1,0 +1,87 @@
+"""Histories times links. For one user, a sparse product's checks would cost more than its sums."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse._sparsetools import csc_matvec
+
+# A dense copy pays for many events, where more than one cell in `_DENSE_FROM` is filled.
+_MANY_EVENTS, _MOST_DENSE_ITEMS, _DENSE_FROM = 10_000, 6000, 8
+# So many users' scores of so many items stay in the processor's cache.
+_USERS_AT_ONCE, _BLOCK = 1024, 128
+# The busiest quarter of the users go through BLAS, for the items that one in `_COMMON_FROM` of them has had.
+_BUSIEST, _COMMON_FROM = 4, 5
+
+
+class Rows(NamedTuple):
+    """A float32 weight for some pairs of a user and an item. They ascend, and none comes twice."""
+
+    users: np.ndarray
+    items: np.ndarray
+    weights: np.ndarray
+    shape: tuple[int, int]
+
+    def starts(self) -> np.ndarray:
+        return self.users.searchsorted(np.arange(self.shape[0] + 1))
+
+    def matrix(self) -> sparse.csr_array:
+        parts = self.weights, self.items.astype(np.int32), self.starts().astype(np.int32)
+        return sparse.csr_array(parts, self.shape)
+
+
+class Multiplier:
+    """Multiplies by one matrix of links. Threads may share it."""
+
+    def __init__(self, links: sparse.csr_array) -> None:
+        self._links = links = links.astype(np.float32, copy=False)
+        self._spans = np.column_stack([links.indptr[:-1], links.indptr[1:]]).astype(links.indices.dtype)
+
+    def add_product(self, scores: np.ndarray, rows: Rows) -> None:
+        """scores += rows . links, where `scores` is a float32 [user, item]."""
+        items = self._links.shape[1]
+        if scores.shape != (rows.shape[0], items):
+            raise ValueError(f"Links between {items} items cannot give scores of shape {scores.shape}.")
+        is_dense = items <= _MOST_DENSE_ITEMS and self._links.nnz * _DENSE_FROM > items**2
+        if is_dense and len(rows.items) > _MANY_EVENTS:
+            matrix = rows.matrix()
+            for first in range(0, len(scores), _USERS_AT_ONCE):
+                some = slice(first, first + _USERS_AT_ONCE)
+                self._add_dense(scores[some], matrix[some])
+        else:
+            self._add_sparse(scores, rows)
+
+    def _add_sparse(self, scores: np.ndarray, rows: Rows) -> None:
+        """SciPy's loop adds the links between each bound and the next, times a weight, with no copy.
+
+        A user's items come in falling order, so the span from one's end to the next one's start is empty.
+        """
+        bounds = self._spans.take(rows.items[::-1], axis=0).ravel()
+        weights = np.zeros(len(bounds), np.float32)
+        weights[::2] = rows.weights[::-1]
+        ends = (len(bounds) - 2 * rows.starts()).tolist()
+        for own, end, start in zip(scores, ends, ends[1:], strict=False):
+            if end > start:
+                given = bounds[start:end], self._links.indices, self._links.data, weights[start:end]
+                csc_matvec(len(own), end - start - 1, *given, own)
+
+    def _add_dense(self, scores: np.ndarray, rows: sparse.csr_array) -> None:
+        blocks, counts, width = self._blocks, np.diff(rows.indptr), scores.shape[1]
+        is_busy = counts > np.quantile(counts, 1 - 1 / _BUSIEST)
+        busy = rows[is_busy]
+        is_common = np.bincount(busy.indices, minlength=width) * _COMMON_FROM > busy.shape[0]
+        of_common = blocks.transpose(1, 0, 2)[is_common].reshape(-1, len(blocks) * _BLOCK)[:, :width]
+        scores[is_busy] += busy[:, is_common].toarray() @ of_common
+        rest = rows.tocsc()
+        rest.data[is_busy[rest.indices] & is_common.repeat(np.diff(rest.indptr))] = 0
+        rest.eliminate_zeros()
+        for start, block in zip(range(0, width, _BLOCK), blocks, strict=True):
+            scores[:, start : start + _BLOCK] += (rest @ block)[:, : width - start]
+
+    @cached_property
+    def _blocks(self) -> np.ndarray:
+        """[block, item, column of the block]. The last is padded."""
+        links, items = self._links, self._links.shape[0]
+        padded = sparse.csr_array((links.data, links.indices, links.indptr), (items, items + -items % _BLOCK))
+        return padded.toarray().reshape(items, -1, _BLOCK).transpose(1, 0, 2).copy()
