@@ -115,7 +115,11 @@ class Histories(NamedTuple):
 
     def pairs(self) -> Pairs:
         keys = self.events.users.astype(np.int64, copy=False) * self.item_count + self.events.items
-        keys, places = np.unique(keys, return_inverse=True)
+        # As `np.unique` does, without its overhead.
+        order, is_first, places = keys.argsort(), np.ones(len(keys), bool), np.empty(len(keys), np.intp)
+        keys = keys[order]
+        is_first[1:] = keys[1:] != keys[:-1]
+        places[order], keys = is_first.cumsum() - 1, keys[is_first]
         users = keys // self.item_count
         return Pairs(users, keys - users * self.item_count, places)
 

@@ -85,9 +85,9 @@ class Weighing:
     def inputs(self, histories: Histories, pairs: Pairs, is_faded: bool) -> Rows:
         """The histories as rows of unit length."""
         events = histories.events
-        weights = np.exp(self.rating_slope * events.rating_z.clip(-3, 3)) * events.strengths(
-            self.kind_weights
-        )
+        weights = np.exp(
+            self.rating_slope * np.minimum(np.maximum(events.rating_z, -3), 3)
+        ) * events.strengths(self.kind_weights)
         if is_faded:
             seconds = events.seconds[events.latest()] - events.seconds
             later = events.later_events(self.by_baskets)

@@ -1,7 +1,8 @@
 """Histories times links. For one user, a sparse product's checks would cost more than its sums."""
 
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +16,8 @@ _USERS_AT_ONCE, _BLOCK = 1024, 128
 _BUSIEST, _COMMON_FROM = 4, 5
 
 
-class Rows(NamedTuple):
+@dataclass
+class Rows:
     """A float32 weight for some pairs of a user and an item. They ascend, and none comes twice."""
 
     users: np.ndarray
@@ -30,21 +32,35 @@ class Rows(NamedTuple):
         parts = self.weights, self.items.astype(np.int32), self.starts().astype(np.int32)
         return sparse.csr_array(parts, self.shape)
 
+    @cached_property
+    def backwards(self) -> tuple[np.ndarray, np.ndarray, list[tuple[int, int, int]]]:
+        """The items in reverse, their weights with a 0 after each, and each user with their span of those."""
+        weights = np.zeros(2 * len(self.items), np.float32)
+        weights[::2] = self.weights[::-1]
+        spans = enumerate(pairwise((len(weights) - 2 * self.starts()).tolist()))
+        return (
+            self.items[::-1].copy(),
+            weights,
+            [(user, start, end) for user, (end, start) in spans if end > start],
+        )
+
 
 class Multiplier:
     """Multiplies by one matrix of links. Threads may share it."""
 
     def __init__(self, links: sparse.csr_array) -> None:
         self._links = links = links.astype(np.float32, copy=False)
+        items = links.shape[1]
+        self._is_dense = items <= _MOST_DENSE_ITEMS and links.nnz * _DENSE_FROM > items**2
         self._spans = np.column_stack([links.indptr[:-1], links.indptr[1:]]).astype(links.indices.dtype)
 
     def add_product(self, scores: np.ndarray, rows: Rows) -> None:
         """scores += rows . links, where `scores` is a float32 [user, item]."""
         items = self._links.shape[1]
+        # SciPy's loop does not check where it writes.
         if scores.shape != (rows.shape[0], items):
             raise ValueError(f"Links between {items} items cannot give scores of shape {scores.shape}.")
-        is_dense = items <= _MOST_DENSE_ITEMS and self._links.nnz * _DENSE_FROM > items**2
-        if is_dense and len(rows.items) > _MANY_EVENTS:
+        if self._is_dense and len(rows.items) > _MANY_EVENTS:
             matrix = rows.matrix()
             for first in range(0, len(scores), _USERS_AT_ONCE):
                 some = slice(first, first + _USERS_AT_ONCE)
@@ -57,14 +73,11 @@ class Multiplier:
 
         A user's items come in falling order, so the span from one's end to the next one's start is empty.
         """
-        bounds = self._spans.take(rows.items[::-1], axis=0).ravel()
-        weights = np.zeros(len(bounds), np.float32)
-        weights[::2] = rows.weights[::-1]
-        ends = (len(bounds) - 2 * rows.starts()).tolist()
-        for own, end, start in zip(scores, ends, ends[1:], strict=False):
-            if end > start:
-                given = bounds[start:end], self._links.indices, self._links.data, weights[start:end]
-                csc_matvec(len(own), end - start - 1, *given, own)
+        items, weights, users = rows.backwards
+        bounds, links = self._spans.take(items, axis=0).ravel(), self._links
+        for user, start, end in users:
+            given = bounds[start:end], links.indices, links.data, weights[start:end]
+            csc_matvec(rows.shape[1], end - start - 1, *given, scores[user])
 
     def _add_dense(self, scores: np.ndarray, rows: sparse.csr_array) -> None:
         blocks, counts, width = self._blocks, np.diff(rows.indptr), scores.shape[1]

@@ -93,4 +93,8 @@ def _asinh(values: np.ndarray) -> np.ndarray:
     found += 1
     np.sqrt(found, out=found)
     found += np.abs(values)
-    return np.copysign(np.log(found, out=found), values, out=found)
+    np.log(found, out=found)
+    # NumPy's copysign takes one number at a time, so the sign's bit is set here.
+    bits = found.view(np.uint32)
+    bits |= values.view(np.uint32) & np.uint32(2**31)
+    return found
