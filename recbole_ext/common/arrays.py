@@ -22,7 +22,7 @@ def spans(firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def flattened(arrays: Mapping[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         if sparse.issparse(array):
             flat |= {f"{prefix}{name}/{part}": getattr(array, part) for part in _PARTS}

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from io import BytesIO
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recbole_ext.common.random_state import own_random_state
 from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.runtime.forms.graph import Graph
 
@@ -23,14 +23,12 @@ T = TypeVar("T")
 _OPSET = 17
 # Of the spread of the outputs, and of their size.
 _TOLERANCE, _ROUNDING = 1e-3, 1e-5
-# The exporter's state, the filters of warnings and the random state belong to the whole process.
-_EXPORTING = Lock()
 
 
 @contextmanager
 def attempt() -> Iterator[None]:
     """For code that calls a model which may do anything. An error only ends the block."""
-    with _EXPORTING, warnings.catch_warnings(), torch.random.fork_rng(devices=[]), torch.no_grad():
+    with own_random_state(), warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         with suppress(Exception):
             yield

@@ -27,8 +27,11 @@ def compiled_data(manifest: dict[str, Any], arrays: Mapping[str, np.ndarray]) ->
 
 
 def stored_part(manifest: dict[str, Any], arrays: Mapping[str, np.ndarray], role: str) -> Part | None:
-    about = manifest[COMPILED][role]
-    return about and Part(about["form"], about["facts"], assembled(under(f"{COMPILED}.{role}.", arrays)))
+    if (about := manifest[COMPILED][role]) is None:
+        return None
+    every = assembled(under(f"{COMPILED}.", arrays))
+    shared = {name: every[place] for name, place in about["shared"].items()}
+    return Part(about["form"], about["facts"], under(f"{role}.", every) | shared)
 
 
 class Compiled:
@@ -107,8 +110,10 @@ class Compiled:
         return sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape).sign()
 
     def known(self, users: np.ndarray, choose: Choose, by_rating: bool) -> Found:
-        ratings = self.ratings
-        rate = ratings and (lambda rows, items: ratings.known(users[rows], items))
+        def rate(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+            assert self.ratings is not None
+            return self.ratings.known(users[rows], items)
+
         return self._found(self.relevance(users), rate, choose, by_rating)
 
     def fresh(self, changed: Changed, choose: Choose, by_rating: bool) -> Found | None:
@@ -124,15 +129,13 @@ class Compiled:
 
         return self._found(self.relevance_after(changed), rate, choose, by_rating)
 
-    def _found(self, relevance: np.ndarray, rate: Rate | None, choose: Choose, by_rating: bool) -> Found:
-        order = relevance
-        if not self._data.traits.has_lists:
-            rate = None
-        if by_rating and rate:
+    def _found(self, relevance: np.ndarray, rate: Rate, choose: Choose, by_rating: bool) -> Found:
+        order, has_lists = relevance, self._data.traits.has_lists
+        if by_rating and has_lists:
             everything = np.arange(relevance.shape[1])
             order = np.stack([rate(0 * everything + row, everything) for row in range(len(relevance))])
         rows, ranks, items = choose(order)
-        scores = rate(rows, items) if rate and not by_rating and len(rows) else order[rows, items]
+        scores = rate(rows, items) if has_lists and not by_rating and len(rows) else order[rows, items]
         return Found(rows, ranks, items, scores, relevance[rows, items])
 
     @cached_property

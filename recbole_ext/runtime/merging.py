@@ -60,7 +60,8 @@ class Merger:
         """The whole history, which is `old` itself if nothing has changed, and the new events' reviews."""
         placed, history = self.place(old, rows, items), old
         if added := placed.added:
-            new = self.as_events(*([each[at] for at in added] for each in (rows, items, placed.basket_times)))
+            times = [placed.basket_times[at] for at in added]
+            new = self.as_events([rows[at] for at in added], [items[at] for at in added], times)
             kept = old.take(np.delete(np.arange(len(old.items)), placed.replaced)) if placed.replaced else old
             pairs: Any = zip(kept, new, strict=True)
             columns: list[Any] = [None if own is None else np.concatenate((own, more)) for own, more in pairs]

@@ -85,8 +85,9 @@ class EventStore:
         return [user for (user,) in connection.execute(query, (self._taken_by(updates),))]
 
     def latest_seconds(self) -> float | None:
-        connection = self._reading()
-        return connection and connection.execute("SELECT max(seconds) FROM events").fetchone()[0]
+        if (connection := self._reading()) is None:
+            return None
+        return connection.execute("SELECT max(seconds) FROM events").fetchone()[0]
 
     def erase(self, users: Collection[str], items: Collection[str]) -> int:
         """Remove their rows, also from the file's free pages and its log. Returns how many there were."""

@@ -68,10 +68,7 @@ def compiled(contents: Contents, scorer: Scorer, before: Before | None = None) -
     parts: dict[str, Part | None] = {}
     if blend is None or blend.mix.mixture.is_fused or blend.mix.weights["model"]:
         parts["lists"] = served.compiled_lists(_earlier(before, "lists"))
-    # Ratings that are also the order need no second form.
-    if served.gives_ratings and (
-        served.has_lists or data.facts["tests_next_item"] or blend or _ranks_apart(served)
-    ):
+    if served.gives_ratings:
         parts["ratings"] = served.compiled_ratings(_earlier(before, "ratings"))
     if None in parts.values():
         return None
@@ -82,20 +79,20 @@ def compiled(contents: Contents, scorer: Scorer, before: Before | None = None) -
         "ratings": None,
     }
     arrays = flattened(data.marks._asdict(), "marks.")
+    stored: dict[int, str] = {}
     for role, part in parts.items():
         assert part is not None
-        facts[role] = {"form": part.name, "facts": part.facts}
-        arrays |= flattened(part.arrays, f"{role}.")
+        # The lists and the ratings may share arrays.
+        shared = {name: stored[id(each)] for name, each in part.arrays.items() if id(each) in stored}
+        own = {name: each for name, each in part.arrays.items() if name not in shared}
+        stored |= {id(each): f"{role}.{name}" for name, each in own.items()}
+        facts[role] = {"form": part.name, "facts": part.facts, "shared": shared}
+        arrays |= flattened(own, f"{role}.")
     tensors = {f"{COMPILED}.{name}": torch.tensor(array) for name, array in arrays.items()}
     manifest = contents.manifest | {COMPILED: json.loads(json.dumps(facts))}
     whole = Contents(manifest, contents.tensors | tensors | _space(scorer, before))
     _check(compiled_data(manifest, arrays_of(whole)), served)
     return whole
-
-
-def _ranks_apart(scorer: Scorer) -> bool:
-    """AM_LST's lists show the score that ranks, and its `predict` gives ratings."""
-    return hasattr(scorer.model, "predict_ratings") and scorer.model.is_trained_to_rank
 
 
 def _earlier(before: Before | None, role: str) -> Earlier | None:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from recbole_ext.common.errors import DataError
 from recbole_ext.data.files.item_table import items_in
-from recbole_ext.data.item_columns import ItemTable
 from recbole_ext.data.ids import REMOVED
+from recbole_ext.data.item_columns import ItemTable
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.model_folder import Contents
 from recbole_ext.training.tombstones import Tombstones

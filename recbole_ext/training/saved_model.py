@@ -6,7 +6,6 @@ from copy import copy
 from hashlib import sha256
 from logging import getLogger
 from pathlib import Path
-from threading import Lock
 from typing import Any
 from zlib import crc32
 
@@ -16,6 +15,7 @@ from torch import Tensor
 
 from recbole_ext.common.errors import DataError, RecboleExtError, SettingError
 from recbole_ext.common.json_values import jsonable
+from recbole_ext.common.random_state import own_random_state
 from recbole_ext.data.datasets.snapshot import snapshot
 from recbole_ext.data.datasets.stored import StoredDataset, tensors_under
 from recbole_ext.models import condensed, properties, registry
@@ -37,8 +37,6 @@ TRAINED = "trained."
 _TENSOR, _ARRAY = "other_tensors.", "other_arrays."
 # With these, RecBole's constructors would open a pickle.
 _NO_PRETRAINING = {"use_pretrain": False, "pre_model_path": None}
-# Two constructors at once would give back each other's random state.
-_BUILDING = Lock()
 
 
 @scoring(Scoring.ALONE)
@@ -218,7 +216,7 @@ def build(contents: Contents, grows: bool = False) -> tuple[Any, StoredDataset]:
     dataset.weights = weights = tensors_under(WEIGHTS, tensors)
     is_ours = issubclass(config.model_class, Model) or config["all_positions"]
     # The first weights are drawn at random, and the caller's stream should not feel it.
-    with _BUILDING, torch.random.fork_rng(devices=[]):
+    with own_random_state():
         if manifest["form"]:
             model = condensed.FORMS[manifest["form"]]()
         else:

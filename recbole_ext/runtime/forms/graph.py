@@ -36,5 +36,7 @@ class Graph:
 
     def __call__(self, inputs: Mapping[str, Any]) -> np.ndarray:
         """Inputs that it does not read are passed over."""
-        read = {name: np.ascontiguousarray(inputs[name], dtype) for name, dtype in self._types.items()}
+        read: dict[str, Any] = {
+            name: np.ascontiguousarray(inputs[name], dtype) for name, dtype in self._types.items()
+        }
         return self._session.run(None, read)[0]
