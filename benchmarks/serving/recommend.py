@@ -14,22 +14,18 @@ from benchmarks.common import parser_with_data, print_header, print_row, run_mod
 
 # What serving costs does not depend on how well a model is trained.
 _BRIEFLY: dict[str, Any] = {"epochs": 1, "eval_step": 0}
-_MODELS: dict[str, dict[str, Any]] = {
+MODELS: dict[str, dict[str, Any]] = {
     "Blend": {},
-    "TAMMF+Blend": {"list_readout": False},
-    "BiasedMF": {},
+    "Blend by date": {"model": "Blend", "protocol": "by-date"},
+    "TAMMF": {"list_epochs": 1},
+    "ITFR": {"protocol": "next-item"},
     "BPR": {"protocol": "top-n"},
-    "EASE": {"protocol": "top-n"},
-    "ITFR+Blend": {"protocol": "next-item"},
-    "AM_LST+Blend": {"metrics": ["RMSE"]},
 }
-_EARLIER = ("ITFR+Blend", "AM_LST+Blend")
-_HEADER = ("Model", "Loading, s", "All users, first call, s", "Later calls, s", "Against ALS")
+_OF_ONE_USER = {"one": "One user", "frame": "As a DataFrame", "recent": "`recent`", "new": "`history`"}
 
 
 def labelled(label: str) -> dict[str, Any]:
-    name = label.removesuffix("+Blend")
-    return {"model": name, **_MODELS[label], **({"blend": True} if name != label else {})}
+    return {"model": label} | MODELS[label]
 
 
 def saved(work: Path, name: str, **settings: Any) -> Path:
@@ -46,29 +42,27 @@ def timed(work: Path, *arguments: object) -> dict[str, float]:
 
 
 def show(name: str, took: dict[str, float], peer: dict[str, float]) -> None:
-    seconds = (f"{took[key]:.2f}" if key in took else "" for key in ("loading", "first", "later"))
-    latencies = (f"{1000 * took[key]:.1f}" if key in took else "" for key in ("one", "new"))
-    print_row(name, *seconds, f"{took['later'] / peer['later']:.1f}", *latencies, f"{took['peak']:.2f}")
+    cells = {"loading": "", "later": "", **dict.fromkeys(_OF_ONE_USER, "")}
+    for key in cells.keys() & took.keys():
+        cells[key] = f"{took[key] * (1000 if key in _OF_ONE_USER else 1):.2f}"
+        if (of_peer := peer.get("one" if key == "frame" else key)) and took is not peer:
+            cells[key] += f" ({took[key] / of_peer:.1f}x)"
+    print_row(name, *cells.values(), f"{took['peak']:.2f}")
 
 
-def on_ml_1m(data: Path, work: Path, released: Path | None) -> None:
+def on_ml_1m(data: Path, work: Path, names: list[str], released: Path | None) -> None:
     stage(data, "ml-1m", work)
     rows = pd.read_csv(work / "dataset/ml-1m/ml-1m.inter", sep="\t", nrows=50)
     rows.iloc[:, 1:].to_csv(work / "history.csv", index=False)
-    folders = {name: saved(work, name, **labelled(name), dataset="ml-1m") for name in _MODELS}
-    as_released = patch.dict(os.environ, PYTHONPATH=str(released))
-    for name in _EARLIER if released else ():
-        settings = {
-            "model": name.removesuffix("+Blend"),
-            "dataset": "ml-1m",
-            "checkout": released,
-            **_MODELS[name],
-        }
-        folders[f"{name}, earlier release"] = saved(work, f"{name}-earlier", **settings)
-    print_header(*_HEADER, "One user, ms", "Someone new, ms", "Peak GB")
+    folders = {name: saved(work, name, **labelled(name), dataset="ml-1m") for name in names}
+    for name in names if released else ():
+        settings = labelled(name) | {"dataset": "ml-1m", "checkout": released}
+        folders[f"{name}, earlier"] = saved(work, f"{name}-earlier", **settings)
+    of_one = (f"{title}, ms" for title in _OF_ONE_USER.values())
+    print_header("Model", "Loading, s", "All users, s", *of_one, "Peak GB")
     show("implicit's ALS", peer := timed(work, "ALS"), peer)
     for name, folder in folders.items():
-        with patch.dict(os.environ) if name in _MODELS else as_released:
+        with patch.dict(os.environ, {} if name in MODELS else {"PYTHONPATH": str(released)}):
             show(name, timed(work, folder / "model"), peer)
 
 
@@ -76,11 +70,10 @@ def on_a_large_catalogue(work: Path) -> None:
     if not (work / "dataset/large").is_dir():
         made_up.write(work / "dataset/large/large.inter", made_up.ratings(1_000_000, 50_000, 100_000))
     print_header("Model", "Users asked for", "Seconds", "Peak GB")
-    for name in ("TAMMF+Blend", "BiasedMF"):
-        folder = saved(work, f"{name}-large", **labelled(name), dataset="large")
-        for users in (1000, 10_000):
-            took = timed(work, folder / "model", users)
-            print_row(name, f"{users:,}", f"{took['first']:.1f}", f"{took['peak']:.2f}")
+    folder = saved(work, "TAMMF-large", **labelled("TAMMF"), dataset="large")
+    for users in (1000, 10_000):
+        took = timed(work, folder / "model", users)
+        print_row("TAMMF", f"{users:,}", f"{took['first']:.1f}", f"{took['peak']:.2f}")
 
 
 if __name__ == "__main__":
@@ -89,9 +82,14 @@ if __name__ == "__main__":
     parser.add_argument(
         "--work", type=Path, metavar="DIR", help="keep the trained models here, and reuse them"
     )
+    parser.add_argument(
+        "--models", nargs="+", choices=MODELS, default=["Blend", "Blend by date", "TAMMF", "ITFR"]
+    )
+    parser.add_argument("--large", action="store_true", help="measure a catalogue of 100,000 items instead")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         folder = Path(options.work or scratch).absolute()
-        on_ml_1m(options.data, folder, options.released and options.released.absolute())
-        print()
-        on_a_large_catalogue(folder)
+        if options.large:
+            on_a_large_catalogue(folder)
+        else:
+            on_ml_1m(options.data, folder, options.models, options.released and options.released.absolute())

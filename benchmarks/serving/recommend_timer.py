@@ -14,7 +14,7 @@ from scipy import sparse
 
 import recbole_ext
 
-_SINGLE_CALLS, _LATER_CALLS = 30, 3
+_SINGLE_CALLS, _LATER_CALLS = 200, 3
 
 
 def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -38,7 +38,8 @@ def of_als() -> dict[str, float]:
         np.arange(picks.shape[0]),
     )
     model.fit(picks, show_progress=False)
-    one = median(seconds(model.recommend, user, picks[user]) for user in range(_SINGLE_CALLS))
+    rows_of = {user: picks[user] for user in users[:: len(users) // _SINGLE_CALLS]}
+    one = median(seconds(model.recommend, *each) for each in rows_of.items())
     return for_everyone(lambda: model.recommend(users, picks)) | {"one": one}
 
 
@@ -48,11 +49,17 @@ def of_saved(folder: str, count: int | None) -> dict[str, float]:
     if count:
         return {"first": seconds(model.recommend, model.users[:count])}
     users, history = model.users[:: len(model.users) // _SINGLE_CALLS], pd.read_csv("history.csv")
-    return for_everyone(model.recommend) | {
+    figures = {
         "loading": loading,
-        "one": median(seconds(model.recommend, user) for user in users),
-        "new": median(seconds(model.recommend, history=history) for _ in range(5)),
+        "frame": median(seconds(model.recommend, user) for user in users),
+        "new": median(seconds(model.recommend, history=history) for _ in range(50)),
     }
+    # Earlier releases have no runtime.
+    if hasattr(model, "engine"):
+        figures["one"] = median(seconds(model.engine.recommend, user) for user in users)
+        clicks = history[:3].iloc[:, :2]
+        figures["recent"] = median(seconds(model.recommend, user, recent=clicks) for user in users)
+    return figures | for_everyone(model.recommend)
 
 
 if __name__ == "__main__":
