@@ -69,6 +69,7 @@ nav:
       - Tuning: tuning.md
       - Reproducing the papers: reproduce.md
       - Saved models: saved-models.md
+      - Rules for lists: rules.md
       - In production: production.md
       - Rolling back and removing: safe-changes.md
       - Scaling: scaling.md

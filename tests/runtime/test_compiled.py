@@ -79,7 +79,7 @@ import sys, recbole_ext
 for name in ("Blend", "TAMMF", "ITFR"):
     model = recbole_ext.load(r"{stored}/" + name)
     rows = [{{"item_id": "i1", "rating": 5}}]
-    assert len(model.recommend("u1", 3, recent=rows, diversity=0.5)) == len(model.recommend(history=rows, k=3))
+    assert len(model.recommend("u1", recent=rows, diversity=0.5)) == len(model.recommend(history=rows))
 assert "bea" in model.update([rows[0] | {{"user_id": "bea"}}]).users
 assert not {{"torch", "recbole", "sklearn"}} & sys.modules.keys()
 """
