@@ -11,7 +11,7 @@ from scipy.sparse._sparsetools import csc_matvec
 # A dense copy pays for many events, where more than one cell in `_DENSE_FROM` is filled.
 _MANY_EVENTS, _MOST_DENSE_ITEMS, _DENSE_FROM = 10_000, 6000, 8
 # So many users' scores of so many items stay in the processor's cache.
-_USERS_AT_ONCE, _BLOCK = 1024, 128
+_USERS_AT_ONCE, _BLOCK = 1024, 64
 # The busiest quarter of the users go through BLAS, for the items that one in `_COMMON_FROM` of them has had.
 _BUSIEST, _COMMON_FROM = 4, 5
 
