@@ -68,7 +68,7 @@ def test_the_top_is_that_of_a_stable_sort(k):
     scores[scores == 0], scores[0] = -torch.inf, torch.nan
     values, order = scores.nan_to_num(-torch.inf, 0, -torch.inf).sort(dim=1, descending=True, stable=True)
     row, rank = (values[:, :k] > -torch.inf).nonzero(as_tuple=True)
-    torch.testing.assert_close(best_places(scores, k), (row, rank, order[row, rank]))
+    np.testing.assert_array_equal(best_places(scores.numpy(), k), np.stack([row, rank, order[row, rank]]))
 
 
 @pytest.mark.parametrize("largest_dense", [5, 50])
