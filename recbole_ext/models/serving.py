@@ -200,6 +200,10 @@ class Scorer:
         """Those weights, with room for `count` more users, that padding at their ends would not give."""
         return self.model.with_users(count) if self._is_rating_model else {}
 
+    def without_text_of(self, users: Tensor) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """The model's facts and the weights that change when these users' training rows are removed."""
+        return {}, {}
+
     def absorb(self, added: Additions) -> None:
         """Fit the weights of these users to their whole histories."""
         data = self.dataset

@@ -9,12 +9,10 @@ import torch
 from torch import Tensor
 
 from recbole_ext.common.errors import DataError
-from recbole_ext.common.ragged import firsts_of
 from recbole_ext.data.datasets.stored import TRAIN, StoredDataset, tensors_under
 from recbole_ext.data.ids import REMOVED
 from recbole_ext.data.passed_pairs import SETTLED
 from recbole_ext.data.sources.returns import keys_of
-from recbole_ext.models.harmf.documents import rows_in_time_order
 from recbole_ext.models.recbole_serving import scorer_for
 from recbole_ext.models.serving import Scorer
 from recbole_ext.ranking.solved import Solved
@@ -26,8 +24,6 @@ from recbole_ext.training.model_folder import Contents, uncompiled
 from recbole_ext.training.tombstones import Tombstones
 
 Tensors = dict[str, Tensor]
-
-_TEXT = f"{WEIGHTS}text."
 
 
 def erased(contents: Contents, removed: Tombstones, scorer: Scorer | None = None) -> Contents:
@@ -51,8 +47,9 @@ def erased(contents: Contents, removed: Tombstones, scorer: Scorer | None = None
     scorer, numbers = scorer or scorer_for(*saved_model.build(contents)), torch.from_numpy(users)
     tensors |= _zeroed_vectors(scorer, contents, numbers)
     tensors |= _without_neighbours(tensors, users)
-    if f"{_TEXT}words" in tensors:
-        manifest["model"] = _erase_reviews(scorer.dataset, manifest["model"], tensors, numbers)
+    of_model, weights = scorer.without_text_of(numbers)
+    manifest["model"] = manifest["model"] | of_model
+    tensors |= {WEIGHTS + name: weight for name, weight in weights.items()}
     manifest["data"] = _erase_rows(scorer.dataset, manifest["data"], tensors, numbers)
     if not (tensors["events.part"] == TRAIN).any():
         raise DataError(
@@ -121,20 +118,6 @@ def _erase_rows(
             tokens = _renamed(about["tokens"], np.setdiff1d(before[name], np.append(tensors[name], 0)))
             facts["fields"] = facts["fields"] | {field: about | {"tokens": tokens}}
     return facts
-
-
-def _erase_reviews(data: Any, facts: dict[str, Any], tensors: Tensors, users: Tensor) -> dict[str, Any]:
-    """HARMF has a document for each training row. Returns its facts, less the words that only they wrote."""
-    text = tensors_under(_TEXT, tensors)
-    is_kept = ~torch.isin(rows_in_time_order(data)[data.uid_field], users)
-    if len(text["passages"]):
-        tensors[f"{_TEXT}document_of_row"] = text["document_of_row"][is_kept]
-        return facts
-    words, lengths = text["words"][is_kept.repeat_interleave(text["lengths"])], text["lengths"][is_kept]
-    left = {"words": words, "lengths": lengths, "firsts": firsts_of(lengths)}
-    left["document_of_row"] = torch.arange(len(lengths))
-    tensors |= {_TEXT + name: each for name, each in left.items()}
-    return facts | {"vocabulary": _renamed(facts["vocabulary"], np.setdiff1d(text["words"], words))}
 
 
 def _without_neighbours(tensors: Tensors, users: np.ndarray) -> Tensors:

@@ -72,7 +72,7 @@ def test_rows_that_come_during_the_training_stay_in_the_store(shop, monkeypatch)
 
     post("final/model", "anna", "i1")
     monkeypatch.setattr(refitting, "_trained", meanwhile)
-    assert refit("out", "final").users[30:] == ["anna"]
+    assert refit("out", "final").users[30:] == ["anna", "late"]
     assert waiting("final/model") == ["late"]
 
 
@@ -84,7 +84,7 @@ def test_two_batches_that_overlap_apply_a_return_once(shop):
     post(folder, "anna", "i2", 7, 120)
     long = live_rows(folder, ())
     for first, second in ((short, long), (long, short)):
-        contents, scorer = with_updates(model._scorer, model._network.contents, first)
+        contents, scorer = with_updates(model._network.scorer, model._network.contents, first)
         assert amounts_of(with_updates(scorer, contents, second)[0], "anna") == [4, 7]
 
 
@@ -101,7 +101,8 @@ def test_a_new_run_names_the_updates_that_it_has_not_applied(shop):
     post("out/model", "anna", "i1")
     refit("out", "final").update(events_of("ben", [1]).drop(columns="rating")).save("out/model")
     assert waiting("out/model") == []
-    manifest = trained("Pop")._network.contents.manifest
+    assert "anna" in trained("Pop").users
+    manifest = model_folder.manifest_of(Path("out/model"))
     assert manifest["unapplied"] == manifest["updates"] != []
     assert waiting("out/model") == ["anna"]
     model = refit("out", "again")

@@ -9,7 +9,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from recbole_ext.common.ragged import spans
+from recbole_ext.common.ragged import firsts_of, spans
+from recbole_ext.data.ids import REMOVED
 from recbole_ext.data.sources.columns import text_fields
 from recbole_ext.layers.picks import Pasts
 from recbole_ext.layers.rating_graph import ITEM, USER
@@ -37,6 +38,19 @@ class ReviewScorer(Scorer):
         count = len(next(iter(cells.values())))
         texts = (" ".join(cells[field][at] for field in fields) for at in range(count))
         return [model.known_words(text, settings.max_words * settings.max_reviews) for text in texts]
+
+    def without_text_of(self, users: Tensor) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """Their reviews go, and so do the words that only they wrote."""
+        text, is_kept = self.model.text, ~torch.isin(self.model.ratings.ids[USER], users)
+        if text.describes_items:
+            return {}, {"text.document_of_row": text.document_of_row[is_kept]}
+        words, lengths = text.words[is_kept.repeat_interleave(text.lengths)], text.lengths[is_kept]
+        left = {"words": words, "lengths": lengths, "firsts": firsts_of(lengths)}
+        left["document_of_row"] = torch.arange(len(lengths))
+        vocabulary = list(self.model.vocabulary)
+        for word in np.setdiff1d(text.words, words).tolist():
+            vocabulary[word] = f"{REMOVED}{word}"
+        return {"vocabulary": vocabulary}, {f"text.{name}": each for name, each in left.items()}
 
     @property
     def scores_by_description(self) -> bool:
