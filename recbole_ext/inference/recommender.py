@@ -118,6 +118,10 @@ class Recommender:
     def _network(self) -> "Network":
         return self._whole[0]
 
+    @cached_property
+    def _whole_engine(self) -> Engine:
+        return self._of(self._network).engine
+
     def __getstate__(self) -> dict[str, Any]:
         data = self.engine.data
         tensors = (
@@ -238,7 +242,9 @@ class Recommender:
             model.recommend([196, 22], k=5, where={"class": "Drama"}, unknown="popular")
             ```
         """
-        lists = self.engine.recommend(
+        # For all users, it pays to work an update into the model first.
+        is_for_all = self._origin.is_updated and all(each is None for each in (users, history, recent))
+        lists = (self._whole_engine if is_for_all and self._batches else self.engine).recommend(
             users,
             k,
             history=None if history is None else opened(history, "history"),

@@ -149,7 +149,13 @@ class Merger:
         clock = self.intake.clock
         times = [row.time if row.tick == clock.tick else row.time * row.tick / clock.tick for row in rows]
         if old.times is not None and (untimed := [place for place, time in enumerate(times) if isnan(time)]):
-            latest, steps = max(float(old.times.max(initial=-np.inf)), clock.latest_event), dict[Any, int]()
+            given = (
+                time for time, row in zip(times, rows, strict=True) if row.is_positive and not isnan(time)
+            )
+            latest, steps = (
+                max(float(old.times.max(initial=-np.inf)), clock.latest_event, *given),
+                dict[Any, int](),
+            )
             for place in untimed:
                 # A model that takes events at one time for a basket would otherwise lose their order.
                 step = steps.setdefault(rows[place].fields.get(BASKET) or place, 1 + len(steps))

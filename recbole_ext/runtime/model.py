@@ -69,7 +69,8 @@ class ModelData:
         return self.log.where(~self.marks.unscored_items[self.log.events.items])
 
     def counts(self, as_tested: bool) -> np.ndarray:
-        return self._counts[0] - self._counts[1] * as_tested
+        every, tested = self._counts
+        return every - tested if as_tested else every * ~self.marks.unscored_items
 
     @cached_property
     def _counts(self) -> tuple[np.ndarray, np.ndarray]:

@@ -23,8 +23,10 @@ _OF_ROWS = ("events.", "source.", "passed.")
 def described(scorer: Scorer, contents: Contents) -> ModelData:
     arrays = {name: each.numpy() for name, each in contents.tensors.items() if name.startswith(_OF_ROWS)}
     data, settled = scorer.dataset, arrays.get(SETTLED, np.zeros(0, np.int64))
+    is_read = ~scorer.unscored_items[data.events[data.iid_field]]
+    has_no_history = data.events[data.uid_field][is_read].bincount(minlength=data.user_num) == 0
     marks = Marks(
-        scorer.unscored_users.numpy(),
+        (scorer.unscored_users | (scorer.untrained_users & has_no_history)).numpy(),
         scorer.unscored_items.numpy(),
         data.untrained(data.iid_field).numpy() & (not scorer.scores_by_description),
         np.union1d(settled, Journal.of(contents).settled)

@@ -9,13 +9,14 @@ import faiss
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 from saved import OURS, events_of, trained, write_all
 from support import run_python
 
 from recbole_ext import SettingError, load
 from recbole_ext.cli import main
 from recbole_ext.ranking import ranker
-from recbole_ext.training import model_folder
+from recbole_ext.runtime import folder
 
 
 @pytest.mark.parametrize("name", OURS)
@@ -57,19 +58,20 @@ def test_a_pickled_model_opens_in_a_process_that_has_imported_nothing():
     assert run_python("-c", code).stdout.split() == model.recommend("u1").item_id.tolist()
 
 
-@pytest.mark.parametrize("step", ["check_version", "_hash", "safe_open", "load_file"])
+@pytest.mark.parametrize("step", ["check_version", "hash_of_file", "safe_open", "load_file"])
 def test_a_load_that_a_save_overtakes_gets_the_new_model(step, monkeypatch):
+    module = safetensors.numpy if step == "load_file" else folder
     write_all()
     old = trained("EASE")
     old.save("live")
-    new, original = old.update(events_of("new", [1])), getattr(model_folder, step)
+    new, original = old.update(events_of("new", [1])), getattr(module, step)
 
     def overtaken(*arguments):
-        monkeypatch.setattr(model_folder, step, original)
+        monkeypatch.setattr(module, step, original)
         new.save("live")
         return original(*arguments)
 
-    monkeypatch.setattr(model_folder, step, overtaken)
+    monkeypatch.setattr(module, step, overtaken)
     assert load("live").users == new.users
 
 

@@ -105,7 +105,13 @@ def test_orders_and_returns_that_are_not_stored_yet_count_as_if_they_were(seed):
     fresh = model.update(later).update(later[:20])
     fresh.save("updated")
     assert "updated" in repr(fresh)
-    assert_alike(fresh.recommend(), load("updated").recommend())
+    assert_alike(fresh.recommend(fresh.users), load("updated").recommend())
+
+
+def test_an_update_with_no_times_follows_an_earlier_one_that_had_them(stored):
+    fresh = load(stored / "ITFR").update(events_of("u1", [1])).update([{"user_id": "u1", "item_id": "i2"}])
+    fresh.save("updated")
+    assert_alike(fresh.recommend("u1"), load("updated").recommend("u1"))
 
 
 def test_recent_events_must_say_whose_they_are(stored):

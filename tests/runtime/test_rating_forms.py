@@ -12,8 +12,8 @@ from support import START, made_up_items, planted_ratings, prepare, with_reviews
 
 from recbole_ext.common.arrays import assembled, flattened
 from recbole_ext.data.datasets.rows import take
-from recbole_ext.data.sources.options import ValueOptions
-from recbole_ext.inference.updating import updated
+from recbole_ext.inference.network import Network
+from recbole_ext.inference.recommender import Recommender
 from recbole_ext.models.base import OF_SIGNALS
 from recbole_ext.models.baselines.factorisation import BiasedMF
 from recbole_ext.models.recbole_serving import scorer_for
@@ -85,6 +85,10 @@ def contents_of(name, settings):
         parameter.data += 0.1 * torch.randn(parameter.shape, generator=generator)
     parts = [loader.dataset for loader in (run.train, run.valid, run.test)]
     return saved_model.contents_of(run.model, run.config, parts)
+
+
+def updated(contents, events):
+    return Recommender._of(Network(contents)).update(events)._network.contents
 
 
 class Compiled:
@@ -159,15 +163,15 @@ def test_a_form_gives_the_models_scores_for_known_updated_and_new_users(case):
         old = Compiled(contents)
         old.check_known()
         for user in ("u1", "u3") if old.data.source is None else ():
-            old.check_newcomer(int(old.scorer.users.numbers([user])))
+            old.check_newcomer(int(old.scorer.users.numbers([user])[0]))
 
         # The others' ratings of an item are read as they were stored, so one user changes at a time.
         for name, day in (("u1", 20), ("u2", -5)):
-            user = int(old.scorer.users.numbers([name]))
+            user = int(old.scorer.users.numbers([name])[0])
             unseen = np.setdiff1d(old.items[1:], old.log.of(user).items)
             events = pd.DataFrame({"user_id": name, "item_id": old.scorer.items.raw[unseen[:2]]})
             events = events.assign(rating=[1, 5], timestamp=START + 86_400 * day, event="view", price=3)
-            grown = updated(old.whole, contents, events, None, None, ValueOptions())[0]
+            grown = updated(contents, events)
             new = Compiled(grown, Earlier(old.parts[0], torch.tensor([user])))
             new.check_known()
             history, rows, others = new.log.of(user), new.rows([user]), unseen[2:]
@@ -209,10 +213,10 @@ def test_a_bridge_scores_a_newcomer_from_the_source_and_a_cold_users_first_event
 
     # The source alone has this user.
     user, first = (
-        int(model.scorer.users.numbers(["u27"])),
+        int(model.scorer.users.numbers(["u27"])[0]),
         pd.DataFrame({"user_id": ["u27"], "item_id": "i4"}),
     )
-    grown = updated(model.whole, model.contents, first.assign(rating=5), None, None, ValueOptions())[0]
+    grown = updated(model.contents, first.assign(rating=5))
     new = Compiled(grown)
     assert (len(model.log.of(user).items), len(new.log.of(user).items)) == (0, 1)
     assert_close(model.lists.fresh(user, new.log.of(user)), new.scorer.relevance(new.rows([user])))
