@@ -20,7 +20,11 @@ def best_places(scores: np.ndarray, k: int) -> Places:
     if np.count_nonzero(is_listed) > 2 * best.size:
         is_level = scores == least
         is_listed &= ~is_level | (is_level.cumsum(axis=1, dtype=np.int32) <= k)
-    rows, items = np.divmod(np.flatnonzero(is_listed), width)
+    places = np.flatnonzero(is_listed)
+    if len(scores) == 1:
+        items = places[(-scores[0, places]).argsort(kind="stable")[:k]]
+        return 0 * items, np.arange(len(items)), items
+    rows, items = np.divmod(places, width)
     items = items[np.lexsort((-scores[rows, items], rows))]
     ranks = np.arange(len(rows)) - rows.searchsorted(rows)
     is_kept = ranks < k

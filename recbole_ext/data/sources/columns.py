@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from itertools import islice
 
 from recbole_ext.common.errors import DataError, suggest
@@ -82,7 +83,12 @@ def _named_like(patterns: Iterable[str], fields: Iterable[str]) -> list[str]:
 
 def column_key(name: object) -> str:
     """`User ID`, `userId` and `user_id:token` are one name."""
-    return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", str(name))).casefold()
+    return _key_of(str(name))
+
+
+@lru_cache(1024)
+def _key_of(name: str) -> str:
+    return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", name)).casefold()
 
 
 def wanted_names(field: str, given: str | None) -> list[str]:
@@ -112,15 +118,15 @@ def key_names(kind: str, options: ValueOptions) -> list[str]:
 
 
 def pick(table: Table, names: Iterable[str], option: str) -> str | None:
-    for name in names:
-        found = [column for column in table.columns if column_key(column) == name]
+    keys = list(map(column_key, table.columns))
+    for name in (name for name in names if name in keys):
+        found = [column for column, key in zip(table.columns, keys, strict=True) if key == name]
         if len(found) > 1:
             raise DataError(
                 f"{table.name} has the columns {found[0]!r} and {found[1]!r}. Rename one, or choose with "
                 f"--{option} if their names differ."
             )
-        if found:
-            return found[0]
+        return found[0]
     return None
 
 

@@ -25,23 +25,29 @@ def read_frame(frame: pd.DataFrame, name: str) -> Table:
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"{name} is a {type(frame).__name__}, but must be a pandas DataFrame.")
     indexed = [level for level in frame.index.names if level is not None and level not in frame.columns]
-    frame = (frame.reset_index(indexed) if indexed else frame).rename(columns=str)
+    frame = frame.reset_index(indexed) if indexed else frame
 
     notes: list[str] = []
-    names = list(frame.columns)
+    names = list(map(str, frame.columns.tolist()))
     typed = {column: TypedColumn(column, notes) for column in names}
 
     # The start is read several times, to settle each column's spelling.
     @lru_cache(1)
-    def part_at(start: int) -> tuple[pd.DataFrame, dict[str, Sequence[Any]]]:
-        return frame.iloc[start : start + _ROWS_AT_ONCE].dropna(how="all"), {}
+    def part_at(start: int) -> tuple[list[Any], list[pd.Series], dict[str, Sequence[Any]]]:
+        part = frame.iloc[start : start + _ROWS_AT_ONCE] if len(frame) > _ROWS_AT_ONCE else frame
+        columns = [column for _, column in part.items()]
+        # Looking for empty rows is slow, and one full column rules them out.
+        if all(pd.isna(column.array).any() for column in columns):
+            part = part.dropna(how="all")
+            columns = [column for _, column in part.items()]
+        return part.index.tolist(), columns, {}
 
     def rows(columns: Sequence[str], reject: Reject) -> Rows:
         for start in range(0, len(frame), _ROWS_AT_ONCE):
-            part, spelt = part_at(start)
+            labels, cells, spelt = part_at(start)
             for column in (column for column in columns if column not in spelt):
-                spelt[column] = typed[column].spell(_cells_of(part.iloc[:, names.index(column)]))
-            yield from _rows_of(part.index, [spelt[column] for column in columns])
+                spelt[column] = typed[column].spell(_cells_of(cells[names.index(column)]))
+            yield from _rows_of(labels, [spelt[column] for column in columns])
 
     return Table(name, names, rows, notes)
 
