@@ -1,96 +1,135 @@
-"""The server's routes."""
+"""The ASGI application. It uses no framework, whose import and routing would cost more than the model."""
 
-import json
+import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from logging import getLogger
 from pathlib import Path
 from threading import Event, Thread
-
-import torch
-from fastapi import Depends, FastAPI, Request, Response
-from fastapi.security import HTTPBearer
+from time import perf_counter
+from typing import Any
 
 from recbole_ext.common.errors import RecboleExtError
-from recbole_ext.inference.recommender import Recommender
-from recbole_ext.runtime.server import answers, bodies, limits
+from recbole_ext.runtime.server import guard, limits
+from recbole_ext.runtime.server.budget import Budget, Share
 from recbole_ext.runtime.server.current import CurrentModel
-from recbole_ext.runtime.server.guard import Guard
-from recbole_ext.runtime.server.lanes import Lanes
-from recbole_ext.runtime.server.parsing import Body, parse
-from recbole_ext.runtime.server.refusal import refusal
-from recbole_ext.training.own_code import register_from
-from recbole_ext.version import VERSION
+from recbole_ext.runtime.server.metrics import Metrics
+from recbole_ext.runtime.server.replies import Refused, Reply
+from recbole_ext.runtime.server.request_log import RequestLog
+from recbole_ext.runtime.server.routes import METHODS, Request, Routes
+from recbole_ext.runtime.server.settings import TOKEN, Settings
+from recbole_ext.runtime.server.stopping import stop_with_parent
 
-TOKEN, SETTINGS = "RECBOLE_EXT_TOKEN", "RECBOLE_EXT_SERVER"
+Message = dict[str, Any]
+Receive, Send = Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]
 # A small request gives up Python's lock hundreds of times. Beside a large one, it waits so long each time.
 _SECONDS_BETWEEN_SWITCHES = 0.0005
-_ABOUT = (
-    f"A body has at most {limits.MOST_BYTES:,} bytes, {limits.MOST_USERS:,} users or items to list for, "
-    f"{limits.MOST_ROWS:,} rows in a table, and {limits.MOST_VALUES:,} values in where. k is at most "
-    f"{limits.MOST_K:,}, and a reply has at most {limits.MOST_LISTED:,} rows."
-)
 
 
-def from_environment() -> FastAPI:
+def from_environment() -> "App":
     """Uvicorn calls this in each worker."""
-    settings = json.loads(os.environ[SETTINGS])
+    settings, metrics = Settings.from_environment(), Metrics()
     sys.setswitchinterval(_SECONDS_BETWEEN_SWITCHES)
-    if settings["workers"] > 1:
-        register_from([Path(path) for path in settings["models_from"]])
-        torch.set_num_threads(max(1, torch.get_num_threads() // settings["workers"]))
-    return create_app(CurrentModel(Path(settings["model"])), os.environ.get(TOKEN) or None)
+    stop_with_parent()
+    current = CurrentModel(Path(settings.model), settings.open_engine, metrics)
+    log = RequestLog(settings.request_log) if settings.request_log else None
+    return App(current, metrics, os.environ.get(TOKEN, ""), log)
 
 
-def create_app(current: CurrentModel, token: str | None) -> FastAPI:
-    @asynccontextmanager
-    async def following(app: FastAPI) -> AsyncIterator[None]:
+class App:
+    def __init__(
+        self, current: CurrentModel, metrics: Metrics, token: str = "", log: RequestLog | None = None
+    ) -> None:
+        self._current, self._metrics, self._token, self._log = current, metrics, token.encode(), log
+        self._routes = Routes(current, metrics, bool(token), log is not None)
+        self._bodies = Budget(limits.MOST_BYTES_OF_BODIES, "requests")
+        self._replies = Budget(limits.MOST_BYTES_OF_REPLIES, "replies that are not read yet")
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._live(receive, send)
+        start = perf_counter()
+        with Share(self._replies) as share:
+            try:
+                reply = await self._answer(scope, receive)
+                # Events that are stored must be acknowledged.
+                if scope["path"] != "/events":
+                    share.hold(len(reply.body))
+            except (Exception, asyncio.CancelledError) as error:
+                reply = _refusal_for(error).reply
+            self._note(scope["path"], reply, perf_counter() - start)
+            await _send_whole(reply, send)
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
         stopped = Event()
-        Thread(target=current.follow, args=(stopped,), daemon=True).start()
-        yield
+        Thread(target=self._current.follow, args=(stopped,), daemon=True).start()
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
         stopped.set()
+        await send({"type": "lifespan.shutdown.complete"})
 
-    app = FastAPI(
-        title="recbole-ext", version=VERSION, description=_ABOUT, lifespan=following, redoc_url=None
-    )
-    app.add_middleware(Guard, token=token)
-    app.add_exception_handler(RecboleExtError, lambda _, error: refusal(400, str(error)))
-    lanes = Lanes()
+    async def _answer(self, scope: Message, receive: Receive) -> Reply:
+        method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
+        guard.check_headers(method, path, headers, self._token)
+        if path not in METHODS:
+            raise Refused(404, f"There is no such route. Choose from {', '.join(METHODS)}.")
+        if method != METHODS[path]:
+            raise Refused(405, f"Ask {path} with {METHODS[path]}.", ((b"allow", METHODS[path].encode()),))
+        with Share(self._bodies) as share:
+            content, kind = await _read_whole(receive, share), headers.get(b"content-type", b"")
+            request = Request(path, content, kind.decode("latin-1"), lambda: _has_left(receive))
+            return await self._routes.answer(request)
 
-    def add_route(name: str, kind: type[Body], plan: Callable[[Body, Recommender], answers.Job]) -> None:
-        """The page of docs describes it with the docstring of `plan`."""
-        schema = {"application/json": {"schema": kind.model_json_schema()}}
+    def _note(self, path: str, reply: Reply, seconds: float) -> None:
+        route = path if path in METHODS else "other"
+        self._metrics.count(route, reply.status, seconds)
+        if self._log:
+            version = reply.version or self._current.served.version
+            self._log.add(route, reply.status, seconds, version, reply.logged)
 
-        @app.post(
-            f"/{name}",
-            name=name,
-            description=plan.__doc__,
-            openapi_extra={"requestBody": {"required": True, "content": schema}},
-            response_model=bodies.Reply,
-            responses={status: {"model": bodies.Refusal} for status in (400, 401, 408, 413, 422, 503)},
-            # This only lets the page of docs send the token, which `Guard` checks.
-            dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
-        )
-        async def answer(request: Request) -> Response:
-            content = await request.body()
 
-            def read() -> answers.Job:
-                return plan(parse(content, request.headers.get("content-type", ""), kind), current.model)
+def _refusal_for(error: BaseException) -> Refused:
+    if isinstance(error, Refused):
+        return error
+    if isinstance(error, RecboleExtError):
+        return Refused(400, str(error))
+    if isinstance(error, asyncio.CancelledError):
+        return Refused(503, "The server is stopping. Try again.")
+    getLogger("uvicorn.error").error("A request failed.", exc_info=error)
+    return Refused(500, "The server failed. Its log says why.")
 
-            # FastAPI would read even a large body in the event loop, and hold up every connection.
-            size = len(content) / limits.SMALL_BYTES
-            job = read() if size <= 1 else await lanes.of(size).run(read, request.is_disconnected)
-            lane = lanes.of(max(size, job.size))
-            reply = await lane.run(lambda: job.reply(current.model), request.is_disconnected)
-            return Response(reply, media_type="application/json")
 
-    @app.get("/health")
-    async def health() -> bodies.Health:
-        """Which model is served, and since when."""
-        return bodies.Health(status="ok", model=repr(current.model).strip("<>"), loaded_at=current.loaded_at)
+async def _read_whole(receive: Receive, share: Share) -> bytes:
+    body = bytearray()
+    while (message := await receive())["type"] != "http.disconnect":
+        body += message["body"]
+        # A body that comes in chunks has not said how large it is.
+        guard.check_size(len(body))
+        share.hold(len(body))
+        if not message["more_body"]:
+            return bytes(body)
+    raise Refused(408, "The client has left.")
 
-    add_route("recommend", bodies.Recommend, answers.recommend)
-    add_route("similar", bodies.Similar, answers.similar)
-    add_route("predict", bodies.Predict, answers.predict)
-    return app
+
+async def _has_left(receive: Receive) -> bool:
+    """Once the body is read, `receive` answers at once only if the client has gone."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(0):
+            return (await receive())["type"] == "http.disconnect"
+    return False
+
+
+async def _send_whole(reply: Reply, send: Send) -> None:
+    """Returns once the client has read nearly all of it, since Uvicorn waits for that before each part."""
+    size = len(reply.body)
+    headers = [(b"content-type", reply.content_type), (b"content-length", b"%d" % size), *reply.headers]
+    is_large = size > limits.SMALL_BYTES
+    # At the server's end, a reply that is under way can only be cut off.
+    with suppress(asyncio.CancelledError):
+        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        await send({"type": "http.response.body", "body": reply.body, "more_body": is_large})
+        if is_large:
+            await send({"type": "http.response.body"})

@@ -40,6 +40,12 @@ def _check_values(where: dict[str, Any]) -> dict[str, Any]:
     return where
 
 
+def _check_factors(boost: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+    if (values := sum(map(len, boost.values()))) > limits.MOST_VALUES:
+        raise ValueError(f"It has {values:,} values, but may have at most {limits.MOST_VALUES:,}")
+    return boost
+
+
 Text = Annotated[str, Field(max_length=limits.LONGEST_TEXT)]
 Id = Text | int | float
 Cell = Annotated[str, Field(max_length=limits.LONGEST_CELL)] | int | float | bool | None
@@ -52,6 +58,12 @@ Ids = Annotated[list[Id], Field(max_length=limits.MOST_USERS, fail_fast=True)]
 ManyIds = Annotated[list[Id], Field(max_length=limits.MOST_IDS, fail_fast=True)]
 Option = Text | int | bool | Ids | None
 Where = Annotated[dict[str, Any], Field(max_length=limits.MOST_CONDITIONS), AfterValidator(_check_values)]
+Boost = Annotated[
+    dict[str, dict[str, Annotated[float, Field(ge=0)]]],
+    Field(max_length=limits.MOST_CONDITIONS),
+    AfterValidator(_check_factors),
+]
+Cap = Annotated[dict[str, Annotated[int, Field(ge=1)]], Field(max_length=limits.MOST_CONDITIONS)]
 
 
 class _Body(BaseModel):
@@ -72,9 +84,10 @@ class ForLists(_Body):
 class Recommend(ForLists):
     users: Ids | Id | None = Field(None, examples=[["196"]])
     history: Frame | None = None
+    recent: Frame | None = Field(None, description="Events to add to the users' own, for this request alone.")
     history_options: dict[str, Option] | None = Field(
         None,
-        description="How to read `history`: the options of `convert`.",
+        description="How to read `history` or `recent`: the options of `convert`.",
         examples=[{"time_format": "%d/%m/%Y"}],
     )
     items: ManyIds | Id | None = Field(None, description="The only items that may be listed.")
@@ -82,6 +95,16 @@ class Recommend(ForLists):
     as_tested: bool = False
     by: Literal["relevance", "rating"] = "relevance"
     unknown: Literal["error", "skip", "popular"] = "error"
+    boost: Boost | None = Field(
+        None, description="Factors for values of the item table.", examples=[{"brand": {"Acme": 1.5}}]
+    )
+    cap: Cap | None = Field(
+        None, description="The most items with one value of a column.", examples=[{"family": 2}]
+    )
+    diversity: Annotated[float, Field(ge=0, le=1)] | None = None
+    max_repeats: Annotated[int, Field(ge=0)] | None = Field(
+        None, description="The most items that the user has had before."
+    )
 
 
 class Similar(ForLists):
@@ -93,9 +116,23 @@ class Predict(_Body):
     frame: Frame
 
 
-class Reply(BaseModel):
-    rows: Rows
+class Events(_Body):
+    events: Frame = Field(examples=[[{"user_id": "196", "item_id": "50", "rating": 5}]])
+    options: dict[str, Option] | None = Field(
+        None, description="How to read `events`: the options of `convert`.", examples=[{}]
+    )
+
+
+class _Warned(BaseModel):
     warnings: list[str] = Field([], description="Present only if the request caused any.")
+
+
+class Table(_Warned):
+    rows: Rows
+
+
+class Stored(_Warned):
+    stored: int
 
 
 class Refusal(BaseModel):
@@ -105,4 +142,9 @@ class Refusal(BaseModel):
 class Health(BaseModel):
     status: Literal["ok"]
     model: str
+    label: str
+    version: str
     loaded_at: str
+    latest_event: str | None
+    reload_failed: bool
+    reload_error: str | None

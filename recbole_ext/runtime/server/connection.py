@@ -1,11 +1,11 @@
-"""A connection that waits for its client only so long. Uvicorn's own waits for ever."""
+"""A connection that waits for its client only so long, and holds only so much. Uvicorn's has no limits."""
 
 import asyncio
 import json
 from typing import Literal
 
-import h11
-from uvicorn.protocols.http.h11_impl import H11Protocol
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from recbole_ext.runtime.server import limits
 
@@ -16,11 +16,13 @@ _LATE_REPLY = (
 ).encode()
 
 
-class Connection(H11Protocol):
+class Connection(HttpToolsProtocol):
     # What the client has to do. It is None while the server works.
     _awaited: Literal["start", "send", "read"] | None = None
     _timer: asyncio.TimerHandle | None = None
     _since = 0.0
+    # The parser keeps all of the headers until they end.
+    _bytes_of_headers = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -36,12 +38,58 @@ class Connection(H11Protocol):
             self._timer.cancel()
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._bytes_of_headers += len(data)
+        try:
+            while data:
+                data = self._feed(data)
+        except httptools.HttpParserError:
+            self.send_400_response("The request is not valid HTTP, or too many were sent at once.")
+        else:
+            if self._bytes_of_headers > limits.MOST_BYTES_OF_HEADERS:
+                self.send_400_response(f"The headers have more than {limits.MOST_BYTES_OF_HEADERS:,} bytes.")
         self._watch(is_sending=True)
 
+    def _feed(self, data: bytes) -> bytes:
+        """Returns what is to be parsed again.
+
+        Java and curl may offer HTTP/2, and the parser then skips the body. So it gets the request once more,
+        without the offer.
+        """
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            if (method := self.parser.get_method()) == b"CONNECT":
+                raise httptools.HttpParserError from None
+            lines = [b"%b %b HTTP/%b" % (method, self.url, self.parser.get_http_version().encode())]
+            lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+            self.parser = httptools.HttpRequestParser(self)
+            return b"\r\n".join([*lines, b"", data[upgrade.args[0] :]])
+        return b""
+
+    def _should_upgrade(self) -> bool:
+        """So that Uvicorn starts no answer to a request that `_feed` will parse again."""
+        return True
+
+    def on_message_begin(self) -> None:
+        if len(self.pipeline) >= limits.MOST_PIPELINED:
+            raise httptools.HttpParserError
+        super().on_message_begin()
+
+    def on_body(self, body: bytes) -> None:
+        self._bytes_of_headers = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._bytes_of_headers = 0
+        super().on_message_complete()
+        if self.cycle and self.cycle.response_complete:
+            self.cycle.more_body = False
+
     def on_response_complete(self) -> None:
-        # A refusal leaves the body unread.
-        self.cycle.body = bytearray()
+        if self.cycle.response_complete:
+            # A refusal leaves the body unread.
+            self.cycle.body = bytearray()
         super().on_response_complete()
         self._awaited = None
         self._watch()
@@ -59,7 +107,7 @@ class Connection(H11Protocol):
         before = self._awaited
         if self.flow.write_paused:
             self._awaited = "read"
-        elif self.cycle and not self.cycle.more_body and not self.cycle.response_complete:
+        elif self.pipeline or (self.cycle and not self.cycle.more_body and not self.cycle.response_complete):
             self._awaited = None
         else:
             self._awaited = "send" if is_sending or before == "send" else "start"
@@ -70,7 +118,8 @@ class Connection(H11Protocol):
             self._since, self._timer = self.loop.time(), self.loop.call_later(seconds, self._time_out)
 
     def _time_out(self) -> None:
-        if self._awaited == "send" and self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+        is_refused = self.cycle and self.cycle.more_body and self.cycle.response_started
+        if self._awaited == "send" and not is_refused:
             self.transport.write(_LATE_REPLY)
         self._drop()
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from recbole_ext.runtime.server import limits
-from recbole_ext.runtime.server.refusal import Refused
+from recbole_ext.runtime.server.replies import Refused
 
 Result = TypeVar("Result")
 

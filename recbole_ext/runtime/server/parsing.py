@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from recbole_ext.data.ids import quoted
 from recbole_ext.runtime.server.limits import LONGEST_TEXT, MOST_DIGITS, MOST_KEYS
-from recbole_ext.runtime.server.refusal import Refused
+from recbole_ext.runtime.server.replies import Refused
 
 Body = TypeVar("Body", bound=BaseModel)
 _JSON_TYPE = re.compile(r"\s*application/([^;]*\+)?json\s*(;.*)?", re.IGNORECASE)
@@ -33,10 +33,9 @@ def parse(content: bytes, content_type: str, kind: type[Body]) -> Body:
 
 def _read_json(content: bytes) -> Any:
     try:
-        arguments = json.loads(
-            content, object_pairs_hook=_object, parse_int=_whole, parse_float=_finite, parse_constant=_finite
-        )
-        json.dumps(arguments, ensure_ascii=False).encode()
+        arguments = _DECODER.decode(text := content.decode(json.detect_encoding(content), "surrogatepass"))
+        if "\\u" in text or not text.isascii():
+            json.dumps(arguments, ensure_ascii=False).encode()
     except UnicodeEncodeError:
         raise Refused(422, "The body has half of a character, such as \\ud800. Send whole ones.") from None
     except RecursionError:
@@ -67,3 +66,8 @@ def _finite(text: str) -> float:
     if not isfinite(number := float(text)):
         raise Refused(422, f"The body has {quoted(text)}, which is no finite number. Send one, or null.")
     return number
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=_whole, parse_float=_finite, parse_constant=_finite
+)

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from multiprocessing import active_children
+from multiprocessing import active_children, parent_process
 
 from recbole_ext.runtime.server import limits
 
@@ -27,6 +27,19 @@ def stopping_in_time() -> Iterator[None]:
     finally:
         signal.set_wakeup_fd(before)
         sender.close()
+
+
+def stop_with_parent() -> None:
+    """A worker that outlived a killed server would keep its port from the next one."""
+    if parent := parent_process():
+
+        def watch() -> None:
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(limits.SECONDS_TO_STOP)
+            os._exit(128 + signal.SIGTERM)
+
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _watch(receiver: socket.socket) -> None:
