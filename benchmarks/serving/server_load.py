@@ -1,106 +1,110 @@
-"""`recbole-ext serve` under 16 connections on loopback, with a new model saved halfway."""
+"""The server under 16 connections on loopback, each asking for one user's top 10, beside an earlier release."""
 
+import asyncio
 import json
-import os
-import socket
+import shutil
 import subprocess
 import sys
-from argparse import ArgumentParser
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from http.client import HTTPConnection, HTTPException
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from time import perf_counter, sleep
+from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import psutil
 
-import recbole_ext
 from benchmarks.common import print_header, print_row
+from benchmarks.serving.server_process import GONE, LIGHT, WHOLE, Client, Server, request
+from recbole_ext.runtime import folder as model_folder
 
-CONNECTIONS, SECONDS = 16, 60
-_COMMAND = "from recbole_ext.cli import main; main()"
-
-
-def loaded_at(port: int) -> str | None:
-    with suppress(OSError):
-        (connection := HTTPConnection("127.0.0.1", port)).request("GET", "/health")
-        return json.load(connection.getresponse())["loaded_at"]
-    return None
+CONNECTIONS, SECONDS_TO_WARM = 16, 3
 
 
-def keep_asking(port: int, users: list[str], seed: int, end: float) -> tuple[list[float], int]:
+class Figures(NamedTuple):
+    rate: float
+    first_list: float
+
+
+async def keep_asking(port: int, requests: list[bytes], seed: int, end: float) -> tuple[list[float], int]:
     """Each request's seconds, and the number of errors."""
-    connection, random, times, errors = HTTPConnection("127.0.0.1", port, timeout=30), Random(seed), [], 0
+    client, random, times, errors = Client(port), Random(seed), [], 0
     while (start := perf_counter()) < end:
-        body = json.dumps({"users": [random.choice(users)], "k": 10}).encode()
         try:
-            connection.request("POST", "/recommend", body, {"Content-Type": "application/json"})
-            errors += len(json.load(connection.getresponse()).get("rows", ())) != 10
-        except (OSError, HTTPException, ValueError):
+            status, body = await client.send(random.choice(requests))
+            errors += status != 200 or body.count(b'"rank"') != 10
+        except GONE:
             errors += 1
-            connection.close()
         times.append(perf_counter() - start)
+    client.close()
     return times, errors
 
 
-def measure(source: Path, workers: int, live: Path) -> None:
-    model = recbole_ext.load(source)
-    model.save(live)
-    fresh = model.update(pd.DataFrame({"user_id": "new", "item_id": model.items[:3], "rating": 4}))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    flags = [str(live), f"--port={port}", f"--workers={workers}"]
-    quiet = {"stderr": subprocess.DEVNULL, "env": os.environ | {"RECBOLE_EXT_TOKEN": ""}}
-    server = psutil.Popen([sys.executable, "-c", _COMMAND, "serve", *flags], **quiet)
-    try:
-        while not (first := loaded_at(port)):
-            if server.poll() is not None:
-                sys.exit(f"The server has stopped. See why with: recbole-ext serve {source}")
-            sleep(0.5)
-        # The other workers may still be loading.
-        sleep(5 * (workers - 1))
-        start, memory = perf_counter(), []
-        with ThreadPoolExecutor(CONNECTIONS) as pool:
-            askers = [
-                pool.submit(keep_asking, port, model.users, n, start + SECONDS) for n in range(CONNECTIONS)
-            ]
-            for share in (0.15, 0.45, 0.5, 0.75, 0.98):
-                sleep(max(0, start + share * SECONDS - perf_counter()))
-                if share == 0.5:
-                    fresh.save(live)
-                else:
-                    memory.append(
-                        sum(each.memory_info().rss for each in (server, *server.children())) / 2**30
-                    )
-        is_swapped = str(loaded_at(port)) > first
-    finally:
-        server.terminate()
-        server.wait()
-    times = np.concatenate([asker.result()[0] for asker in askers])
-    latencies = (f"{1000 * np.percentile(times, share):.0f}" for share in (50, 99))
-    print_row(
-        *(repr(model).split()[0][1:], workers, f"{len(times) / SECONDS:.0f}", *latencies),
-        *(sum(asker.result()[1] for asker in askers), "yes" if is_swapped else "no"),
-        ", ".join(f"{size:.2f}" for size in memory),
+async def load(port: int, requests: list[bytes], seconds: float) -> tuple[np.ndarray, int]:
+    end = perf_counter() + seconds
+    found = await asyncio.gather(*(keep_asking(port, requests, seed, end) for seed in range(CONNECTIONS)))
+    return np.concatenate([times for times, _ in found]), sum(errors for _, errors in found)
+
+
+async def measure(name: str, source: Path, options: Namespace, checkout: Path | None = None) -> Figures:
+    manifest = json.loads(((source := model_folder.find(source)) / model_folder.MANIFEST).read_bytes())
+    # The first id is RecBole's padding.
+    requests = [request("/recommend", {"users": [user], "k": 10}) for user in manifest["data"]["users"][1:]]
+    with TemporaryDirectory() as work:
+        live = Path(shutil.copytree(source, Path(work) / "model"))
+        if checkout:
+            server = Server([*WHOLE, "serve"], live, options.workers, checkout)
+        else:
+            server = Server(
+                LIGHT if model_folder.COMPILED in manifest else [*WHOLE, "serve"], live, options.workers
+            )
+        try:
+            first_list = await server.start(requests[0])
+            await load(server.port, requests, SECONDS_TO_WARM)
+            memory, cpu, start = server.megabytes(), server.cpu_seconds(), perf_counter()
+            times, errors = await load(server.port, requests, options.seconds)
+            rate, cpu = len(times) / (perf_counter() - start), server.cpu_seconds() - cpu
+            print_row(
+                *(name, options.workers, f"{rate:,.0f}", f"{1000 * cpu / len(times):.2f}"),
+                *(f"{1000 * np.percentile(times, share):.1f}" for share in (50, 99)),
+                *(errors, f"{memory:,.0f}, {server.megabytes():,.0f}", f"{first_list:.2f}"),
+            )
+        finally:
+            server.stop()
+    return Figures(rate, first_list)
+
+
+def seconds_to_import_torch() -> float:
+    start = perf_counter()
+    # Python's clean-up at the end is no part of the import.
+    subprocess.run([sys.executable, "-c", "import os, torch; os._exit(0)"], check=True)
+    return perf_counter() - start
+
+
+async def main(options: Namespace) -> None:
+    figures = "Requests a second", "CPU a request, ms", "Median, ms", "99th percentile, ms", "Errors"
+    print_header("Server", "Workers", *figures, "MB before, after", "First list, s")
+    present = await measure("Present", options.model, options)
+    if options.released:
+        earlier = await measure("Released", options.released_model, options, options.released)
+        print(f"\nRequests a second, against the released server: {present.rate / earlier.rate:.1f} times.")
+    torch = min(seconds_to_import_torch() for _ in range(3))
+    print(
+        f"\n`import torch` takes {torch:.2f} s. The first list takes {present.first_list / torch:.2f} times that."
     )
 
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument(
-        "models",
-        type=Path,
-        nargs="+",
-        help="saved models, as `benchmarks.serving.recommend --work` keeps them",
+        "model", type=Path, help="a saved model, as `benchmarks.serving.recommend --work` keeps"
     )
     parser.add_argument("--workers", type=int, default=1)
-    options = parser.parse_args()
-    figures = "Requests a second", "Median, ms", "99th percentile, ms", "Errors", "New model taken up"
-    print_header("Model", "Workers", *figures, "GB at 9, 27, 45 and 59 s")
-    for path in options.models:
-        with TemporaryDirectory() as folder:
-            measure(path, options.workers, Path(folder))
+    parser.add_argument("--seconds", type=float, default=30, help="for each server; default: 30")
+    parser.add_argument("--released", type=Path, metavar="CHECKOUT", help="an earlier release's repository")
+    parser.add_argument(
+        "--released_model", type=Path, metavar="DIR", help="the model as that release saved it"
+    )
+    if bool((given := parser.parse_args()).released) != bool(given.released_model):
+        parser.error("Give both --released and --released_model, or neither.")
+    asyncio.run(main(given))
