@@ -1,4 +1,4 @@
-"""The server under 16 connections on loopback, each asking for one user's top 10, beside an earlier release."""
+"""The server under 16 connections on loopback, which ask for one user's top 10, beside a release."""
 
 import asyncio
 import json
@@ -90,7 +90,7 @@ async def main(options: Namespace) -> None:
         print(f"\nRequests a second, against the released server: {present.rate / earlier.rate:.1f} times.")
     torch = min(seconds_to_import_torch() for _ in range(3))
     print(
-        f"\n`import torch` takes {torch:.2f} s. The first list takes {present.first_list / torch:.2f} times that."
+        f"\n`import torch` takes {torch:.2f} s. The first list: {present.first_list / torch:.2f} times that."
     )
 
 

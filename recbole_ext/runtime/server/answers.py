@@ -20,6 +20,7 @@ from recbole_ext.runtime.tables import records
 _ROWS_AT_ONCE = 500
 # With any other argument, a list may need a table, an index or a network that is built on first use.
 _OF_QUICK_LISTS = {"users", "k", "exclude", "items", "exclude_seen", "unknown", "max_repeats"}
+_DEFAULTS = {name: field.default for name, field in bodies.Recommend.model_fields.items()}
 
 
 class Answer(NamedTuple):
@@ -47,7 +48,9 @@ class Job(NamedTuple):
 
 def recommend(body: bodies.Recommend, current: Engine) -> Job:
     """The best items for each of `users`, or for the newcomers in `history`."""
-    given = {name: value for name in body.model_fields_set if (value := getattr(body, name)) is not None}
+    given = {
+        name: value for name in body.model_fields_set if (value := getattr(body, name)) != _DEFAULTS[name]
+    }
     tables = {name: records(given[name], name) for name in ("history", "recent") if name in given}
     rows = body.history or body.recent or []
     if body.history is not None or (body.recent and body.users is None):

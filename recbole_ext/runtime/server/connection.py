@@ -34,6 +34,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._awaited = None
         if self._timer:
             self._timer.cancel()
 
@@ -111,11 +112,27 @@ class Connection(HttpToolsProtocol):
             self._awaited = None
         else:
             self._awaited = "send" if is_sending or before == "send" else "start"
-        if self._timer and (self._awaited != before or before is None):
-            self._timer.cancel()
         if self._awaited and self._awaited != before:
-            seconds = limits.SECONDS_TO_READ if self._awaited == "read" else limits.SECONDS_TO_SEND
-            self._since, self._timer = self.loop.time(), self.loop.call_later(seconds, self._time_out)
+            self._since = self.loop.time()
+            # To set a timer for each request would be slow, so one that is due sooner is kept.
+            if not self._timer or self._timer.when() > self._deadline:
+                self._set_timer()
+
+    @property
+    def _deadline(self) -> float:
+        return self._since + (limits.SECONDS_TO_READ if self._awaited == "read" else limits.SECONDS_TO_SEND)
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self.loop.call_at(self._deadline, self._check_time)
+
+    def _check_time(self) -> None:
+        self._timer = None
+        if self._awaited and self.loop.time() < self._deadline:
+            self._set_timer()
+        elif self._awaited:
+            self._time_out()
 
     def _time_out(self) -> None:
         is_refused = self.cycle and self.cycle.more_body and self.cycle.response_started

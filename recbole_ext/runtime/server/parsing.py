@@ -28,7 +28,9 @@ def parse(content: bytes, content_type: str, kind: type[Body]) -> Body:
         # Of a value's several allowed types, the one that it came nearest to says most.
         problem = min(error.errors(), key=lambda each: each["type"].endswith("_type"))
         message = problem["msg"].removeprefix("Value error, ")
-        raise Refused(422, f"{problem['loc'][0]}: {message}. /docs has the arguments.") from None
+        name, *inner = problem["loc"]
+        row = f", row {inner[0]}" if len(inner) > 1 and isinstance(inner[0], int) else ""
+        raise Refused(422, f"{name}{row}: {message}. /docs has the arguments.") from None
 
 
 def _read_json(content: bytes) -> Any:

@@ -2,16 +2,17 @@
 
 from contextlib import suppress
 from select import select
-from threading import Event
+from threading import Event, current_thread
 from types import SimpleNamespace
 
 import pytest
 from clients import posted, reply_on, wait_for
 
+from recbole_ext.runtime.engine import Engine
 from recbole_ext.runtime.server import limits
-from recbole_ext.runtime.server.answers import Job
+from recbole_ext.runtime.server.answers import Answer, Job
 
-SMALL = {"users": "u1", "k": 1}
+SMALL = {"users": "u1", "k": 1, "where": {"colour": "red"}}
 MEDIUM, LARGE = ({"users": ["u1"] * count, "k": 1} for count in (50, 500))
 
 
@@ -20,11 +21,11 @@ def stuck(monkeypatch):
     """The jobs that start while `is_on` do not end until `released`."""
     reply, state = Job.reply, SimpleNamespace(is_on=True, started=0, released=Event())
 
-    def held(job, model):
+    def held(*arguments):
         state.started += 1
         if state.is_on:
             state.released.wait(120)
-        return reply(job, model)
+        return reply(*arguments)
 
     monkeypatch.setattr(Job, "reply", held)
     yield state
@@ -46,6 +47,9 @@ def first_reply_on(connections):
         ("/recommend", SMALL | {"exclude": ["i1"] * 10_000}),
         ("/recommend", {"history": [{"user_id": f"new{n}", "item_id": "i1"} for n in range(20)]}),
         ("/recommend", {"history": [{"item_id": "i1"}] * 1500}),
+        ("/recommend", {"users": "u1", "recent": [{"item_id": "i1"}] * 1001}),
+        ("/recommend", {"users": "u1", "k": 201, "diversity": 0.5}),
+        ("/recommend", SMALL | {"boost": {"colour": dict.fromkeys(range(101), 2)}}),
         ("/similar", {"items": ["i1"] * 20}),
         ("/predict", {"frame": [{"user": "u1", "item": "i1"}] * 1001}),
     ],
@@ -114,8 +118,9 @@ def test_large_bodies_share_a_budget_that_small_ones_do_not_need(client):
 
 
 def test_an_unread_reply_is_held_only_so_long(client, monkeypatch):
-    monkeypatch.setattr(Job, "reply", lambda job, _: b" " * limits.MOST_BYTES_OF_REPLIES * (job.size > 1))
-    monkeypatch.setattr(limits, "SECONDS_TO_READ", 3)
+    large = b" " * limits.MOST_BYTES_OF_REPLIES
+    monkeypatch.setattr(Job, "reply", lambda job, *_: (large if job.size > 1 else b"", Answer(b"")))
+    monkeypatch.setattr(limits, "SECONDS_TO_READ", 2)
     assert client.start(posted("/recommend", LARGE)).recv(12) == b"HTTP/1.1 200"
     assert "not read yet" in client("/recommend", LARGE).json()["detail"]
     assert client("/recommend", SMALL).ok
@@ -128,3 +133,39 @@ def test_idle_connections_make_room_for_a_new_one(client, monkeypatch):
     idle = [client.start(b"") for _ in range(5)]
     assert client("/recommend", SMALL).ok
     assert len(select(idle, [], [], 60)[0]) == 1
+
+
+def test_only_a_quick_list_is_made_in_the_event_loop(client, current, monkeypatch):
+    recommend, threads = Engine.recommend, []
+
+    def noted(*arguments, **given):
+        lists = recommend(*arguments, **given)
+        threads.append(current_thread().name)
+        return lists
+
+    def has_thread(users="u1", **more):
+        client.listed(users, k=3, **more)
+        return threads.pop().startswith("ThreadPool")
+
+    monkeypatch.setattr(Engine, "recommend", noted)
+    event = {"user_id": "u1", "item_id": "i1"}
+    assert client("/events", {"events": [event]}).ok
+    assert not has_thread(exclude=["i2"], by="relevance")
+    assert has_thread(where={"colour": "red"})
+    assert has_thread(recent=[event])
+    assert has_thread(["u2"] * 5)
+    assert has_thread(exclude=["i2"] * 1000)
+    assert client("/events", {"events": [event] * 100}).ok
+    assert has_thread()
+    monkeypatch.setattr(limits, "QUICK_SECONDS", -1)
+    (slow := current._opened()).warm()
+    assert slow.quick is None
+
+
+def test_headers_and_pipelined_requests_have_an_end(client):
+    endless = client.start(b"GET /health HTTP/1.1\r\nCookie: " + b"a" * limits.MOST_BYTES_OF_HEADERS)
+    assert endless.recv(12) == b"HTTP/1.1 400"
+    request = b"GET /health HTTP/1.1\r\n\r\n"
+    assert client.start(request * 100).recv(12) == b"HTTP/1.1 400"
+    few = client.start(request * 2 + b"GET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
+    assert b"".join(iter(lambda: few.recv(2**16), b"")).count(b"HTTP/1.1 200") == 3

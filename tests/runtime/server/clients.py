@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from http.client import HTTPResponse
 
 import requests
+from prometheus_client.parser import text_string_to_metric_families
 
 
 def wait_for(condition):
@@ -24,14 +25,29 @@ class Client(ExitStack):
 
     def __init__(self, port):
         super().__init__()
-        self.port = port
+        self.port, self.headers = port, {}
 
     def __call__(self, path, body=None, **options):
         with requests.Session() as session:
             session.trust_env = False
+            session.headers.update(self.headers)
             method = "GET" if body is None and "data" not in options else "POST"
             url = f"http://127.0.0.1:{self.port}{path}"
             return session.request(method, url, json=body, timeout=60, **options)
+
+    def listed(self, users, **more):
+        """The items of a list."""
+        reply = self("/recommend", {"users": users, "k": 100} | more)
+        assert reply.ok, reply.text
+        return [row["item_id"] for row in reply.json()["rows"]]
+
+    def metrics(self):
+        """Each sample's value, by its name and its labels' values."""
+        return {
+            (sample.name.removeprefix("recbole_ext_"), *sample.labels.values()): sample.value
+            for family in text_string_to_metric_families(self("/metrics").text)
+            for sample in family.samples
+        }
 
     def start(self, sent):
         """Sends these bytes, and leaves the connection open."""

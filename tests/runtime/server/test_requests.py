@@ -3,9 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
+import numpy as np
 import pandas as pd
 import pytest
+from clients import posted, reply_on
 
+from recbole_ext.runtime.engine import Engine
 from recbole_ext.runtime.filters import Filters
 
 EVERYTHING = {"users": "u1", "k": 100, "exclude_seen": False}
@@ -43,16 +46,44 @@ def test_each_client_gets_its_own_warnings_every_time(client, monkeypatch, caplo
     assert "No item has" not in caplog.text
 
 
-def test_a_history_and_its_options_reach_the_model_as_they_were_sent(client, shop, monkeypatch):
-    calls = []
-    monkeypatch.setattr(type(shop), "recommend", lambda _, **given: calls.append(given) or pd.DataFrame())
+def test_a_history_and_its_options_reach_the_model_as_they_were_sent(client, monkeypatch):
+    calls, nothing = [], {name: np.zeros(0) for name in ("user_id", "rank", "item_id")}
+    monkeypatch.setattr(Engine, "recommend", lambda _, **given: calls.append(given) or nothing)
     history = [{"sku": 2**60 + 1, "day": "01/02/21", "stars": "4,5"}, {"sku": None, "day": 5, "stars": 4}]
     options = {"time_format": "%d/%m/%y", "skip_bad_rows": True, "missing_ids": ["guest", 0]}
     assert client("/recommend", {"history": history, "history_options": options}).json() == {"rows": []}
     assert client("/recommend", {"history": [], "unknown": "popular"}).ok
-    assert calls[0]["history"].to_dict("records") == history
+    table = calls[0]["history"].table
+    assert [
+        dict(zip(table.columns, row, strict=True)) for _, row in table.rows(table.columns, None)
+    ] == history
     assert calls[0]["history_options"] == options
-    assert (calls[1]["history"], calls[1]["unknown"]) == ([], "popular")
+    assert (calls[1]["history"].length, calls[1]["unknown"]) == (0, "popular")
+
+
+def test_recent_events_and_rules_mean_what_they_do_in_python(client, shop):
+    usual = {"users": "u1", "k": 6, "exclude_seen": False}
+    plain, recent = client.listed(**usual), [{"item_id": item} for item in client.listed("u1")[-3:]]
+    for more in [
+        {"recent": recent},
+        {"boost": {"colour": {"red": 50}}},
+        {"cap": {"colour": 1}},
+        {"diversity": 1},
+        {"max_repeats": 0},
+    ]:
+        given = more | ({"recent": pd.DataFrame(recent)} if "recent" in more else {})
+        assert plain != client.listed(**usual | more) == shop.recommend(**usual | given).item_id.tolist()
+    for rule in ({"cap": {"brand": 1}}, {"boost": {"brand": {"Acme": 2}}}):
+        reply = client("/recommend", usual | rule)
+        assert (reply.status_code, "no column 'brand'" in reply.json()["detail"]) == (400, True)
+
+
+def test_an_offer_of_http_2_is_passed_over(client):
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHost:"
+    connection = client.start(request := posted("/recommend", {"users": "u1"}).replace(b"Host:", offer))
+    first = reply_on(connection)
+    connection.sendall(request)
+    assert first == reply_on(connection) == (200, client("/recommend", {"users": "u1"}).json())
 
 
 def test_a_history_is_read_as_a_conversion_would(client):
@@ -82,14 +113,12 @@ def test_a_request_at_the_limits_is_answered(client):
     assert len(client("/predict", {"frame": [PAIR] * 10_000}).json()["rows"]) == 10_000
 
 
-def test_a_request_past_a_limit_is_refused_before_the_model_sees_it(client, shop, monkeypatch):
-    for method in ("recommend", "similar_items", "predict"):
-        monkeypatch.setattr(type(shop), method, lambda *_, **given: pytest.fail("The model was asked."))
+def test_a_request_past_a_limit_is_refused_before_the_model_sees_it(client, current, monkeypatch):
+    for method in ("recommend", "similar_items", "predict", "live_rows"):
+        monkeypatch.setattr(Engine, method, lambda *_, **given: pytest.fail("The model was asked."))
     own_keys = [PAIR | {f"key{n}": 1} for n in range(2000)]
     visitors = [{"who": n, "item_id": "i1"} for n in range(1001)]
-    monkeypatch.setitem(
-        shop._network.scorer.dataset.config.final_config_dict, "conversion", {"user_column": "Buyer"}
-    )
+    current.served.engine.data.config["conversion"] = {"user_column": "Buyer"}
     for path, body, status, message in [
         ("/recommend", {"where": {"colour": [f"c{n}" for n in range(55_000)]}}, 422, "at most 10,000"),
         ("/similar", {"items": 1, "where": {c: {"!=": [0] * 6000} for c in "ab"}}, 422, "12,000 values"),
@@ -103,6 +132,19 @@ def test_a_request_past_a_limit_is_refused_before_the_model_sees_it(client, shop
         ("/recommend", {"history": visitors, "history_options": {"user_column": "Who"}}, 400, "1,001 lists"),
         ("/recommend", {"history": [{"buyer": n} for n in range(101)], "k": 1000}, 400, "101 lists"),
         ("/recommend", {"history": own_keys}, 422, "2,002 different keys"),
+        ("/recommend", {"recent": [{"buyer": n} for n in range(101)], "k": 1000}, 400, "101 lists"),
+        (
+            "/recommend",
+            {"boost": {c: dict.fromkeys(range(1000), 1) for c in range(11)}},
+            422,
+            "11,000 values",
+        ),
+        ("/recommend", {"boost": {"colour": {"red": -1}}}, 422, "boost: "),
+        ("/recommend", {"cap": dict.fromkeys(range(101), 1)}, 422, "at most 100 items"),
+        ("/recommend", {"diversity": 2}, 422, "diversity: "),
+        ("/events", {"events": [PAIR] * 10_001}, 422, "at most 10000"),
+        ("/recomend", {}, 404, "/recommend"),
+        ("/events", None, 405, "with POST"),
         ("/predict", {"frame": own_keys}, 422, "2,002 different keys"),
         ("/predict", {"frame": own_keys[:100] * 50}, 422, "500,000 cells"),
         ("/predict", {"frame": [dict.fromkeys(range(1001), 0)]}, 422, "1,000 keys"),

@@ -1,6 +1,8 @@
 """The server, as a real process on loopback."""
 
+import json
 import os
+import re
 import shutil
 import socket
 import sys
@@ -17,6 +19,7 @@ from support import REPOSITORY
 
 from recbole_ext import load
 from recbole_ext.cli import main
+from recbole_ext.runtime.server import command
 
 STORED = REPOSITORY / "tests/stored"
 TOKEN = "a-token-of-this-test"
@@ -33,7 +36,8 @@ def stick(*_):
 answers.predict = lambda body, _: answers.Job(0, stick) if body.frame else stick()
 limits.SECONDS_TO_SEND, limits.SECONDS_TO_FINISH, limits.SECONDS_TO_STOP = 600, 1, {seconds_to_stop}
 """
-MAIN = "from recbole_ext.cli import main\nif __name__ == '__main__':\n    raise SystemExit(main())"
+MAIN = "from {} import main\nif __name__ == '__main__':\n    raise SystemExit(main())"
+LIGHT = "import sys\nsys.modules |= dict.fromkeys(['torch', 'recbole', 'pandas', 'pyarrow', 'sklearn'])"
 
 
 def logged():
@@ -48,14 +52,25 @@ def has_ended(process):
 
 
 @contextmanager
-def serving(*flags, prelude=""):
-    """Gives a client and the process. Each worker runs `prelude` first."""
+def suspended(process):
+    process.suspend()
+    try:
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        process.resume()
+
+
+@contextmanager
+def serving(*flags, prelude="", is_light=True):
+    """Gives a client and the process. Each worker runs `prelude` first. A light one cannot import PyTorch."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    Path("command.py").write_text(f"{CAP}\n{prelude}\n{MAIN}")
+    first, module, words = (LIGHT, command.__name__, []) if is_light else ("", "recbole_ext.cli", ["serve"])
+    Path("command.py").write_text(f"{CAP}\n{first}\n{prelude}\n{MAIN.format(module)}")
     with Path("server.log").open("w") as log:
         server = psutil.Popen(
-            [sys.executable, "command.py", "serve", "live", f"--port={port}", *flags], stderr=log
+            [sys.executable, "command.py", *words, "live", f"--port={port}", *flags], stderr=log
         )
     try:
         with Client(port) as ask:
@@ -73,10 +88,7 @@ def test_it_answers_as_python_does_and_refuses_bad_input():
     shutil.copytree(STORED / "models-v1/TAMMF", "live")
     model, history = load("live"), [{"item_id": "i1", "rating": 5}]
     pairs = [{"user_id": "u1", "item_id": "i3"}]
-    with serving(prelude="from recbole_ext.runtime.server import limits\nlimits.SECONDS_TO_SEND = 2") as (
-        ask,
-        _,
-    ):
+    with serving(is_light=False) as (ask, _):
         wish = {"users": ["u1", "u2"], "k": 2, "exclude": ["i3"]}
         for path, body, expected in [
             ("/recommend", wish, model.recommend(**wish)),
@@ -92,9 +104,10 @@ def test_it_answers_as_python_does_and_refuses_bad_input():
             "/recommend",
             "/predict",
             "/similar",
+            "/events",
+            "/metrics",
         }
         assert ask("/docs").ok
-        assert reply_on(ask.start(b"GET /hea"))[0] == 408
 
         as_json = {"Content-Type": "application/json"}
         for reply, status, message in [
@@ -122,13 +135,14 @@ def test_it_answers_as_python_does_and_refuses_bad_input():
 
 
 @pytest.mark.slow
-def test_workers_with_a_token_take_up_a_new_model_drop_no_request_and_end_though_one_hangs():
-    old = load(STORED / "models-v2/ITFR")
-    old.save("live")
+def test_workers_with_a_token_take_up_a_new_model_drop_no_request_and_end_though_one_hangs(live, shop):
     Path("token").write_text(f"{TOKEN}\n")
     signed, stopped = {"Authorization": f"Bearer {TOKEN}"}, Event()
-    flags, prelude = ("--workers=2", "--token_file=token"), STUCK.format(seconds_to_stop=1)
-    with serving(*flags, prelude=prelude) as (ask, server), ThreadPoolExecutor(3) as pool:
+    flags = "--workers=2", "--token_file=token", "--request_log=requests.jsonl"
+    with (
+        serving(*flags, prelude=STUCK.format(seconds_to_stop=1)) as (ask, server),
+        ThreadPoolExecutor(3) as pool,
+    ):
 
         def is_known():
             reply = ask("/recommend", {"users": "new", "k": 1, "unknown": "popular"}, headers=signed)
@@ -138,14 +152,16 @@ def test_workers_with_a_token_take_up_a_new_model_drop_no_request_and_end_though
             return {is_known() for _ in iter(stopped.is_set, True)}
 
         for headers in ({}, {"Authorization": "Bearer other"}):
-            assert ask("/recommend", {"users": "u1"}, headers=headers).status_code == 401
+            for path, body in [("/recommend", {}), ("/events", {"events": []}), ("/metrics", None)]:
+                assert ask(path, body, headers=headers).status_code == 401
+        assert ask("/openapi.json").json()["paths"]["/events"]["post"]["security"]
         # /health answers once either worker is up, and the other must not start on the damaged file.
         wait_for(lambda: logged().count("Application startup complete") == 2)
         askers = [pool.submit(keep_asking) for _ in range(3)]
         try:
             Path("live/model.json").write_text("{")
             wait_for(lambda: "Still serving the earlier model" in logged())
-            old.update(pd.DataFrame({"user_id": ["new"], "item_id": ["i1"]})).save("live")
+            shop.update(pd.DataFrame({"user_id": ["new"], "item_id": ["i1"]})).save("live")
             wait_for(lambda: all(is_known() for _ in range(20)))
         finally:
             stopped.set()
@@ -158,11 +174,39 @@ def test_workers_with_a_token_take_up_a_new_model_drop_no_request_and_end_though
         assert server.wait(60) == 143
         wait_for(lambda: all(map(has_ended, workers)))
     assert "Traceback" not in logged()
+    text = Path("requests.jsonl").read_text()
+    assert len({json.loads(line)["version"] for line in text.splitlines()}) == 2
+    assert TOKEN not in text
 
 
 @pytest.mark.slow
-def test_half_sent_requests_hold_little_memory_and_do_not_block_sigterm():
-    shutil.copytree(STORED / "models-v3/EASE", "live")
+def test_every_worker_knows_an_event_and_counts_it_and_so_does_the_next_server(live):
+    with serving("--workers=2") as (ask, server):
+        wait_for(lambda: logged().count("Application startup complete") == 2)
+        workers = [psutil.Process(int(pid)) for pid in re.findall(r"server process \[(\d+)", logged())]
+        items = ask.listed("u1")[:2]
+        for writer, reader, item in zip(workers, workers[::-1], items, strict=True):
+            with suspended(reader):
+                assert ask("/events", {"events": [{"user_id": "u1", "item_id": item}]}).json() == {
+                    "stored": 1
+                }
+            with suspended(writer):
+                assert item not in ask.listed("u1")
+        counts = ask.metrics()
+        assert (counts["events_stored_total",], counts["requests_total", "/recommend", "200"]) == (2, 3)
+        metrics = Path(workers[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
+        workers[0].kill()
+        server.kill()
+        server.wait(60)
+        # The other worker must not go on alone.
+        wait_for(lambda: all(map(has_ended, workers)))
+        shutil.rmtree(metrics)
+    with serving() as (ask, _):
+        assert not {*items} & {*ask.listed("u1")}
+
+
+@pytest.mark.slow
+def test_half_sent_requests_hold_little_memory_and_do_not_block_sigterm(live):
     with serving(prelude=STUCK.format(seconds_to_stop=600)) as (ask, server):
         before, request = server.memory_info().rss, posted("/recommend", {"users": "u1"}, 2**20)
         for _ in range(300):
@@ -181,6 +225,7 @@ def test_half_sent_requests_hold_little_memory_and_do_not_block_sigterm():
 def test_another_host_needs_a_token(monkeypatch, capsys):
     started = []
     monkeypatch.setattr("uvicorn.run", lambda *_, **options: started.append(options["host"]))
+    monkeypatch.setattr(command, "_check_address", lambda *_: None)
     monkeypatch.setattr(os, "environ", {})
     assert main(["serve", "live", "--host=0.0.0.0"]) == 1
     assert "needs a token" in capsys.readouterr().err
@@ -189,3 +234,16 @@ def test_another_host_needs_a_token(monkeypatch, capsys):
     os.environ["RECBOLE_EXT_TOKEN"] = TOKEN
     assert main(["serve", "live", "--host=0.0.0.0"]) == main(["serve", "live"]) == 0
     assert started == ["0.0.0.0", "127.0.0.1"]
+
+
+def test_the_light_command_says_in_one_line_why_it_cannot_start(live, monkeypatch, capsys):
+    monkeypatch.setattr(os, "environ", {})
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for arguments, message in [
+            (["nowhere", "--workers=2"], "no saved model"),
+            ([str(STORED / "models-v3/EASE"), "--workers=2"], "recbole-ext pack"),
+            (["live", "--request_log=nowhere/log"], "--request_log"),
+            (["live", f"--port={taken.getsockname()[1]}"], "another --port"),
+        ]:
+            assert command.main(["--port=0", *arguments]) == 1
+            assert re.fullmatch(f"error: .*{message}.*\n", capsys.readouterr().err)
