@@ -71,6 +71,7 @@ nav:
       - Saved models: saved-models.md
       - Rules for lists: rules.md
       - In production: production.md
+      - Serving over HTTP: serving.md
       - Rolling back and removing: safe-changes.md
       - Scaling: scaling.md
   - Models:

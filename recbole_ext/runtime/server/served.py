@@ -52,8 +52,9 @@ class Served:
         compiled, data = self._stored.compiled, self._stored.data
         item = data.items.raw[data.catalogue][:1].tolist()
         with collected_warnings():
-            is_quick = self._is_quick(users=self._user) & self._is_quick(users="\0", unknown="popular")
-            takes_rows = False
+            # An unknown number is looked up in tables of its own.
+            self._is_quick(users=-1, exclude=-1, unknown="popular")
+            is_quick, takes_rows = self._is_quick(users=self._user), False
             # A compiled model that reads no histories might import PyTorch for one.
             if item and (compiled is None or compiled.reads_histories):
                 event = {"item_id": item[0]}

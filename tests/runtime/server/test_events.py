@@ -24,15 +24,15 @@ def stored_in(folder):
 def test_the_next_list_knows_an_event_and_so_does_the_next_model(client, shop, live):
     item, version = client.listed("u1")[0], client("/health").json()["version"]
     assert client("/events", bought(item)).json() == {"stored": 1}
-    assert client("/events", bought("i1", "i2", user="new")).json() == {"stored": 2}
+    assert client("/events", bought("i1", "i2", user="stranger")).json() == {"stored": 2}
     updated = shop.update(pd.DataFrame(bought(item)["events"]))
-    lists = client.listed("u1"), client.listed("new")
+    lists = client.listed("u1"), client.listed("stranger")
     assert lists[0] == updated.recommend("u1", 100).item_id.tolist()
     assert lists[1] == shop.recommend(history=pd.DataFrame({"item_id": ["i1", "i2"]}), k=100).item_id.tolist()
 
     shop.update(pd.DataFrame(bought("i3", user="other")["events"])).save(live)
     wait_for(lambda: client("/health").json()["version"] != version)
-    assert (client.listed("u1"), client.listed("new")) == lists
+    assert (client.listed("u1"), client.listed("stranger")) == lists
 
 
 def test_a_bad_event_is_named_and_none_of_its_request_is_stored(client, live):

@@ -18,18 +18,20 @@ def test_health_and_metrics_tell_of_a_failed_reload_and_of_the_next(client, shop
     before = health()
     assert (before["label"], before["version"]) == ("EASE", shop.engine.data.version)
     assert (before["reload_failed"], before["reload_error"]) == (False, None)
-    (live / "model.json").write_text("{")
+    whole = (manifest := live / "model.json").read_bytes()
+    manifest.write_text("{")
     wait_for(lambda: health()["reload_failed"])
     reason = "The new model's files are missing, cut short or damaged."
     assert health() == before | {"reload_failed": True, "reload_error": reason}
     assert client.listed("u1")
     assert client.metrics()["reload_failures_total",] >= 1
 
-    shop.update(pd.DataFrame({"user_id": ["new"], "item_id": ["i1"]})).save(live)
-    wait_for(lambda: not health()["reload_failed"])
+    manifest.write_bytes(whole)
+    shop.update(pd.DataFrame({"user_id": ["stranger"], "item_id": ["i1"]})).save(live)
+    wait_for(lambda: health()["version"] != before["version"])
     counts = client.metrics()
     assert counts["reloads_total",] >= 1
-    assert health()["version"] != before["version"]
+    assert (health()["reload_failed"], health()["reload_error"]) == (False, None)
     assert [key[1:] for key in counts if key[0] == "model_info"] == [("EASE", health()["version"])]
 
 

@@ -62,8 +62,8 @@ def test_a_history_and_its_options_reach_the_model_as_they_were_sent(client, mon
 
 
 def test_recent_events_and_rules_mean_what_they_do_in_python(client, shop):
-    usual = {"users": "u1", "k": 6, "exclude_seen": False}
-    plain, recent = client.listed(**usual), [{"item_id": item} for item in client.listed("u1")[-3:]]
+    usual = {"users": "u1", "k": 15, "exclude_seen": False}
+    plain, recent = client.listed(**usual), [{"item_id": f"i{n}"} for n in range(2, 30, 3)]
     for more in [
         {"recent": recent},
         {"boost": {"colour": {"red": 50}}},

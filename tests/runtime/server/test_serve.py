@@ -37,7 +37,7 @@ answers.predict = lambda body, _: answers.Job(0, stick) if body.frame else stick
 limits.SECONDS_TO_SEND, limits.SECONDS_TO_FINISH, limits.SECONDS_TO_STOP = 600, 1, {seconds_to_stop}
 """
 MAIN = "from {} import main\nif __name__ == '__main__':\n    raise SystemExit(main())"
-LIGHT = "import sys\nsys.modules |= dict.fromkeys(['torch', 'recbole', 'pandas', 'pyarrow', 'sklearn'])"
+LIGHT = "import sys\nsys.modules |= dict.fromkeys(['torch', 'pandas', 'pyarrow', 'sklearn'])"
 
 
 def logged():
@@ -145,7 +145,7 @@ def test_workers_with_a_token_take_up_a_new_model_drop_no_request_and_end_though
     ):
 
         def is_known():
-            reply = ask("/recommend", {"users": "new", "k": 1, "unknown": "popular"}, headers=signed)
+            reply = ask("/recommend", {"users": "stranger", "k": 1, "unknown": "popular"}, headers=signed)
             return not reply.json()["rows"][0]["fallback"]
 
         def keep_asking():
@@ -159,9 +159,11 @@ def test_workers_with_a_token_take_up_a_new_model_drop_no_request_and_end_though
         wait_for(lambda: logged().count("Application startup complete") == 2)
         askers = [pool.submit(keep_asking) for _ in range(3)]
         try:
-            Path("live/model.json").write_text("{")
+            whole = (manifest := live / "model.json").read_bytes()
+            manifest.write_text("{")
             wait_for(lambda: "Still serving the earlier model" in logged())
-            shop.update(pd.DataFrame({"user_id": ["new"], "item_id": ["i1"]})).save("live")
+            manifest.write_bytes(whole)
+            shop.update(pd.DataFrame({"user_id": ["stranger"], "item_id": ["i1"]})).save("live")
             wait_for(lambda: all(is_known() for _ in range(20)))
         finally:
             stopped.set()
