@@ -21,6 +21,7 @@ from benchmarks.common import FOLDER, print_header, print_row
 from benchmarks.serving.server_process import GONE, LIGHT, WHOLE, Client, Server, request
 from recbole_ext.runtime.engine import open_compiled
 from recbole_ext.runtime.folder import find
+from recbole_ext.runtime.server.settings import METRICS_FOLDER
 from recbole_ext.runtime.store import EventStore
 
 WORKERS, READERS, WRITERS = 2, 4, 2
@@ -116,8 +117,10 @@ class Chaos:
                 await self.server.wait_for_starts(len(starts) + 1)
             else:
                 workers = self.server.process.children()
+                metrics = psutil.Process(self.server.starts[-1]).environ()[METRICS_FOLDER]
                 self.server.stop(signal.SIGKILL)
                 psutil.wait_procs(workers, 0.2)
+                shutil.rmtree(metrics)
                 await self.server.start(HEALTH)
             self.counts["kills"] += 1
 

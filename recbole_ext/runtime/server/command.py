@@ -4,18 +4,14 @@ import os
 import socket
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from recbole_ext.common.errors import RecboleExtError, SettingError
-from recbole_ext.runtime.server import limits
 from recbole_ext.runtime.server.guard import is_loopback
 from recbole_ext.runtime.server.request_log import open_for_appending
-from recbole_ext.runtime.server.settings import METRICS_FOLDER, TOKEN, Settings
-from recbole_ext.runtime.server.stopping import stopping_in_time
+from recbole_ext.runtime.server.settings import TOKEN, Settings
 from recbole_ext.version import VERSION
 
 _SHORTEST_TOKEN = 16
@@ -60,9 +56,7 @@ def serve(arguments: Namespace, loader: str, loader_arguments: Sequence[str] = (
         raise SettingError(
             "The server needs more packages. Run: pip install uvicorn httptools prometheus-client"
         )
-    import uvicorn
-
-    from recbole_ext.runtime.server.connection import Connection
+    from recbole_ext.runtime.server import workers
 
     if arguments.workers < 1 or not 0 <= arguments.port < 2**16:
         raise SettingError("--workers must be at least 1, and --port from 0 to 65535.")
@@ -75,24 +69,7 @@ def serve(arguments: Namespace, loader: str, loader_arguments: Sequence[str] = (
     if arguments.workers > 1:
         # Or Uvicorn would start workers that fail, again and again.
         settings.open_engine(Path(settings.model))
-    with _shared_by(arguments.workers), stopping_in_time():
-        uvicorn.run(
-            "recbole_ext.runtime.server.app:from_environment",
-            factory=True,
-            host=arguments.host,
-            port=arguments.port,
-            workers=arguments.workers,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            http=Connection,
-            ws="none",
-            # uvloop would take the wake-up socket from `stopping_in_time`.
-            loop="asyncio",
-            timeout_graceful_shutdown=limits.SECONDS_TO_FINISH,
-            # A worker answers no check while it imports PyTorch.
-            timeout_worker_healthcheck=120,
-        )
+    workers.run(arguments.host, arguments.port, arguments.workers)
 
 
 def _token(arguments: Namespace) -> str:
@@ -120,17 +97,3 @@ def _check_address(host: str, port: int) -> None:
         raise SettingError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Give another --port or --host."
         ) from None
-
-
-@contextmanager
-def _shared_by(workers: int) -> Iterator[None]:
-    """Several workers share the cores, and a folder in which each keeps its metrics."""
-    if workers == 1:
-        yield
-        return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores // workers)))
-    # The files are mapped into memory, so on a full disk a write to them would kill the worker.
-    in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    with TemporaryDirectory(prefix="recbole-ext-metrics-", dir=in_memory) as os.environ[METRICS_FOLDER]:
-        yield

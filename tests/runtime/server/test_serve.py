@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -197,7 +198,12 @@ def test_every_worker_knows_an_event_and_counts_it_and_so_does_the_next_server(l
         counts = ask.metrics()
         assert (counts["events_stored_total",], counts["requests_total", "/recommend", "200"]) == (2, 3)
         metrics = Path(workers[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
+        # It dies while the server waits for its answer to a check, which comes twice a second.
+        workers[0].suspend()
+        time.sleep(0.7)
         workers[0].kill()
+        workers[0].wait(60)
+        workers = server.children()
         server.kill()
         server.wait(60)
         # The other worker must not go on alone.
@@ -226,7 +232,7 @@ def test_half_sent_requests_hold_little_memory_and_do_not_block_sigterm(live):
 
 def test_another_host_needs_a_token(monkeypatch, capsys):
     started = []
-    monkeypatch.setattr("uvicorn.run", lambda *_, **options: started.append(options["host"]))
+    monkeypatch.setattr("uvicorn.Server.run", lambda server: started.append(server.config.host))
     monkeypatch.setattr(command, "_check_address", lambda *_: None)
     monkeypatch.setattr(os, "environ", {})
     assert main(["serve", "live", "--host=0.0.0.0"]) == 1
