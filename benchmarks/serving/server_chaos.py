@@ -157,7 +157,7 @@ class Chaos:
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a compiled model, which is copied")
-    parser.add_argument("--calm", type=float, default=20, help="seconds before the first swap; default: 20")
+    parser.add_argument("--calm", type=float, default=15, help="seconds before the first swap; default: 15")
     parser.add_argument("--kills", type=int, default=20, help="default: 20")
     given = parser.parse_args()
     with TemporaryDirectory() as work:

@@ -51,7 +51,9 @@ def recommend(body: bodies.Recommend, current: Engine) -> Job:
     given = {
         name: value for name in body.model_fields_set if (value := getattr(body, name)) != _DEFAULTS[name]
     }
-    tables = {name: records(given[name], name) for name in ("history", "recent") if name in given}
+    tables: dict[str, Any] = {
+        name: records(given[name], name) for name in ("history", "recent") if name in given
+    }
     rows = body.history or body.recent or []
     if body.history is not None or (body.recent and body.users is None):
         owners = _owners_in(rows, body.history_options or {}, current)

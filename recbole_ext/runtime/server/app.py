@@ -23,7 +23,8 @@ from recbole_ext.runtime.server.settings import TOKEN, Settings
 from recbole_ext.runtime.server.stopping import stop_with_parent
 
 Message = dict[str, Any]
-Receive, Send = Callable[[], Awaitable[Message]], Callable[[Message], Awaitable[None]]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 # A small request gives up Python's lock hundreds of times. Beside a large one, it waits so long each time.
 _SECONDS_BETWEEN_SWITCHES = 0.0005
 
