@@ -26,6 +26,8 @@ from recbole_ext.training.describing import described
 from recbole_ext.training.model_folder import Contents, arrays_of
 from recbole_ext.training.settling import settled
 
+# The key of the manifest of a model whose server has no PyTorch, and so reads it only if it is compiled.
+IS_PACKED = "is_packed"
 _USERS_CHECKED, _ITEMS_RATED = 8, 16
 # Of the scores' spread. Rounding stays far below it.
 _TOLERANCE = 2e-3
@@ -48,7 +50,8 @@ def compiled_if_possible(
 ) -> Contents:
     """An earlier format answers as it did, and a user's class must be there to be checked at each load."""
     manifest = contents.manifest
-    if COMPILED in manifest or manifest["is_own_class"] or manifest["format_version"] < FORMAT_VERSION:
+    keeps_network = manifest["is_own_class"] or manifest["format_version"] < FORMAT_VERSION
+    if COMPILED in manifest or (keeps_network and IS_PACKED not in manifest):
         return contents
     try:
         return compiled(contents, scorer or scorer_for(*saved_model.build(contents)), before) or contents
