@@ -72,6 +72,7 @@ nav:
       - Rules for lists: rules.md
       - In production: production.md
       - Serving over HTTP: serving.md
+      - Packing a model: packing.md
       - Rolling back and removing: safe-changes.md
       - Scaling: scaling.md
   - Models:

@@ -29,6 +29,7 @@ _COMMANDS = {
     "rollback": "put back the model that a folder held before",
     "export": "write a saved model's vectors for a search index",
     "serve": "answer HTTP requests with a saved model",
+    "pack": "write a folder that installs and serves a model, with no PyTorch",
     "explain": "show why a saved model scores an item as it does",
     "models": "list the models and protocols",
 }
