@@ -8,7 +8,7 @@ from recbole_ext.common.errors import DataError, RecboleExtError, SettingError
 from recbole_ext.common.files import filling, make_writable, settle
 from recbole_ext.inference.network import Network
 from recbole_ext.inference.packing import wheel
-from recbole_ext.inference.packing.requirements import THIS_PYTHON, requirements
+from recbole_ext.inference.packing.requirements import THIS_PYTHON, dotted, requirements
 from recbole_ext.inference.recommender import load
 from recbole_ext.inference.saving import save
 from recbole_ext.runtime.engine import Engine, open_compiled
@@ -65,7 +65,7 @@ def pack(model: Path, out: Path, force: bool = False) -> Packed:
         has_network = any(map(_has_network, (folder, *kept.numbered(folder))))
         texts = {
             REQUIREMENTS: "\n".join([f"./{name}", *requirements(has_network), ""]),
-            DOCKERFILE: _DOCKERFILE.format(python="{}.{}".format(*THIS_PYTHON), wheel=name),
+            DOCKERFILE: _DOCKERFILE.format(python=dotted(THIS_PYTHON), wheel=name),
         }
         for file, text in texts.items():
             (draft / file).write_text(_FIRST_LINE + text, "utf-8", newline="\n")
@@ -110,9 +110,11 @@ def _has_network(folder: Path) -> bool:
 
 
 def _warn_of_fixed_lists(engine: Engine) -> None:
-    if engine.compiled and not engine.compiled.reads_histories and engine.data.traits.takes_new_users:
+    traits = engine.data.traits
+    takes_histories = traits.takes_new_users or traits.source_config is not None
+    if takes_histories and engine.compiled and not engine.compiled.reads_histories:
         getLogger().warning(
-            f"Without PyTorch, the lists of this {engine.data.traits.label} model cannot follow new events. "
+            f"Without PyTorch, the lists of this {traits.label} model cannot follow new events. "
             "A packed server only hides those items from a known user, and refuses a history. "
             "For lists that follow them, use `recbole-ext serve`."
         )

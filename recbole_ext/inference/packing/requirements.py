@@ -1,7 +1,7 @@
 """What a packed model's environment installs."""
 
+import re
 import sys
-from collections.abc import Iterable, Iterator
 from importlib.metadata import PackageNotFoundError, distribution
 
 PYTHONS = ((3, 11), (3, 12), (3, 13))
@@ -9,7 +9,7 @@ THIS_PYTHON = sys.version_info[:2]
 # The oldest release of each that will do.
 OF_EVERY_MODEL = {
     "filelock": "4.7",
-    "httptools": "0.6",
+    "httptools": "0.6.3",
     "numpy": "1.26",
     "prometheus-client": "0.20",
     "pydantic": "2.7",
@@ -25,24 +25,21 @@ def requirements(has_network: bool) -> list[str]:
     return [line for name, oldest in sorted(needed.items()) for line in _pins(name, oldest)]
 
 
-def _pins(name: str, oldest: str) -> Iterable[str]:
+def _pins(name: str, oldest: str) -> list[str]:
     try:
         installed = distribution(name)
     except PackageNotFoundError:
         return [f"{name}>={oldest}"]
     # An index has no local versions, such as 1.2+cpu.
-    version, classifiers = installed.version.partition("+")[0], installed.metadata.get_all("Classifier", [])
-    signs = dict(_signs(classifiers))
-    if set(signs.values()) == {"=="}:
+    version = installed.version.partition("+")[0]
+    named = re.findall(r"Python :: (3)\.(\d+)", " ".join(installed.metadata.get_all("Classifier", [])))
+    # A release that names some Pythons may have no build for the others. There, pip may take another.
+    built = {THIS_PYTHON, *((int(major), int(minor)) for major, minor in named)}
+    if not named or built >= set(PYTHONS):
         return [f"{name}=={version}"]
-    return [f'{name}{sign}{version}; python_version == "{python}"' for python, sign in signs.items()]
+    signs = {each: "==" if each in built else "<=" if each < THIS_PYTHON else ">=" for each in PYTHONS}
+    return [f'{name}{sign}{version}; python_version == "{dotted(each)}"' for each, sign in signs.items()]
 
 
-def _signs(classifiers: list[str]) -> Iterator[tuple[str, str]]:
-    """A release may have no build for a Python that it does not name. There, pip may take another."""
-    for python in PYTHONS:
-        name = "{}.{}".format(*python)
-        if python == THIS_PYTHON or f"Programming Language :: Python :: {name}" in classifiers:
-            yield name, "=="
-        else:
-            yield name, "<=" if python < THIS_PYTHON else ">="
+def dotted(python: tuple[int, int]) -> str:
+    return f"{python[0]}.{python[1]}"

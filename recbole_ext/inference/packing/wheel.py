@@ -8,7 +8,7 @@ from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
 import recbole_ext
-from recbole_ext.inference.packing.requirements import OF_EVERY_MODEL, PYTHONS
+from recbole_ext.inference.packing.requirements import OF_EVERY_MODEL, PYTHONS, dotted
 from recbole_ext.version import VERSION
 
 NAME = "recbole_ext_runtime"
@@ -88,7 +88,7 @@ def _metadata() -> str:
         f"Name: {NAME.replace('_', '-')}",
         "Summary: Serves a model that recbole-ext has packed",
         "License: MIT",
-        "Requires-Python: >={}.{}".format(*PYTHONS[0]),
+        f"Requires-Python: >={dotted(PYTHONS[0])}",
         *(f"Requires-Dist: {name}>={oldest}" for name, oldest in OF_EVERY_MODEL.items()),
     ]
     return "\n".join(lines) + "\n"
