@@ -8,11 +8,13 @@ PYTHONS = ((3, 11), (3, 12), (3, 13))
 THIS_PYTHON = sys.version_info[:2]
 # The oldest release of each that will do.
 OF_EVERY_MODEL = {
+    "datasketch": "2.0",
     "filelock": "4.7",
     "httptools": "0.6.3",
     "numpy": "1.26",
     "prometheus-client": "0.20",
     "pydantic": "2.7",
+    "pyyaml": "6",
     "safetensors": "0.4.4",
     "scipy": "1.12",
     "uvicorn": "0.58",

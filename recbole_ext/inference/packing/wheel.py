@@ -2,8 +2,9 @@
 
 import ast
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator
+from functools import cache
 from hashlib import sha256
+from itertools import accumulate
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
@@ -12,7 +13,7 @@ from recbole_ext.inference.packing.requirements import OF_EVERY_MODEL, PYTHONS, 
 from recbole_ext.version import VERSION
 
 NAME = "recbole_ext_runtime"
-_ROOT = Path(recbole_ext.__file__).parents[1]
+_ROOT, _RUNTIME = Path(recbole_ext.__file__).parents[1], "recbole_ext/runtime/"
 _INIT = f'''\
 """The part of recbole-ext that serves a packed model. Start it with `recbole-ext-serve`."""
 
@@ -52,34 +53,27 @@ def write_wheel(folder: Path) -> Path:
 
 def _sources() -> dict[str, bytes]:
     """All of `runtime/`, whose forms are imported by name, and whatever that imports."""
-    found = {_ROOT / "recbole_ext/__init__.py": _INIT.encode()}
-    waiting = [*(_ROOT / "recbole_ext/runtime").rglob("*.py"), _ROOT / "recbole_ext/version.py"]
+    files = (path.relative_to(_ROOT).as_posix() for path in (_ROOT / "recbole_ext").rglob("*.py"))
+    modules = {file.removesuffix(".py").removesuffix("/__init__").replace("/", "."): file for file in files}
+    found = {modules["recbole_ext"]: _INIT.encode()}
+    waiting = {"recbole_ext.version", *(name for name, file in modules.items() if file.startswith(_RUNTIME))}
     while waiting:
-        if (path := waiting.pop()) not in found:
-            found[path] = path.read_bytes()
-            waiting += _files_imported_by(found[path])
-    return dict(sorted((path.relative_to(_ROOT).as_posix(), source) for path, source in found.items()))
+        if (file := modules[waiting.pop()]) not in found:
+            found[file] = (_ROOT / file).read_bytes()
+            waiting |= imports_in(found[file]) & modules.keys()
+    return dict(sorted(found.items()))
 
 
-def imports_in(source: bytes) -> Iterator[str]:
-    """`from a import b` gives `a.b`, whether or not that is a module."""
+@cache
+def imports_in(source: bytes) -> frozenset[str]:
+    """`from a import b` gives `a` and `a.b`, whether or not that is a module."""
+    names = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            yield from (prefix + alias.name for alias in node.names)
-
-
-def _files_imported_by(source: bytes) -> Iterator[Path]:
-    for name in imports_in(source):
-        path = _ROOT
-        for part in name.split(".") if name.startswith("recbole_ext.") else ():
-            path /= part
-            yield from (file for file in (path / "__init__.py", path.with_suffix(".py")) if _is_there(file))
-
-
-def _is_there(file: Path) -> bool:
-    """Some file systems would find `ids.py` for the class `Ids`."""
-    return file.is_file() and file.name in (each.name for each in file.parent.iterdir())
+            for alias in node.names:
+                names.update(accumulate((prefix + alias.name).split("."), "{}.{}".format))
+    return frozenset(names)
 
 
 def _metadata() -> str:
