@@ -53,6 +53,9 @@ def compiled_if_possible(
     keeps_network = manifest["is_own_class"] or manifest["format_version"] < FORMAT_VERSION
     if COMPILED in manifest or (keeps_network and IS_PACKED not in manifest):
         return contents
+    if before and before.contents.manifest["format_version"] != manifest["format_version"]:
+        # A packed model has left its earlier format, so every user's state may differ.
+        before = None
     try:
         return compiled(contents, scorer or scorer_for(*saved_model.build(contents)), before) or contents
     except Exception as error:  # A trained model must not be lost for this.

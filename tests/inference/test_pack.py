@@ -24,7 +24,7 @@ import pandas as pd
 import pytest
 from packaging.requirements import Requirement
 from saved import trained
-from support import REPOSITORY, SOURCE, in_a_notebook
+from support import REPOSITORY, SOURCE, in_a_notebook, write_dataset
 
 from recbole_ext import load, refit, register_model
 from recbole_ext.cli import main
@@ -32,7 +32,7 @@ from recbole_ext.inference.packing import requirements, wheel
 from recbole_ext.runtime.engine import open_compiled
 from recbole_ext.runtime.store import EventStore
 from recbole_ext.runtime.tables import records
-from recbole_ext.training import kept
+from recbole_ext.training import kept, model_folder
 
 STORED = REPOSITORY / "tests/stored"
 EASE, ITFR = STORED / "models-v3/EASE", STORED / "models-v3/ITFR"
@@ -179,6 +179,18 @@ def test_an_older_model_answers_as_it_did(stored, caplog):
     assert_same(packed.recommend(k=3), before.recommend(k=3))
     assert_same(packed.similar_items(before.items[:3]), before.similar_items(before.items[:3]))
     assert "cannot follow new events" not in caplog.text
+
+
+def test_an_update_compiles_an_older_model_anew(toy, caplog):
+    """Format 3 reads items with no training row as history, and the present one does not."""
+    is_last = toy.timestamp == toy.groupby("user_id").timestamp.transform("max")
+    write_dataset(toy.assign(item_id=toy.item_id.mask(is_last, "late")))
+    trained("GRU4Rec")
+    contents = model_folder.uncompiled(model_folder.read(Path("out/model")))
+    model_folder.write(Path("old"), contents._replace(manifest=contents.manifest | {"format_version": 3}))
+    assert pack("old") == 0
+    load("packed").update(pd.DataFrame({"user_id": ["u1"], "item_id": "i2"})).save("packed/model")
+    assert "could not be compiled" not in caplog.text
 
 
 @pytest.mark.parametrize("name", ["HARMF", "NMACDR"])
