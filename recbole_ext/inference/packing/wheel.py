@@ -8,25 +8,24 @@ from itertools import accumulate
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
-import recbole_ext
 from recbole_ext.inference.packing.requirements import OF_EVERY_MODEL, PYTHONS, dotted
 from recbole_ext.version import VERSION
 
 NAME = "recbole_ext_runtime"
-_ROOT, _RUNTIME = Path(recbole_ext.__file__).parents[1], "recbole_ext/runtime/"
-_INIT = f'''\
+_ROOT, _RUNTIME = Path(__file__).parents[3], "recbole_ext/runtime/"
+_INIT = '''\
 """The part of recbole-ext that serves a packed model. Start it with `recbole-ext-serve`."""
 
 from recbole_ext.version import VERSION as __version__
 
 
 def __getattr__(name):
-    if name in {tuple(recbole_ext.__all__)!r}:
+    if name == "load":
         raise ImportError(
-            f"recbole_ext.{{name}} needs the whole of recbole-ext, and this environment has only its "
+            "recbole_ext.load needs the whole of recbole-ext, and this environment has only its "
             "runtime. Run recbole-ext-serve here, or install recbole-ext in another environment."
         )
-    raise AttributeError(f"module {{__name__!r}} has no attribute {{name!r}}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 '''
 _ENTRY_POINTS = "[console_scripts]\nrecbole-ext-serve = recbole_ext.runtime.server.command:main\n"
 _WHEEL = "Wheel-Version: 1.0\nGenerator: recbole-ext\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
