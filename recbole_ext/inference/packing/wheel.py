@@ -66,7 +66,7 @@ def _sources() -> dict[str, bytes]:
 @cache
 def imports_in(source: bytes) -> frozenset[str]:
     """`from a import b` gives `a` and `a.b`, whether or not that is a module."""
-    names = set()
+    names: set[str] = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
