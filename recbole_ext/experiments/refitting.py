@@ -159,6 +159,9 @@ def refit(
         contents = Contents(removed._replace(items=[]).added_to(contents.manifest), contents.tensors)
         contents = with_tombstones(contents, all_removed)
         contents.manifest["origin"] = about["origin"]
+        # A packed server cannot open a model that is not compiled.
+        if live and compiling.IS_PACKED in live.manifest:
+            contents.manifest[compiling.IS_PACKED] = True
         with keeping(folder / "model", all_removed), replacing_results(folder) as draft:
             results.write_summary(draft, config, **facts)
             compiling.write(draft / "model", contents)

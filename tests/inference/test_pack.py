@@ -242,6 +242,7 @@ def test_a_class_of_ones_own_is_packed_and_stays_compiled(toy):
     model = trained("Mine", protocol="next-item")
     assert model.engine.compiled is None
     assert pack("out") == 0
+    assert refit("out", shutil.copytree("packed", "nightly")).engine.compiled
     assert_same(open_compiled(Path("packed")).recommend(k=3), model.recommend(k=3))
     load("packed").update(pd.DataFrame({"user_id": ["anna"], "item_id": "i1"})).save("packed/model")
     load("packed").remove(users=["u1"]).save("packed/model")
