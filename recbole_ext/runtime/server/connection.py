@@ -16,6 +16,22 @@ _LATE_REPLY = (
 ).encode()
 
 
+class _JoiningTransport:
+    """Uvicorn writes a reply's head and its body apart, which takes two packets."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._write, self.close, self.is_closing = transport.write, transport.close, transport.is_closing
+        self._head = b""
+
+    def write(self, data: bytes) -> None:
+        # Every reply of 200 has a body, since no route takes HEAD.
+        if data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            head, self._head = self._head, b""
+            self._write(head + data)
+
+
 class Connection(HttpToolsProtocol):
     # What the client has to do. It is None while the server works.
     _awaited: Literal["start", "send", "read"] | None = None
@@ -76,6 +92,11 @@ class Connection(HttpToolsProtocol):
         if len(self.pipeline) >= limits.MOST_PIPELINED:
             raise httptools.HttpParserError
         super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if self.cycle:
+            self.cycle.transport = _JoiningTransport(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._bytes_of_headers = 0

@@ -54,6 +54,8 @@ class CurrentModel:
     def follow(self, stopped: Event) -> None:
         """The first model answers while it is warmed. A later one is warmed before it answers."""
         log = getLogger("uvicorn.error")
+        # A request that has waited for the start should not have to share the core with this.
+        stopped.wait(_SECONDS_BETWEEN_LOOKS)
         try:
             self.served.warm()
         except Exception:  # It has given a list, so it may go on.
