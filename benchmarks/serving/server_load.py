@@ -18,7 +18,7 @@ from benchmarks.common import print_header, print_row
 from benchmarks.serving.server_process import GONE, LIGHT, WHOLE, Client, Server, request
 from recbole_ext.runtime import folder as model_folder
 
-CONNECTIONS, SECONDS_TO_WARM = 16, 3
+CONNECTIONS, SECONDS_TO_WARM = 16, 5
 
 
 class Figures(NamedTuple):
