@@ -334,7 +334,7 @@ class Recommender:
         if events is None and items is None:
             raise SettingError("update was given nothing to add. Give events, items or both.")
         data, reading = self.engine.data, options_from(options)
-        rows = [] if events is None else data.intake.events(opened(events, "events"), reading, data.users)
+        rows = [] if events is None else data.read_events(opened(events, "events"), reading)
         batch = Batch(uuid4().hex[:16], rows, [time.time()] * len(rows))
         if items is None and users is None:
             warn_of_refused(data.traits, data.items, refused_among(data, rows))

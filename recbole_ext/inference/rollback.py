@@ -5,12 +5,14 @@ from logging import getLogger
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from safetensors import SafetensorError
+
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.files import filling
 from recbole_ext.inference.removing import with_tombstones
 from recbole_ext.inference.updating import with_updates
 from recbole_ext.models.recbole_serving import scorer_for
-from recbole_ext.runtime.folder import FILES, find
+from recbole_ext.runtime.folder import FILES, TENSORS, find
 from recbole_ext.training import compiling, kept, model_folder, saved_model
 from recbole_ext.training.journal import Journal
 from recbole_ext.training.live_rows import left_to_the_store
@@ -46,9 +48,12 @@ def rollback(path: Path) -> RolledBack:
             contents, model, data = saved_model.restore(versions[-1])
         except DataError as error:
             raise DataError(f"{error} To go back further instead, remove {versions[-1]}.") from None
-        current = model_folder.manifest_of(folder)
+        try:
+            current = model_folder.manifest_of(folder)
+            later = _later_updates(folder, current, contents.manifest)
+        except DataError:
+            current, later = None, _salvaged(folder, contents.manifest)
         is_same = bool(current and kept.training_of(current) == kept.training_of(contents.manifest))
-        later = _later_updates(folder, current, contents.manifest)
         is_undone = (later.cells["kind"] == "item") & is_same
         undone = int((is_undone & (later.cells.field != "")).sum())
         if later.updates:
@@ -66,6 +71,20 @@ def _later_updates(folder: Path, current: dict[str, Any] | None, earlier: dict[s
         getLogger().warning(f"The model in {folder} was of the data set {name}, so its updates go with it.")
         return Journal.empty()
     return left_to_the_store(Journal.of(model_folder.read(folder)).only(later), folder, earlier["updates"])
+
+
+def _salvaged(folder: Path, earlier: dict[str, Any]) -> Journal:
+    """The later updates of a damaged model."""
+    journal = Journal.empty()
+    for path in folder.glob(TENSORS.format("*")):
+        try:
+            journal = journal.joined(Journal.salvaged(path))
+        except (SafetensorError, ValueError, OSError):
+            getLogger().warning(
+                f"{path} is damaged, so the updates that only it had are lost. Give them again."
+            )
+    later = journal.only(set(journal.updates) - set(earlier["updates"]))
+    return left_to_the_store(later, folder, earlier["updates"])
 
 
 def _put_back(folder: Path, version: Path, contents: Contents) -> None:

@@ -268,7 +268,7 @@ class Engine:
     def live_rows(self, events: Given, options: Mapping[str, Any] | None = None) -> list[Row]:
         """Events that are happening now, for an `EventStore`. One with no time gets the present one."""
         data, clock = self.data, self.data.intake.clock
-        rows = data.intake.events(events, options_from(options), data.users)
+        rows = data.read_events(events, options_from(options))
         warn_of_refused(data.traits, data.items, refused_among(data, rows))
         if not clock.is_dated:
             return rows

@@ -19,7 +19,7 @@ FILES = (MANIFEST, TENSORS.format("*"))
 WEIGHTS = "weights."
 # The key of the manifest, and the first word of the tensors' names, for all that compiling adds.
 COMPILED = "compiled"
-_COPY_AGAIN = "Copy the whole folder again."
+_COPY_AGAIN = "Copy its two files again, or put back an earlier model with `recbole-ext rollback`."
 
 # Given the manifest and the file of the tensors, both checked, it reads what it needs of them.
 Reader = Callable[[dict[str, Any], Path], Any]

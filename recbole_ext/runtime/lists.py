@@ -104,10 +104,10 @@ class TopKRanker:
         if later.kept:
             history, reviews = merger.merged(history, later.kept, items[: len(later.kept)])
         if later.recent:
-            # They are happening now, so none of them is an earlier event that was given again.
             dated = zip(later.recent, merger.times(history, later.recent), strict=True)
             rows = [row._replace(time=time, is_timed=True) for row, time in dated]
-            history, more = merger.merged(history, rows, items[len(later.kept) :])
+            are_new = not any(row.is_timed for row in later.recent)
+            history, more = merger.merged(history, rows, items[len(later.kept) :], are_new)
             reviews += more
         read = self._read(history)
         return Changed(user, read, reviews) if history is not stored and len(read.items) else None

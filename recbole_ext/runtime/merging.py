@@ -56,9 +56,14 @@ class Merger:
     def can_take(self, row: Row, item: int) -> bool:
         return row.is_positive and item > 0 and not (self._traits.needs_ratings and isnan(row.rating))
 
-    def merged(self, old: History, rows: Sequence[Row], items: Sequence[int]) -> tuple[History, list[str]]:
-        """The whole history, which is `old` itself if nothing has changed, and the new events' reviews."""
-        placed, history = self.place(old, rows, items), old
+    def merged(
+        self, old: History, rows: Sequence[Row], items: Sequence[int], are_new: bool = False
+    ) -> tuple[History, list[str]]:
+        """The whole history, which is `old` itself if nothing has changed, and the new events' reviews.
+
+        Rows that `are_new` are happening now, so none of them is an earlier event that was given again.
+        """
+        placed, history = self.place(self.nothing if are_new else old, rows, items), old
         if added := placed.added:
             times = [placed.basket_times[at] for at in added]
             new = self.as_events([rows[at] for at in added], [items[at] for at in added], times)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,16 @@ import numpy as np
 from recbole_ext.data.ids import FOR_NEW_ITEMS, FOR_NEW_SOURCE_ITEMS, FOR_NEW_USERS, Ids
 from recbole_ext.data.passed_pairs import PassedOver
 from recbole_ext.data.rating_scale import RatingScale
+from recbole_ext.data.sources.options import ValueOptions
 from recbole_ext.runtime.domain import Domain
 from recbole_ext.runtime.filters import Filters
+from recbole_ext.runtime.folder import hash_of_content
 from recbole_ext.runtime.histories import TEST, History, Log
 from recbole_ext.runtime.intake import Intake
 from recbole_ext.runtime.merging import Merger
+from recbole_ext.runtime.rows import Row
 from recbole_ext.runtime.run_options import stored_options
+from recbole_ext.runtime.tables import Given
 from recbole_ext.runtime.traits import Marks, Traits
 
 UNTESTED = {"refit": "refitted on every row", "update": "updated"}
@@ -38,11 +41,15 @@ class ModelData:
         # The updates that its lists know.
         self.updates = frozenset(manifest["updates"]) - frozenset(manifest.get("unapplied", ()))
 
-    @property
+    @cached_property
     def version(self) -> str:
-        """It changes with every training, update and removal."""
-        parts = [self.manifest.get(key) for key in ("training", "updates", "removed")]
-        return sha256(repr(parts).encode()).hexdigest()[:12]
+        """It changes with every training, update, removal and rollback."""
+        return hash_of_content(self.manifest)[:12]
+
+    def read_events(self, given: Given, options: ValueOptions) -> list[Row]:
+        """Those of removed items are dropped."""
+        removed = set(self.manifest.get("removed", {}).get("items", ()))
+        return [row for row in self.intake.events(given, options, self.users) if row.item_id not in removed]
 
     @cached_property
     def intake(self) -> Intake:

@@ -20,8 +20,12 @@ _TABLES = (
     "CREATE TABLE IF NOT EXISTS events (number INTEGER PRIMARY KEY AUTOINCREMENT, at REAL NOT NULL, "
     "user_id TEXT NOT NULL, item_id TEXT NOT NULL, seconds REAL, rest TEXT NOT NULL)",
     "CREATE INDEX IF NOT EXISTS by_user ON events (user_id)",
-    "CREATE INDEX IF NOT EXISTS by_time ON events (seconds)",
+    "CREATE INDEX IF NOT EXISTS by_event ON events (seconds, user_id, item_id)",
     "CREATE TABLE IF NOT EXISTS store (name TEXT NOT NULL)",
+)
+_INSERT = (
+    "INSERT INTO events SELECT NULL, :at, :user, :item, :seconds, :rest WHERE NOT EXISTS "
+    "(SELECT 1 FROM events WHERE seconds = :seconds AND user_id = :user AND item_id = :item AND rest = :rest)"
 )
 
 
@@ -43,20 +47,18 @@ class EventStore:
         self.path, self._own = folder / FILE, threading.local()
 
     def add(self, rows: Sequence[Row]) -> None:
-        """All of them are on disk when it returns. After an OSError, none is."""
+        """All of them are on disk when it returns. After an OSError, none is.
+
+        A row with a time is kept once, however often it is sent.
+        """
         now = time.time()
         values = [
-            (
-                now,
-                row.user_id,
-                row.item_id,
-                row.time * row.tick if row.is_timed else None,
-                json.dumps(row[2:]),
-            )
+            {"at": now, "user": row.user_id, "item": row.item_id, "rest": json.dumps(row[2:], sort_keys=True)}
+            | {"seconds": row.time * row.tick if row.is_timed else None}
             for row in rows
         ]
         with self._writing() as connection:
-            connection.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", values)
+            connection.executemany(_INSERT, values)
 
     def of(self, user_ids: Iterable[str], updates: Collection[str]) -> dict[str, list[Row]]:
         """The rows of these users that a model with these `updates` lacks."""

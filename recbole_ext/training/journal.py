@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from io import BytesIO
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
 from recbole_ext.common.time_units import tick_of
@@ -96,11 +98,15 @@ class Journal(NamedTuple):
             return cls.empty()
         if JOURNAL + "events" not in tensors:
             return cls(manifest["updates"], *_of_format_3(contents))
-        events, cells = (
-            pd.read_parquet(BytesIO(tensors[JOURNAL + name].numpy().tobytes()))
-            for name in ("events", "cells")
-        )
-        return cls(manifest["updates"], events_table(**events), cells_table(**cells))
+        return cls(manifest["updates"], *_tables_in(tensors))
+
+    @classmethod
+    def salvaged(cls, path: Path) -> Self:
+        """From the tensors of a model whose manifest is lost. It names only the updates that have rows."""
+        if JOURNAL + "events" not in (tensors := load_file(path)):
+            return cls.empty()
+        events, cells = _tables_in(tensors)
+        return cls(list(dict.fromkeys([*events["update"], *cells["update"]])), events, cells)
 
     @classmethod
     def of_rows(cls, name: str, rows: Sequence[Row], arrivals: Sequence[float]) -> Self:
@@ -162,6 +168,13 @@ class Journal(NamedTuple):
         is_covered = events["update"].isin([name for name in covered if _BATCH.fullmatch(name)])
         own, theirs = (pd.MultiIndex.from_frame(rows[["at", *PAIR]]) for rows in (self.events, events))
         return events[~(is_covered | theirs.isin(own))]
+
+
+def _tables_in(tensors: dict[str, Tensor]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    events, cells = (
+        pd.read_parquet(BytesIO(tensors[JOURNAL + name].numpy().tobytes())) for name in ("events", "cells")
+    )
+    return events_table(**events), cells_table(**cells)
 
 
 def _in_order(*tables: pd.DataFrame) -> pd.DataFrame:

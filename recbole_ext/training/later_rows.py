@@ -9,13 +9,13 @@ import pandas as pd
 from recbole_ext.common.time_units import DAY, EARLIEST, tick_of
 from recbole_ext.data.converted import BASKET, DECLINED, EVENT, WEIGHT
 from recbole_ext.data.datasets.meaning import EventMeaning
-from recbole_ext.data.datasets.passed_over import as_purchases
+from recbole_ext.data.datasets.passed_over import CANCELLED, as_purchases
 from recbole_ext.data.files import atomic
 from recbole_ext.data.files.atomic_rows import append, as_cell, read_whole, write_whole
 from recbole_ext.data.item_columns import Column, as_labels
 from recbole_ext.data.kinds import plain_kind
 from recbole_ext.data.run_filters import RunFilters
-from recbole_ext.data.sources.returns import amounts_left, are_returns
+from recbole_ext.data.sources.returns import amounts_left, are_returns, keys_of
 from recbole_ext.models import registry
 from recbole_ext.models.rating_model import RatingBase
 from recbole_ext.training.journal import FIELD, PAIR, Journal, are_open_returns, purchases_in
@@ -90,8 +90,12 @@ def _add_events(config: Config, events: pd.DataFrame, folder: Path) -> pd.DataFr
     if (declined := folder / f"{config['dataset']}{DECLINED}").is_file():
         declined_rows = read_whole(declined, config)[0]
         refused.append(declined_rows)
-        is_older = events.is_timed & (events["at"] < declined.stat().st_mtime)
-        is_taken |= is_older & _are_in(declined_rows, own, events.assign(corrects=False))
+        # A later word overrules a row that says no, but does not bring back a purchase that was returned.
+        returned = pd.MultiIndex.from_frame(_standard(_returns_in(declined_rows, config), own)[PAIR])
+        is_final = (events["at"] < declined.stat().st_mtime) | pd.MultiIndex.from_frame(events[PAIR]).isin(
+            returned
+        )
+        is_taken |= events.is_timed & is_final & _are_in(declined_rows, own, events.assign(corrects=False))
     # The files of a later export have a return too, and have applied it.
     is_applied = _are_in(_returns_in(pd.concat(refused), config), own, events.assign(corrects=False))
     events = events[~np.where(events.is_positive, is_taken, is_applied & events.is_timed)]
@@ -124,6 +128,7 @@ def _cancel(path: Path, returns: pd.DataFrame, config: Config) -> None:
     rows, types = read_whole(path, config)
     facts = as_purchases(rows, config)
     left = amounts_left(facts[~are_returns(facts)], returns)
+    np.save(path.with_name(CANCELLED), keys_of(facts.loc[left.index]))
     if config["WEIGHT_FIELD"]:
         rows.loc[left.index, config["WEIGHT_FIELD"]] = left
     write_whole(path, rows.drop(left.index[left == 0]), types, config)

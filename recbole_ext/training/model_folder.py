@@ -73,7 +73,7 @@ def manifest_of(folder: Path) -> dict[str, Any] | None:
             if JOURNAL + "events" in tensors.keys():  # noqa: SIM118
                 raise DataError(
                     f"{folder / MANIFEST} is missing or damaged, and {path.name} holds updates that would be "
-                    "lost. Restore the file, or remove the folder."
+                    "lost. Restore the file, or run `recbole-ext rollback`. To drop them, remove both files."
                 )
     return None
 

@@ -108,3 +108,25 @@ def test_a_new_run_names_the_updates_that_it_has_not_applied(shop):
     model = refit("out", "again")
     assert model.users[30:] == ["anna", "ben"]
     assert "unapplied" not in model._network.contents.manifest
+
+
+@pytest.mark.parametrize("is_return_in_the_files", [False, True])
+def test_a_returned_purchase_that_is_sent_again_stays_returned(shop, is_return_in_the_files):
+    own = events_of("u1", [29, 29]).drop(columns="rating").assign(quantity=[6, -6])
+    shop = shop[(shop.user_id != "u1") | (shop.item_id != "i29")]
+    from_dataframe(pd.concat([shop, own[: 1 + is_return_in_the_files]]), "toy", overwrite=True)
+    if not is_return_in_the_files:
+        post("final/model", "u1", "i29", -6, 60)
+    expected = refit("out", "final").recommend("u1", exclude_seen=False).relevance.tolist()
+    post("final/model", "u1", "i29", 6)
+    for model in (load("final"), load("final").update(own), refit("out", "final")):
+        assert model.recommend("u1", exclude_seen=False).relevance.tolist() == pytest.approx(
+            expected, abs=1e-5
+        )
+        assert 6 not in amounts_of(model._network.contents, "u1")
+
+
+def test_an_event_with_a_time_is_stored_once(shop):
+    for second in (0.437, 0.437, 1):
+        post("final/model", "anna", "i1", second=second)
+    assert waiting("final/model") == ["anna"] * 2

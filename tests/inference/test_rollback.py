@@ -137,3 +137,20 @@ def test_a_save_that_stops_at_any_step_leaves_the_right_way_back(rows, monkeypat
         (version,) = kept.versions(folder)
         assert load(version).users == load(folder).users[:-1]
     assert last > 6
+
+
+def test_a_rollback_replaces_a_damaged_manifest_and_keeps_the_updates(rows):
+    refit("out", "final")
+    load("final").update(events_of("anna", [1])).save("final/model")
+    Path("final/model/model.json").unlink()
+    Path("final/model/model.json").write_text('{"format_ver')
+    assert main(["rollback", "final/model"]) == 0
+    assert seen_by(load("final"), "anna") == {"i1"}
+
+
+def test_the_version_shows_a_rollback(rows):
+    bad = pd.DataFrame({"item_id": ["i0"], "class": "junk"})
+    load("out").update(events_of("ben", [2]), bad).save("out/model")
+    before = load("out").engine.data.version
+    assert main(["rollback", "out"]) == 0
+    assert load("out").engine.data.version != before

@@ -114,6 +114,12 @@ def test_an_update_with_no_times_follows_an_earlier_one_that_had_them(stored):
     assert_alike(fresh.recommend("u1"), load("updated").recommend("u1"))
 
 
+def test_a_recent_event_counts_though_it_repeats_the_latest_one(stored):
+    model = load(stored / "ITFR").update(events_of("u1", [1]))
+    again = model.recommend("u1", recent=[{"item_id": "i1"}])
+    assert again.relevance.tolist() != model.recommend("u1").relevance.tolist()
+
+
 def test_recent_events_must_say_whose_they_are(stored):
     model, events = load(stored / "Blend"), events_of("u1", [1, 2])
     assert_alike(model.recommend(recent=events), model.recommend("u1", recent=events.drop(columns="user_id")))

@@ -19,6 +19,9 @@ from recbole_ext.data.sources.returns import COLUMNS, are_returns, settled_keys
 
 from recbole.data.interaction import Interaction
 
+# In a refit's copy of the data, this file has the keys of the purchases that later returns have reached.
+CANCELLED = "cancelled.npy"
+
 
 def with_passed_over(tensors: dict[str, Tensor], users: Iterable[str], items: Tensor) -> dict[str, Tensor]:
     """The two tensors of `PassedOver`, with these further pairs."""
@@ -64,6 +67,8 @@ def read_settled(dataset: Any) -> dict[str, Tensor]:
     if (path := Path(config["data_path"]) / f"{config['dataset']}{DECLINED}").is_file():
         rows = as_purchases(read_whole(path, config)[0], config)
         keys.append(settled_keys(rows, are_returns(rows)))
+    if (path := path.with_name(CANCELLED)).is_file():
+        keys.append(np.load(path))
     return {SETTLED: torch.from_numpy(found)} if len(found := np.concatenate(keys)) else {}
 
 
