@@ -54,11 +54,9 @@ def of_saved(folder: str, count: int | None) -> dict[str, float]:
         "frame": median(seconds(model.recommend, user) for user in users),
         "new": median(seconds(model.recommend, history=history) for _ in range(50)),
     }
-    # Earlier releases have no runtime.
-    if hasattr(model, "engine"):
-        figures["one"] = median(seconds(model.engine.recommend, user) for user in users)
-        clicks = history[:3].iloc[:, :2]
-        figures["recent"] = median(seconds(model.recommend, user, recent=clicks) for user in users)
+    clicks = history[:3].iloc[:, :2]
+    figures["one"] = median(seconds(model.engine.recommend, user) for user in users)
+    figures["recent"] = median(seconds(model.recommend, user, recent=clicks) for user in users)
     return figures | for_everyone(model.recommend)
 
 

@@ -44,6 +44,7 @@ class Compiled:
         self.lists: Lists | None = lists and lists.opened(shared)
         self.ratings: Ratings | None = ratings and ratings.opened(shared)
         self._mix = Mixture(assembled(under("added_blend.", shared.weights))) if self._blend else None
+        self.gains_by_threads = self._mix is not None
 
     @property
     def reads_histories(self) -> bool:

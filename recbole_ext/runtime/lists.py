@@ -1,6 +1,8 @@
 """The best items for known users, for newcomers and for the unknown."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from logging import getLogger
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ from recbole_ext.runtime.scoring import SCORES_AT_ONCE, Changed, Choose, Found, 
 from recbole_ext.runtime.top import Places, best_places
 
 _USERS_AT_ONCE = 1024
+# Each holds a block of scores.
+_MOST_THREADS = 4
 _NOTHING = Found(*np.zeros((3, 0), np.int64), *np.zeros((2, 0)))
 
 Columns = dict[str, np.ndarray]
@@ -71,9 +75,16 @@ class TopKRanker:
                 parts.append(found._replace(owner=found.owner + place))
                 is_listed[place] = True
         is_stored = (numbers > 0) & ~is_listed & (options.as_tested | ~data.marks.unscored_users[numbers])
-        for places in self._blocks(is_stored):
+
+        def of_stored(places: np.ndarray) -> Found:
             found = self._scoring.known(numbers[places], self._choice(seen(places)), options.by_rating)
-            parts.append(found._replace(owner=places[found.owner]))
+            return found._replace(owner=places[found.owner])
+
+        if len(blocks := list(self._blocks(is_stored))) > 1 and self._scoring.gains_by_threads:
+            with ThreadPoolExecutor(_threads()) as pool:
+                parts += pool.map(of_stored, blocks)
+        else:
+            parts += map(of_stored, blocks)
         falls_back = ~is_listed & ~is_stored & (is_known | (options.unknown == "popular"))
         parts += [self._popular(places, seen(places)) for places in self._blocks(falls_back)]
         return self._table(names, parts, falls_back)
@@ -205,3 +216,8 @@ class TopKRanker:
         if self._options.unknown == "popular" or falls_back.any():
             table["fallback"] = falls_back[found.owner]
         return table
+
+
+def _threads() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(_MOST_THREADS, (asked.isdecimal() and int(asked)) or os.cpu_count() or 1)

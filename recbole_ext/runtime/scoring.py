@@ -33,6 +33,9 @@ class Changed(NamedTuple):
 
 
 class Scoring(Protocol):
+    # Whether its own work uses only one core.
+    gains_by_threads: bool
+
     def known(self, users: np.ndarray, choose: Choose, by_rating: bool) -> Found: ...
 
     def fresh(self, changed: Changed, choose: Choose, by_rating: bool) -> Found | None:
