@@ -81,7 +81,8 @@ def joined_events(scorer: Scorer, traits: Traits, new_ones: NewEvents | None) ->
     data = scorer.dataset
     columns = dict(data.events.interaction)
     if new_ones:
-        for field, old in take(data.events, ~new_ones.replaced).interaction.items():
+        kept = take(data.events, ~new_ones.replaced) if new_ones.replaced.any() else data.events
+        for field, old in kept.interaction.items():
             blank = old.new_full((len(new_ones.rows), *old.shape[1:]), VALID if field == PART else 0)
             old = old.double() if field == data.time_field else old
             columns[field] = torch.cat([old, new_ones.rows.interaction.get(field, blank).to(old)])

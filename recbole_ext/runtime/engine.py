@@ -107,8 +107,13 @@ class Engine:
 
     @property
     def reads_later_rows_whole(self) -> bool:
-        """Whether a list after later rows is just as if they were stored. A rating also reads other users."""
-        return bool(self.compiled and self.compiled.reads_histories and not self.data.traits.gives_ratings)
+        """Whether it needs no PyTorch for a list after later rows, nor for the ratings beside it."""
+        compiled = self.compiled
+        return bool(
+            compiled
+            and compiled.reads_histories
+            and (not compiled.ratings or compiled.ratings.reads_histories)
+        )
 
     def is_changed_by(self, rows: list[Row]) -> bool:
         data = self.data

@@ -126,8 +126,8 @@ class StoredDataset(HistoryDataset):
         events = dataset.events
         counts = events[dataset.uid_field].bincount(minlength=dataset.user_num)
         dataset.starts = torch.cat([firsts_of(counts), counts.sum().unsqueeze(0)])
-        dataset.inter_feat = dataset.split_rows = take(events, events[PART] == TRAIN)
-        valid = take(events, events[PART] == VALID)
+        dataset.inter_feat = dataset.split_rows = take(events, (events[PART] == TRAIN).nonzero().squeeze(1))
+        valid = take(events, (events[PART] == VALID).nonzero().squeeze(1))
         dataset.later_history = valid if dataset.is_split_by_time and len(valid) else None
         for name in ("seconds_per_tick", "tests_next_item", "tests_new_items", "only_ranks", "has_ratings"):
             setattr(dataset, name, facts[name])
