@@ -1,11 +1,9 @@
 """The next period's NDCG@10 on ML-1M for a stale model, after `update`, and after `refit`."""
 
 import sys
-from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ import recbole_ext
 from benchmarks.common import parser_with_data, print_header, print_row, stage
 from benchmarks.pipeline import prepare
 
-# ITFR has a short window and few epochs, so that this takes minutes. That favours `refit` in time.
+# ITFR has a short window and few epochs, so that this takes minutes.
 _MODELS: dict[str, dict[str, Any]] = {
     "TAMMF": {"protocol": "by-date", "metrics": ["RMSE"], "list_readout": False},
     "ITFR": {"protocol": "by-date", "MAX_ITEM_LIST_LENGTH": 50, "epochs": 1, "eval_step": 0},
@@ -40,11 +38,6 @@ def unseen(lists: pd.DataFrame, past: pd.DataFrame) -> pd.DataFrame:
     return marked.loc[marked["_merge"] == "left_only", _PAIR].groupby("user_id").head(10)
 
 
-def timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    start = perf_counter()
-    return call(), perf_counter() - start
-
-
 def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
     first, second = rows.timestamp.quantile([0.8, 0.9])
     old, past = rows[rows.timestamp < first], rows[rows.timestamp < second]
@@ -57,24 +50,14 @@ def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
     stale = recbole_ext.refit(f"{name}/run", f"{name}/stale", epochs=_EPOCHS[name])
     past.to_csv(_FILE, sep="\t", index=False, header=header)
 
-    def update() -> Any:
-        fresh = recbole_ext.load(f"{name}/stale").update(past[past.timestamp >= first])
-        fresh.save(f"{name}/updated")
-        return fresh
-
-    warm_epochs = _EPOCHS[name] and 1
     models = {
-        "stale": (stale, 0.0),
-        "update": timed(update),
-        "warm refit": timed(
-            lambda: recbole_ext.refit(f"{name}/stale", "new", warm_start=True, epochs=warm_epochs)
-        ),
-        "refit": timed(lambda: recbole_ext.refit(f"{name}/stale", "new", epochs=_EPOCHS[name])),
+        "stale": stale,
+        "update": stale.update(past[past.timestamp >= first]),
+        "warm refit": recbole_ext.refit(f"{name}/stale", "new", warm_start=True, epochs=_EPOCHS[name] and 1),
+        "refit": recbole_ext.refit(f"{name}/stale", "new", epochs=_EPOCHS[name]),
     }
     users = later[["user_id"]].drop_duplicates()
-    lists = {
-        how: model.recommend(users.user_id, 2500, unknown="popular") for how, (model, _) in models.items()
-    }
+    lists = {how: model.recommend(users.user_id, 2500, unknown="popular") for how, model in models.items()}
     lists["popular"] = users.merge(past.item_id.value_counts().reset_index(), how="cross")
     lists = {how: unseen(each, past) for how, each in lists.items()}
     # The next period is as long as the one that `update` was given.
@@ -83,11 +66,11 @@ def compare(name: str, rows: pd.DataFrame, header: list[str]) -> None:
     scores = [pd.DataFrame({how: ndcg_of(each, rows) for how, each in lists.items()}) for rows in periods]
     print(f"{name}'s users: {', '.join(str(len(each)) for each in scores)}", file=sys.stderr)
     for how in lists:
-        cells, seconds = [], models.get(how, (None, 0))[1]
+        cells = []
         for by_user in scores:
             gains = by_user.sub(by_user.stale, axis=0)
             cells += [f"{by_user[how].mean():.4f}", f"{gains[how].mean():+.4f} ± {gains[how].sem():.4f}"]
-        print_row(name, how, *cells, f"{seconds:.1f}", f"{seconds / models['refit'][1]:.3f}")
+        print_row(name, how, *cells)
 
 
 if __name__ == "__main__":
@@ -96,7 +79,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     data = options.data.absolute()
     figures = "Next period", "Gain", "Earlier users", "Gain", "New users", "Gain"
-    print_header("Model", "Lists", *figures, "Seconds", "Against refit")
+    print_header("Model", "Lists", *figures)
     with TemporaryDirectory() as work, chdir(work):
         stage(data, "ml-1m", Path())
         events = pd.read_csv(_FILE, sep="\t", dtype={0: str, 1: str})

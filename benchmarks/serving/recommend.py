@@ -9,7 +9,6 @@ from unittest.mock import patch
 
 import pandas as pd
 
-from benchmarks import made_up
 from benchmarks.common import parser_with_data, print_header, print_row, run_model, run_python, stage
 
 # What serving costs does not depend on how well a model is trained.
@@ -66,16 +65,6 @@ def on_ml_1m(data: Path, work: Path, names: list[str], released: Path | None) ->
             show(name, timed(work, folder / "model"), peer)
 
 
-def on_a_large_catalogue(work: Path) -> None:
-    if not (work / "dataset/large").is_dir():
-        made_up.write(work / "dataset/large/large.inter", made_up.ratings(1_000_000, 50_000, 100_000))
-    print_header("Model", "Users asked for", "Seconds", "Peak GB")
-    folder = saved(work, "TAMMF-large", **labelled("TAMMF"), dataset="large")
-    for users in (1000, 10_000):
-        took = timed(work, folder / "model", users)
-        print_row("TAMMF", f"{users:,}", f"{took['first']:.1f}", f"{took['peak']:.2f}")
-
-
 if __name__ == "__main__":
     parser = parser_with_data(__doc__)
     parser.add_argument("--released", type=Path, metavar="DIR", help="a checkout of the earlier release")
@@ -85,11 +74,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--models", nargs="+", choices=MODELS, default=["Blend", "Blend by date", "TAMMF", "ITFR"]
     )
-    parser.add_argument("--large", action="store_true", help="measure a catalogue of 100,000 items instead")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         folder = Path(options.work or scratch).absolute()
-        if options.large:
-            on_a_large_catalogue(folder)
-        else:
-            on_ml_1m(options.data, folder, options.models, options.released and options.released.absolute())
+        on_ml_1m(options.data, folder, options.models, options.released and options.released.absolute())

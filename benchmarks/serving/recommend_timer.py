@@ -43,11 +43,9 @@ def of_als() -> dict[str, float]:
     return for_everyone(lambda: model.recommend(users, picks)) | {"one": one}
 
 
-def of_saved(folder: str, count: int | None) -> dict[str, float]:
+def of_saved(folder: str) -> dict[str, float]:
     load, start = recbole_ext.load, perf_counter()
     model, loading = load(folder), perf_counter() - start
-    if count:
-        return {"first": seconds(model.recommend, model.users[:count])}
     users, history = model.users[:: len(model.users) // _SINGLE_CALLS], pd.read_csv("history.csv")
     figures = {
         "loading": loading,
@@ -61,6 +59,6 @@ def of_saved(folder: str, count: int | None) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    name, *count = sys.argv[1:]
-    figures = of_als() if name == "ALS" else of_saved(name, int(count[0]) if count else None)
+    name = sys.argv[1]
+    figures = of_als() if name == "ALS" else of_saved(name)
     Path("figures.json").write_text(json.dumps(figures))
