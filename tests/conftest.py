@@ -28,7 +28,7 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session", autouse=True)
 def quick_start_of_runs():
-    """Tiny runs would spend much of their time on RecBole's YAML files and on collecting garbage."""
+    """Tiny runs would spend much of their time on RecBole's YAML files, garbage and the disk."""
     gc.collect()
     gc.freeze()
     parse, load = cache(yaml.load), yaml.load
@@ -38,6 +38,8 @@ def quick_start_of_runs():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(yaml, "load", load_once)
+        # No test cuts the power, and files that never reach the disk are quick to delete.
+        patch.setattr(os, "fsync", lambda descriptor: None)
         yield
 
 
