@@ -155,7 +155,7 @@ def test_only_a_quick_list_is_made_in_the_event_loop(client, current, monkeypatc
     assert has_thread(recent=[event])
     assert has_thread(["u2"] * 5)
     assert has_thread(exclude=["i2"] * 1000)
-    assert client("/events", {"events": [event] * 100}).ok
+    assert client("/events", {"events": [event | {"timestamp": 1_800_000_000 + n} for n in range(100)]}).ok
     assert has_thread()
     monkeypatch.setattr(limits, "QUICK_SECONDS", -1)
     (slow := current._opened()).warm()

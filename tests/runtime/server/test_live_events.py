@@ -86,7 +86,7 @@ def test_a_full_or_unwritable_store_loses_nothing_and_lists_go_on(client, live, 
 
     with monkeypatch.context() as patch:
         patch.setattr(EventStore, "_connection", limited)
-        reply = client("/events", bought(*[second] * 500))
+        reply = client("/events", bought(second, *(f"new{n}" for n in range(500))))
         assert (reply.status_code, "no event was stored" in reply.text) == (status, True)
         assert {first, second} & {*client.listed("u1")} == {second}
     assert stored_in(live) == [first]
