@@ -43,10 +43,7 @@ def measure(name: str, labels: list[str], earlier: dict[str, Any]) -> dict[str, 
     found = compare(models, seeds=1, out=name, **_RANKED, **log.settings)
     if found.failures:
         raise SystemExit(found.failures)
-    rows = {
-        row["model"]: {"all": row[METRIC], "seconds": row["train_seconds"]}
-        for row in found.summary.to_dict("records")
-    }
+    rows = {row["model"]: {"all": row[METRIC]} for row in found.summary.to_dict("records")}
     for table, kind in ((found.by_repeat, "target"), (found.by_novelty, "novelty"), (found.by_fold, "fold")):
         for row in table.to_dict("records"):
             rows[row["model"]][f"cut {row[kind]}" if kind == "fold" else row[kind]] = round(row["score"], 4)
