@@ -74,7 +74,7 @@ def _table(log: Log, found: dict[str, Any]) -> str:
         for label, row in rows.items()
     ]
     missing = [label for label in log.models if label not in rows]
-    about = f"**{log.title}.** One thread of: {found['processor']}."
+    about = f"**{log.title}.** Processor: {found['processor']}."
     about += f" Not run: {', '.join(missing)}." if missing else ""
     return f"{about}\n\n{as_table(['Model', *map(str.capitalize, parts), 'Lead of Blend'], cells)}"
 
