@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from recbole_ext.common.amounts import damped
+from recbole_ext.common.arrays import spans
 
 _MOST_KINDS = 8
 
@@ -137,9 +138,3 @@ def commonest_kinds(events: Events) -> list[int]:
     """Those that have a weight of their own when weights are learnt."""
     counts = np.bincount(np.zeros(0, int) if events.kinds is None else events.kinds)
     return np.argsort(-counts, kind="stable")[: min(_MOST_KINDS, np.count_nonzero(counts))].tolist()
-
-
-def spans(firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of a span's number and a place in it, for spans of `counts` places from `firsts` on."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (firsts - counts.cumsum() + counts)[owners]

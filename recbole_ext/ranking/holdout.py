@@ -8,9 +8,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.arrays import spans
 from recbole_ext.common.settings import EACH_EVENT, NEXT_VISIT
 from recbole_ext.ranking.blend import Batch, Candidates
-from recbole_ext.ranking.events import Events, Histories, spans
+from recbole_ext.ranking.events import Events, Histories
 from recbole_ext.ranking.goal import Goal
 
 # A few settings need no more users than this.

@@ -8,8 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from recbole_ext.common.arrays import under
 from recbole_ext.common.errors import DataError
-from recbole_ext.data.datasets.stored import TRAIN, StoredDataset, tensors_under
+from recbole_ext.data.datasets.stored import TRAIN, StoredDataset
 from recbole_ext.data.ids import REMOVED
 from recbole_ext.data.passed_pairs import SETTLED
 from recbole_ext.data.sources.returns import keys_of
@@ -109,7 +110,7 @@ def _erase_rows(
         if owners in before:
             is_kept = ~torch.isin(before[owners], users)
             tensors |= {name: each[is_kept] for name, each in before.items() if name.startswith(prefixes)}
-    for name in tensors_under("user_feat.", before).keys() - {data.uid_field}:
+    for name in under("user_feat.", before).keys() - {data.uid_field}:
         tensors[f"user_feat.{name}"] = before[f"user_feat.{name}"].index_fill(0, users, 0)
     facts = facts | {"users": _renamed(facts["users"], users)}
     # A label that only they had, such as an address, would name them too.
@@ -125,7 +126,7 @@ def _without_neighbours(tensors: Tensors, users: np.ndarray) -> Tensors:
     found = Tensors()
     for prefix in [name.removesuffix("sets/shape") for name in tensors if name.endswith(".sets/shape")]:
         index = Solved()
-        index.load_state_dict(tensors_under(prefix, tensors), strict=False)
+        index.load_state_dict(under(prefix, tensors), strict=False)
         kept = np.flatnonzero(~np.isin(index.arrays["shared"], users))
         names = index.arrays.keys() & {"shared", "sets", "values"}
         index.arrays = {name: index.arrays[name][kept] for name in names}
@@ -159,7 +160,7 @@ def _axes_of_users(scorer: Scorer, contents: Contents) -> Iterator[tuple[str, in
     grown = tensors | {WEIGHTS + name: weight for name, weight in scorer.with_users(1).items()}
     if "fields" in facts:
         facts["fields"] = facts["fields"] | {field: facts["fields"][field] | {"size": len(facts["users"])}}
-    for name, old in tensors_under("user_feat.", tensors).items():
+    for name, old in under("user_feat.", tensors).items():
         grown[f"user_feat.{name}"] = torch.cat([old, old[:1] + len(old) * (name == field)])
     model = saved_model.build(Contents(manifest | {"data": facts}, grown), grows=True)[0]
     for name, weight in saved_model.weights_of(model).items():

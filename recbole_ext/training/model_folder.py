@@ -11,9 +11,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from recbole_ext.common.arrays import under
 from recbole_ext.common.errors import DataError
 from recbole_ext.common.files import locked
-from recbole_ext.data.datasets.stored import tensors_under
 from recbole_ext.models.blend.stored import with_links_in_the_mix
 from recbole_ext.runtime import folder as files
 from recbole_ext.runtime.folder import COMPILED, MANIFEST, TENSORS, WEIGHTS, hash_of_content, hash_of_file
@@ -86,7 +86,7 @@ def changing(folder: Path) -> AbstractContextManager[None]:
 
 def current(manifest: dict[str, Any], tensors: dict[str, Tensor], written_at: float) -> Contents:
     if manifest["format_version"] < 5 and not manifest.get("form"):
-        weights = with_links_in_the_mix(tensors_under(WEIGHTS, tensors), manifest["config"])
+        weights = with_links_in_the_mix(under(WEIGHTS, tensors), manifest["config"])
         others = {name: tensor for name, tensor in tensors.items() if not name.startswith(WEIGHTS)}
         tensors = others | {WEIGHTS + name: tensor for name, tensor in weights.items()}
     return Contents(migrated(manifest, written_at), tensors)

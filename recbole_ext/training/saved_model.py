@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.common.arrays import under
 from recbole_ext.common.errors import DataError, RecboleExtError, SettingError
 from recbole_ext.common.json_values import jsonable
 from recbole_ext.common.random_state import own_random_state
 from recbole_ext.data.datasets.snapshot import snapshot
-from recbole_ext.data.datasets.stored import StoredDataset, tensors_under
+from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.models import condensed, properties, registry
 from recbole_ext.models.base import Model, Scoring, freeze, frozen, scoring
 from recbole_ext.models.blend.choice import label_of
@@ -136,15 +137,15 @@ def clone_contiguous(contents: Contents) -> Contents:
 def _loose_tables(name: str, layer: torch.nn.Module) -> dict[str, Tensor]:
     """RecBole's layers for sequences of features keep their tables in plain dicts and lists."""
 
-    def under(path: str, value: Any) -> dict[str, Tensor]:
+    def tables_in(path: str, value: Any) -> dict[str, Tensor]:
         if isinstance(value, torch.nn.Module):
             return {f"{path}.{key}": weight for key, weight in value.named_parameters()}
         if not isinstance(value, dict | list):
             return {}
         pairs = value.items() if isinstance(value, dict) else enumerate(value)
-        return {key: found for at, item in pairs for key, found in under(f"{path}.{at}", item).items()}
+        return {key: found for at, item in pairs for key, found in tables_in(f"{path}.{at}", item).items()}
 
-    return under(f"loose.{name}", {key: item for key, item in vars(layer).items() if key[0] != "_"})
+    return tables_in(f"loose.{name}", {key: item for key, item in vars(layer).items() if key[0] != "_"})
 
 
 @torch.no_grad()
@@ -213,7 +214,7 @@ def build(contents: Contents, grows: bool = False) -> tuple[Any, StoredDataset]:
         config.final_config_dict |= {key: off for key, off in _NO_PRETRAINING.items() if key in config}
     dataset = StoredDataset.restore(config, manifest["data"], tensors)
     dataset.model_facts, dataset.format_version = manifest["model"], manifest["format_version"]
-    dataset.weights = weights = tensors_under(WEIGHTS, tensors)
+    dataset.weights = weights = under(WEIGHTS, tensors)
     is_ours = issubclass(config.model_class, Model) or config["all_positions"]
     # The first weights are drawn at random, and the caller's stream should not feel it.
     with own_random_state():
@@ -234,11 +235,11 @@ def build(contents: Contents, grows: bool = False) -> tuple[Any, StoredDataset]:
 @torch.no_grad()
 def _load_others(model: Any, contents: Contents) -> None:
     manifest, tensors = contents
-    for name, layer in model.named_children() if tensors_under("loose.", tensors) else ():
+    for name, layer in model.named_children() if under("loose.", tensors) else ():
         for key, table in _loose_tables(name, layer).items():
             table.copy_(tensors.get(key, table)).requires_grad_(False)
-    arrays = {name: tensor.numpy() for name, tensor in tensors_under(_ARRAY, tensors).items()}
-    model.load_other_parameter(manifest["other_parameters"] | tensors_under(_TENSOR, tensors) | arrays)
+    arrays = {name: tensor.numpy() for name, tensor in under(_ARRAY, tensors).items()}
+    model.load_other_parameter(manifest["other_parameters"] | under(_TENSOR, tensors) | arrays)
 
 
 def _padded(weights: dict[str, Tensor], model: torch.nn.Module) -> dict[str, Tensor]:

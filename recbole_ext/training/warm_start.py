@@ -7,7 +7,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from recbole_ext.data.datasets.stored import StoredDataset, tensors_under
+from recbole_ext.common.arrays import under
+from recbole_ext.data.datasets.stored import StoredDataset
 from recbole_ext.models import registry
 from recbole_ext.models.base import Model
 from recbole_ext.training.model_folder import Contents
@@ -30,7 +31,7 @@ def can_start_warm(config: Config) -> bool:
 @torch.no_grad()
 def start_from(contents: Contents, previous: Any, earlier: StoredDataset, model: Any, train: Any) -> None:
     """`train` numbers first those ids that `earlier` had too, in the order that they had there."""
-    weights = tensors_under(TRAINED, contents.tensors) or dict(previous.named_parameters())
+    weights = under(TRAINED, contents.tensors) or dict(previous.named_parameters())
     sides: list[_Side] = []
     for field in (train.uid_field, train.iid_field):
         then, now = (pd.Index(each.field2id_token[field][1:], dtype=object) for each in (earlier, train))

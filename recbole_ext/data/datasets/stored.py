@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from recbole_ext.common.arrays import under
 from recbole_ext.common.ragged import firsts_of
 from recbole_ext.data.datasets.cross_domain import source_config
 from recbole_ext.data.datasets.history import HistoryDataset
@@ -33,10 +34,6 @@ def stored_names(config: Config) -> dict[str, str]:
     user, item, rating, time = (config[f"{key}_FIELD"] for key in ("USER_ID", "ITEM_ID", "RATING", "TIME"))
     further = {"row": ROW_NUMBER, "part": PART, "kind": KIND, "amount": AMOUNT}
     return {"user": user, "item": item, "rating": rating, "time": time, **further}
-
-
-def tensors_under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
 class StoredDataset(HistoryDataset):
@@ -88,10 +85,10 @@ class StoredDataset(HistoryDataset):
             if "tokens" in about:
                 self.field2id_token[field] = np.array(about["tokens"], dtype=object)
         self.user_feat, self.item_feat = (
-            Interaction(columns) if (columns := tensors_under(name, tensors)) else None
+            Interaction(columns) if (columns := under(name, tensors)) else None
             for name in ("user_feat.", "item_feat.")
         )
-        self.events.interaction.update(of_rows := tensors_under("row_feat.", tensors))
+        self.events.interaction.update(of_rows := under("row_feat.", tensors))
         self.row_fields = list(of_rows)
 
     def num(self, field: str) -> int:

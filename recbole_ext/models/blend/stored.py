@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from recbole_ext.data.datasets.stored import tensors_under
+from recbole_ext.common.arrays import under
 from recbole_ext.ranking.mix import SIGNALS
 from recbole_ext.ranking.neighbours import search_settings
 
@@ -23,7 +23,7 @@ _PLACES = {
 
 def with_links_in_the_mix(weights: dict[str, Tensor], settings: Mapping[str, Any]) -> dict[str, Tensor]:
     """The same answers, in today's form. Other weights are returned as they are."""
-    found = {place: tensors_under(place, weights) for place in _PLACES if f"{place}prior" in weights}
+    found = {place: under(place, weights) for place in _PLACES if f"{place}prior" in weights}
     found = {place: arrays for place, arrays in found.items() if {"liking_slope", "shared"} & arrays.keys()}
     if not found and "shares" not in weights:
         return weights

@@ -9,10 +9,11 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from recbole_ext.common.arrays import spans
 from recbole_ext.common.settings import PERIOD
 from recbole_ext.ranking import linking, links
 from recbole_ext.ranking.blend import best_of, line_search
-from recbole_ext.ranking.events import Events, spans
+from recbole_ext.ranking.events import Events
 from recbole_ext.ranking.fading import SPAN, Curve, Forgetting, Halving
 from recbole_ext.ranking.goal import Goal
 from recbole_ext.ranking.holdout import Holdout
